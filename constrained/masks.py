@@ -1,0 +1,87 @@
+"""Sets of token ids, kept in the form that is cheapest to apply to a row of scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ids = NDArray[np.intp]
+Scores = NDArray[Any]
+
+
+def as_ids(ids: Iterable[int]) -> Ids:
+    return np.array(sorted(set(ids)), dtype=np.intp)
+
+
+class Mask:
+    """The tokens that may come next. Immutable, so caches and threads share it.
+
+    A *sparse* mask lists the few `ids` that it allows, a dense one the few that it bans.
+    """
+
+    __slots__ = ("__weakref__", "ids", "size", "sparse")
+
+    def __init__(self, size: int, ids: Ids, *, sparse: bool):
+        self.size = size
+        self.ids = ids
+        self.sparse = sparse
+
+    @classmethod
+    def allowing(cls, size: int, ids: Iterable[int]) -> Mask:
+        return cls(size, as_ids(ids), sparse=True)
+
+    @classmethod
+    def banning(cls, size: int, ids: Iterable[int]) -> Mask:
+        return cls(size, as_ids(ids), sparse=False)
+
+    @classmethod
+    def from_flags(cls, flags: NDArray[np.bool_]) -> Mask:
+        sparse = 2 * np.count_nonzero(flags) <= len(flags)
+        return cls(len(flags), np.flatnonzero(flags if sparse else ~flags), sparse=bool(sparse))
+
+    def __len__(self) -> int:
+        return len(self.ids) if self.sparse else self.size - len(self.ids)
+
+    def __contains__(self, token: int) -> bool:
+        at = self.ids.searchsorted(token)
+        listed = bool(at < len(self.ids) and self.ids[at] == token)
+        return token < self.size and listed == self.sparse
+
+    def flags(self, width: int | None = None) -> NDArray[np.bool_]:
+        """One flag for each of `width` ids; those past the vocabulary are false."""
+        flags = np.zeros(max(width or 0, self.size), dtype=np.bool_)
+        flags[: self.size] = not self.sparse
+        flags[self.ids] = self.sparse
+        return flags[:width]
+
+    def allowed(self) -> Ids:
+        return self.ids if self.sparse else np.flatnonzero(self.flags())
+
+    def plus(self, ids: Iterable[int]) -> Mask:
+        return self._changed(ids, listed=self.sparse)
+
+    def minus(self, ids: Iterable[int]) -> Mask:
+        return self._changed(ids, listed=not self.sparse)
+
+    def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
+        others = ids if isinstance(ids, np.ndarray) else as_ids(ids)
+        if not len(others):
+            return self
+        flags = np.zeros(self.size, dtype=np.bool_)
+        flags[self.ids] = True
+        flags[others] = listed
+        return Mask(self.size, np.flatnonzero(flags), sparse=self.sparse)
+
+    def apply(self, scores: Scores) -> None:
+        """Set every other score in the row to minus infinity, in place."""
+        if self.sparse:
+            kept = scores[self.ids]
+            scores.fill(-np.inf)
+            scores[self.ids] = kept
+        else:
+            scores[self.ids] = -np.inf
+            if len(scores) > self.size:
+                scores[self.size :] = -np.inf

@@ -1,0 +1,133 @@
+"""The keywords that every entry point takes, and their checked form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any, TypedDict
+
+from .errors import OptionError
+
+_WHITESPACE = " \t\r\n"
+
+
+class Options(TypedDict, total=False):
+    """Described in docs/reference.md. `profile` and `prompt` are named parameters."""
+
+    max_tokens: int | None
+    think_budget: int | None
+    max_whitespace: int | None
+    separators: tuple[str, str] | None
+    tools: Sequence[Mapping[str, Any]] | None
+    strict: bool
+    stop: str | Sequence[str] | None
+    close_thinking: bool
+    close_answer: bool
+    break_loops: bool
+    unique_keys: bool
+    max_digits: int | tuple[int, int, int] | None
+
+
+OPTION_NAMES = frozenset(Options.__annotations__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`Options` with the defaults filled in and every value checked."""
+
+    max_tokens: int | None = None
+    think_budget: int | None = None
+    max_whitespace: int | None = 22
+    separators: tuple[str, str] | None = None
+    tools: tuple[Mapping[str, Any], ...] = ()
+    strict: bool = False
+    stop: tuple[str, ...] = ()
+    close_thinking: bool = True
+    close_answer: bool = True
+    break_loops: bool = True
+    unique_keys: bool = True
+    max_digits: tuple[int, int, int] | None = (40, 40, 3)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Settings:
+        """Check `options`, raising `OptionError` for the first that cannot work."""
+        checked = {}
+        for name, value in options.items():
+            if name not in OPTION_NAMES:
+                known = [field.name for field in fields(cls)]
+                hint = get_close_matches(name, known, 1) or known
+                raise OptionError(f"unknown option {name!r}; did you mean {' or '.join(hint)}?")
+            checked[name] = _check(name, value)
+        return cls(**checked)
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return tuple(map(_tool_name, self.tools))
+
+
+def _check(name: str, value: Any) -> Any:
+    match name:
+        case "tools":
+            return _tools(value or ())
+        case "stop":
+            return _stops(() if value is None else value)
+        case "max_tokens" | "think_budget" | "max_whitespace":
+            return None if value is None else _count(name, value, int(name == "max_tokens"))
+        case "separators":
+            return None if value is None else _separators(value)
+        case "max_digits":
+            return None if value is None else _digit_caps(value)
+    if not isinstance(value, bool):
+        raise OptionError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def _separators(value: Any) -> tuple[str, str]:
+    match value:
+        case (str(item), str(key)) if (
+            item.strip(_WHITESPACE) == "," and key.strip(_WHITESPACE) == ":"
+        ):
+            return item, key
+    raise OptionError(
+        f"separators must be a comma and a colon with any whitespace, such as (', ', ': '), "
+        f"not {value!r}"
+    )
+
+
+def _digit_caps(value: Any) -> tuple[int, ...]:
+    caps = value if isinstance(value, tuple | list) else (value,) * 3
+    if len(caps) != 3:
+        raise OptionError("max_digits must be one number, or three: integer, fraction, exponent")
+    return tuple(_count("max_digits", cap, 1) for cap in caps)
+
+
+def _stops(value: Any) -> tuple[str, ...]:
+    stops = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if not all(isinstance(stop, str) and stop for stop in stops):
+        raise OptionError(f"stop must be one or more strings that are not empty, not {value!r}")
+    return stops
+
+
+def _tools(value: Any) -> tuple[Mapping[str, Any], ...]:
+    if not isinstance(value, tuple | list):
+        raise OptionError("tools must be a list of tool definitions")
+    for tool in value:
+        _tool_name(tool)
+    return tuple(value)
+
+
+def _tool_name(tool: Any) -> str:
+    match tool:
+        case {"function": {"name": str(name)}} | {"name": str(name)} if name:
+            return name
+    raise OptionError(
+        "each tool needs a name, as in {'type': 'function', 'function': {'name': 'clock'}}"
+    )

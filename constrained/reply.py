@@ -1,0 +1,106 @@
+"""What a generation gives back."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .errors import InvalidReplyError
+
+FinishReason = Literal["stop", "length", "tool_calls"]
+Intervention = Literal["thinking_closed", "answer_closed", "loop"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts. `completion_tokens` includes the reasoning, markers and end token."""
+
+    prompt_tokens: int
+    completion_tokens: int
+    reasoning_tokens: int
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """One call. `name` and `arguments` are None where only the `raw` text is known."""
+
+    name: str | None
+    arguments: dict[str, Any] | None
+    raw: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply that is valid for its format, or whose `error` says why it is not."""
+
+    reasoning: str
+    content: str
+    finish_reason: FinishReason
+    usage: Usage
+    interventions: list[Intervention] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    error: str | None = None
+    raw: str = field(default="", repr=False)
+    """All that was generated, with its markers and without the end token."""
+    _value: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def valid(self) -> bool:
+        return self.error is None
+
+    @property
+    def parsed(self) -> Any:
+        """The answer as the format's type. Raises `InvalidReplyError` unless `valid`."""
+        if self.error is not None:
+            raise InvalidReplyError(self.error)
+        return self._value
+
+    def to_openai(self, model: str = "constrained") -> dict[str, Any]:
+        """A chat completion, with what that format has no field for under `"constrained"`."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.content}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if self.tool_calls:
+            message["content"] = self.content or None
+            message["tool_calls"] = [_openai_call(call) for call in self.tool_calls]
+        usage = self.usage
+        return {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": model,
+            "choices": [{"index": 0, "message": message, "finish_reason": self.finish_reason}],
+            "usage": {
+                "prompt_tokens": usage.prompt_tokens,
+                "completion_tokens": usage.completion_tokens,
+                "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+                "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+            },
+            "constrained": {
+                "valid": self.valid,
+                "error": self.error,
+                "interventions": list(self.interventions),
+            },
+        }
+
+
+@dataclass(frozen=True)
+class Event:
+    """A piece of a streamed reply. The last has the kind `"done"`, and holds the `reply`."""
+
+    kind: Literal["reasoning", "content", "done"]
+    text: str = ""
+    reply: Reply | None = None
+
+
+def _openai_call(call: ToolCall) -> dict[str, Any]:
+    known = call.arguments is not None
+    arguments = json.dumps(call.arguments, ensure_ascii=False) if known else call.raw
+    return {
+        "id": f"call_{uuid.uuid4().hex[:24]}",
+        "type": "function",
+        "function": {"name": call.name or "", "arguments": arguments},
+    }

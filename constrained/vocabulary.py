@@ -1,0 +1,123 @@
+"""A model's tokens as bytes, and the look-ups that the engine makes in them."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from .errors import OptionError
+
+T = TypeVar("T")
+
+
+class Vocabulary:
+    """The bytes of each token id. Build one for a model and keep it: its tables are reused.
+
+    `special_ids` are the control tokens. They may spell a marker, but never part of an answer.
+    """
+
+    def __init__(
+        self, tokens: Sequence[bytes], eos_ids: Iterable[int], special_ids: Iterable[int] = ()
+    ):
+        self.tokens = tuple(tokens)
+        self.eos_ids = frozenset(map(int, eos_ids))
+        self.special_ids = frozenset(map(int, special_ids)) | self.eos_ids
+        if not all(isinstance(token, bytes) for token in self.tokens):
+            raise OptionError("tokens must be bytes, one for each id; use b'' for an unused id")
+        if not self.eos_ids:
+            raise OptionError("eos_ids is empty, so no reply could ever end")
+        for token in self.special_ids:
+            if not 0 <= token < len(self.tokens):
+                raise OptionError(f"id {token} is outside the vocabulary of {len(self)} tokens")
+        self._tables: dict[Callable[[Vocabulary], Any], Any] = {}
+        self._lock = threading.RLock()
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __deepcopy__(self, memo: object) -> Vocabulary:
+        return self
+
+    def decode(self, ids: Iterable[int]) -> bytes:
+        """The bytes of `ids`. An id outside the vocabulary, such as an image's, has none."""
+        tokens = self.tokens
+        return b"".join([tokens[token] for token in ids if 0 <= token < len(tokens)])
+
+    def table(self, build: Callable[[Vocabulary], T]) -> T:
+        """`build(self)`, computed once and kept as long as the vocabulary."""
+        if build not in self._tables:
+            with self._lock:
+                if build not in self._tables:
+                    self._tables[build] = build(self)
+        table: T = self._tables[build]
+        return table
+
+    def ids_of(self, data: bytes) -> list[int]:
+        """The ids that spell exactly `data`. End tokens spell nothing."""
+        return self._ids.get(data, [])
+
+    def starting_with(self, prefix: bytes) -> list[int]:
+        """The ids whose bytes begin with `prefix`."""
+        spellings, found = self._sorted, []
+        for at in range(bisect_left(spellings, prefix), len(spellings)):
+            if not spellings[at].startswith(prefix):
+                break
+            found += self._ids[spellings[at]]
+        return found
+
+    def prefixes_of(self, data: bytes) -> list[int]:
+        """The ids whose bytes `data` begins with, shortest first."""
+        found: list[int] = []
+        for end in range(1, min(len(data), self.longest) + 1):
+            found += self._ids.get(data[:end], ())
+            if end % 4 == 0 and not self._begins_a_token(data[:end]):
+                break
+        return found
+
+    def spell(self, data: bytes, *, special: bool = False) -> list[int] | None:
+        """The fewest tokens that spell `data`, or None. Control tokens count only if `special`."""
+        # best[i] is the token count and first token for data[i:].
+        best: list[tuple[int, int] | None] = [None] * len(data) + [(0, -1)]
+        for start in reversed(range(len(data))):
+            for token in reversed(self.prefixes_of(data[start : start + self.longest])):
+                rest, known = best[start + len(self.tokens[token])], best[start]
+                if rest is None or (not special and token in self.special_ids):
+                    continue
+                if known is None or rest[0] + 1 < known[0] or self._outranks(token, known[1]):
+                    best[start] = (rest[0] + 1, token)
+        ids, at = [], 0
+        while at < len(data):
+            if (step := best[at]) is None:
+                return None
+            ids.append(step[1])
+            at += len(self.tokens[step[1]])
+        return ids
+
+    @cached_property
+    def longest(self) -> int:
+        """The length of the longest token, in bytes."""
+        return max(map(len, self.tokens))
+
+    def _outranks(self, token: int, other: int) -> bool:
+        # Of two ids with the same bytes, the later is the real piece and not a byte fallback,
+        # and was seen first. Only a control token, which is how a model writes a marker, beats it.
+        return self.tokens[token] == self.tokens[other] and token in self.special_ids
+
+    def _begins_a_token(self, prefix: bytes) -> bool:
+        at = bisect_left(self._sorted, prefix)
+        return at < len(self._sorted) and self._sorted[at].startswith(prefix)
+
+    @cached_property
+    def _ids(self) -> dict[bytes, list[int]]:
+        ids: dict[bytes, list[int]] = {}
+        for token, data in enumerate(self.tokens):
+            if data and token not in self.eos_ids:
+                ids.setdefault(data, []).append(token)
+        return ids
+
+    @cached_property
+    def _sorted(self) -> list[bytes]:
+        return sorted(self._ids)
