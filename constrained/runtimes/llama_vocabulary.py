@@ -1,0 +1,58 @@
+"""The vocabulary of a llama.cpp model."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import threading
+from weakref import WeakKeyDictionary
+
+from ..errors import OptionError
+from ..vocabulary import Vocabulary
+from .extras import requiring
+
+with requiring("llamacpp"):
+    import llama_cpp
+
+_NEVER_TEXT = (
+    llama_cpp.LLAMA_TOKEN_ATTR_CONTROL
+    | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+    | llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
+)
+# llama.cpp retypes control tokens such as <|message|> as user-defined, so that they are printed.
+# Other user-defined tokens are plain text: runs of spaces, HTML tags.
+_BARRED_MARKER = re.compile(rb"<\|.+>|<.+\|>")
+
+_vocabularies: WeakKeyDictionary[llama_cpp.Llama, Vocabulary] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
+    """The vocabulary of `llm`, which may be `vocab_only`. Read once, and kept as long as `llm`."""
+    if not isinstance(llm, llama_cpp.Llama):
+        raise OptionError(f"expected a llama_cpp.Llama, not {type(llm).__name__}")
+    with _lock:
+        if llm not in _vocabularies:
+            _vocabularies[llm] = _read(llm)
+        return _vocabularies[llm]
+
+
+def _read(llm: llama_cpp.Llama) -> Vocabulary:
+    # Not `llm.detokenize`, which drops every token longer than 32 bytes.
+    vocab = llama_cpp.llama_model_get_vocab(llm.model)
+    buffer = ctypes.create_string_buffer(256)
+    tokens, eos_ids, special_ids = [], [], []
+    for token in range(llm.n_vocab()):
+        while (
+            size := llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
+        ) < 0:
+            buffer = ctypes.create_string_buffer(-size)
+        piece = ctypes.string_at(buffer, size)
+        tokens.append(piece)
+        if llama_cpp.llama_vocab_is_eog(vocab, token):
+            eos_ids.append(token)
+        kind = llama_cpp.llama_vocab_get_attr(vocab, token)
+        user_defined = kind & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+        if kind & _NEVER_TEXT or (user_defined and _BARRED_MARKER.fullmatch(piece)):
+            special_ids.append(token)
+    return Vocabulary(tokens, eos_ids, special_ids)

@@ -1,0 +1,118 @@
+"""What `Model` needs from a runtime. Templates, modes, guards and jump-forward live above it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..errors import OptionError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from ..masks import Mask
+    from ..profiles.templates import Segment
+    from ..vocabulary import Vocabulary
+
+LogitsProcessor = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to draw a token: the caller's processors, our mask, top-k, top-p, min-p, temperature.
+
+    A `temperature` of 0 is greedy, and a `top_k` of 0 keeps every token. `logits_processors`
+    get the history and the scores in the runtime's own array type and shape.
+    """
+
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    seed: int | None = None
+    logits_processors: Sequence[LogitsProcessor] = ()
+
+    def __post_init__(self) -> None:
+        for name, most in (("temperature", math.inf), ("top_p", 1), ("min_p", 1)):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= most):
+                span = "from 0 to 1" if most == 1 else "of at least 0"
+                raise OptionError(f"{name} must be a number {span}, not {value!r}")
+        for name, value in (("top_k", self.top_k), ("seed", 0 if self.seed is None else self.seed)):
+            if not (isinstance(value, Integral) and 0 <= int(value) < 2**63):
+                raise OptionError(f"{name} must be a whole number of at least 0, not {value!r}")
+        processors = self.logits_processors
+        if not (isinstance(processors, Sequence) and all(map(callable, processors))):
+            raise OptionError("logits_processors must be a list of callables")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A rendered prompt, with the runtime's `image_part` in the place of each RGB image."""
+
+    segments: Sequence[Segment]
+    images: Sequence[Image] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments)
+
+
+class Session(Protocol):
+    """One request. It may be dropped at any point, or resume after another has used the model."""
+
+    @property
+    def prompt_ids(self) -> Sequence[int]:
+        """One id for each position of the context that the prompt takes, images included."""
+
+    def evaluate(self, history: Sequence[int]) -> None:
+        """Score the token after `history`, and run the caller's processors on the scores.
+
+        `history` is `prompt_ids` at first, then longer by one or more tokens at each call.
+        Whatever the model's cache holds of it, from any request, is not evaluated again.
+        """
+
+    def best(self) -> int:
+        """The token with the highest score, before any mask."""
+
+    def sample(self, mask: Mask) -> int:
+        """Draw a token that `mask` allows, even if all of those have a score of minus infinity."""
+
+
+class Runtime(Protocol):
+    """A loaded model. `Model` calls it and its sessions from one thread at a time."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def template(self) -> str | None:
+        """The Jinja source of the chat template."""
+
+    @property
+    def bos_token(self) -> str:
+        """The template's `bos_token`, or the empty string."""
+
+    @property
+    def eos_token(self) -> str:
+        """The template's `eos_token`, or the empty string."""
+
+    @property
+    def context(self) -> int:
+        """The most tokens that a prompt and its reply may have together."""
+
+    @property
+    def image_part(self) -> Mapping[str, Any] | None:
+        """The message part that stands for an image in the template. None without vision."""
+
+    def tokenize(self, text: str) -> list[int]:
+        """The tokenizer's own ids for `text`: control tokens are recognised, and no BOS added."""
+
+    def start(self, prompt: Prompt, sampling: Sampling) -> Session:
+        """Tokenize `prompt`, with exactly one BOS if the model takes one. Evaluates nothing."""
+
+    def close(self) -> None:
+        """Free the weights."""
