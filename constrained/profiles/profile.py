@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+from ..errors import ProfileError
+from ..files import read_json
+
+if TYPE_CHECKING:
+    from ..vocabulary import Vocabulary
 
 StartState = Literal["reasoning", "undecided", "header", "answer"]
+ToolSyntax = Literal["raw", "json", "harmony", "glimmer"]
+
+MARKER_FIELDS = (
+    "closings",
+    "openers",
+    "reasoning_ends",
+    "answer_openers",
+    "terminators",
+    "tool_openers",
+)
+_FILE_VERSION = 1
+_MOST_MARKERS = 64
+_LONGEST_MARKER = 256
 
 
 @dataclass(frozen=True)
@@ -30,7 +52,93 @@ class Profile:
     """Optional markers between the answer and the end of generation."""
     tool_openers: Sequence[str] = ()
     """A tool call starts with any of these; `{name}` stands for a declared tool's name."""
-    tool_syntax: str = "raw"
+    tool_syntax: ToolSyntax = "raw"
+    """How calls are parsed. A `"raw"` call comes back as text."""
     headers: bool = False
     """Whether a reply starts with a header, thought or not."""
     name: str = "custom"
+
+    def __post_init__(self) -> None:
+        for name in MARKER_FIELDS:
+            object.__setattr__(self, name, _markers(name, getattr(self, name)))
+        for name in ("message_start", "continuation", "name"):
+            if getattr(self, name) != "":
+                _check_text(name, getattr(self, name))
+        if not isinstance(self.headers, bool):
+            raise ProfileError(f"headers must be true or false, not {self.headers!r}")
+        if self.tool_syntax not in get_args(ToolSyntax):
+            known = ", ".join(get_args(ToolSyntax))
+            raise ProfileError(f"tool_syntax must be one of {known}, not {self.tool_syntax!r}")
+        if self.closings:
+            self._check_thought()
+        else:
+            for name in ("openers", "reasoning_ends", "message_start", "continuation", "headers"):
+                if getattr(self, name):
+                    raise ProfileError(f"a profile with {name} needs closings, to reach the answer")
+
+    def _check_thought(self) -> None:
+        if both := set(self.openers) & set(self.closings):
+            raise ProfileError(f"{min(both)!r} cannot be both an opener and a closing")
+        if not self.continuation:
+            closing = self.closings[0]
+            start = "" if closing.startswith(self.message_start) else self.message_start
+            object.__setattr__(
+                self, "continuation", "".join(self.reasoning_ends[:1]) + start + closing
+            )
+        ends = tuple(marker.strip() for marker in (*self.closings, *self.answer_openers))
+        if not self.continuation.rstrip().endswith(ends):
+            raise ProfileError(f"continuation {self.continuation!r} must end with a closing")
+
+    @classmethod
+    def from_template(cls, text: str, vocabulary: Vocabulary | None = None) -> Profile:
+        """The profile of a Jinja chat template. It has no closings if the model does not think."""
+        from .detection import detect  # Detection builds profiles, so it imports this module.
+
+        return detect(text, vocabulary).profile
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Profile:
+        """Read a JSON object that holds this class's fields, and optionally `"version": 1`."""
+        path = Path(path).expanduser()
+        data = read_json(path, ProfileError, limit=2**20)
+        if not isinstance(data, dict) or "closings" not in data:
+            raise ProfileError(f'{path} must hold an object such as {{"closings": ["</think>"]}}')
+        if (version := data.pop("version", _FILE_VERSION)) != _FILE_VERSION:
+            raise ProfileError(f"{path} has version {version!r}; only {_FILE_VERSION} can be read")
+        known = [field.name for field in fields(cls)]
+        for key in data:
+            if key not in known:
+                hint = " or ".join(get_close_matches(key, known, 1) or known)
+                raise ProfileError(f"{path} has the unknown key {key!r}; did you mean {hint}?")
+        try:
+            return cls(**{"name": path.stem, **data})
+        except ProfileError as error:
+            raise ProfileError(f"{path}: {error}") from None
+
+    def start_state(self, prompt: str) -> StartState:
+        """Where a reply to the rendered `prompt` starts. Only the prompt's end counts."""
+        from .scanner import start_state  # The scanner reads profiles, so it imports this module.
+
+        return start_state(self, prompt)
+
+
+def _markers(name: str, value: object) -> tuple[str, ...]:
+    markers = (value,) if isinstance(value, str) else value
+    if not isinstance(markers, list | tuple):
+        raise ProfileError(f"{name} must be a list of strings, not {value!r}")
+    if len(markers) > _MOST_MARKERS:
+        raise ProfileError(f"{name} has {len(markers)} markers; the limit is {_MOST_MARKERS}")
+    for marker in markers:
+        _check_text(f"each of {name}", marker)
+    return tuple(dict.fromkeys(markers))
+
+
+def _check_text(name: str, value: object) -> None:
+    if not isinstance(value, str) or not value.strip():
+        raise ProfileError(f"{name} must be a string that is not blank, not {value!r}")
+    if len(value) > _LONGEST_MARKER:
+        raise ProfileError(f"{name} must have at most {_LONGEST_MARKER} characters")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise ProfileError(f"{name} must be valid Unicode, not {value!r}") from None

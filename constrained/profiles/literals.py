@@ -1,0 +1,90 @@
+"""Telling the control tokens that a template wrote from those that a message spells.
+
+Message text goes through the template in disguise. The disguise is made of digits, which survive
+trimming, splitting, changes of case and JSON encoding.
+"""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+# Not the punctuation that JSON escapes, nor what names and `/no_think` are made of.
+_KEY_CHARACTER = re.compile(r"""[^\w\s"'\\/.-]""")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A piece of a prompt. A `literal` one spells a control token, but must be tokenized as text."""
+
+    text: str
+    literal: bool = False
+
+
+class Disguise:
+    """Hides the spellings of `control` tokens in values, and finds them again in one prompt."""
+
+    def __init__(self, control: Collection[str]):
+        self._spellings, self._keys = _patterns(frozenset(control))
+        self._tag = str(10**17 + secrets.randbelow(9 * 10**17))
+        self._numbers: dict[str, int] = {}
+
+    def spellings_in(self, value: Any) -> set[str]:
+        found: set[str] = set()
+        _map_strings(value, lambda text: found.update(self._spellings.findall(text)))
+        return found
+
+    def hide(self, value: Any, spellings: Collection[str]) -> Any:
+        """`value` without these whole spellings."""
+
+        def stand_in(match: re.Match[str]) -> str:
+            return self._stand_in(match) if match[0] in spellings else match[0]
+
+        return _map_strings(value, lambda text: self._spellings.sub(stand_in, text))
+
+    def hide_fragments(self, value: Any) -> Any:
+        """`value` without a key character of each spelling, so no cut or join can make one."""
+        return _map_strings(value, lambda text: self._keys.sub(self._stand_in, text))
+
+    def reveal(self, rendered: str) -> list[Segment]:
+        """`rendered` with its text restored, cut at each spelling that was hidden in any part."""
+        originals = list(self._numbers)
+        pieces = re.split(rf"{self._tag}(\d{{6}})", rendered)
+        pieces[1::2] = [originals[int(number)] for number in pieces[1::2]]
+        text = "".join(pieces)
+        hidden = b"".join(bytes([at % 2]) * len(piece) for at, piece in enumerate(pieces))
+        segments, done = [], 0
+        for match in self._spellings.finditer(text):
+            if any(hidden[match.start() : match.end()]):
+                segments += [Segment(text[done : match.start()]), Segment(match[0], literal=True)]
+                done = match.end()
+        segments.append(Segment(text[done:]))
+        return [segment for segment in segments if segment.text] or [Segment("")]
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        return f"{self._tag}{self._numbers.setdefault(match[0], len(self._numbers)):06}"
+
+
+@lru_cache(maxsize=8)
+def _patterns(control: frozenset[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    spellings = [spelling for spelling in control if spelling.strip()]
+    keys = {key[0] if (key := _KEY_CHARACTER.search(text)) else text for text in spellings}
+    return _any_of(spellings), _any_of(keys)
+
+
+def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+
+
+def _map_strings(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {_map_strings(key, change): _map_strings(value[key], change) for key in value}
+    if isinstance(value, list | tuple):
+        return [_map_strings(item, change) for item in value]
+    return value

@@ -1,0 +1,118 @@
+"""Turning chat messages into a model's prompt."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from jinja2 import meta
+
+from ..errors import OptionError, TemplateError
+from .literals import Disguise, Segment
+from .sandbox import SANDBOX
+from .switches import Messages, Switch, find_switch
+
+__all__ = ["ChatTemplate", "Segment"]
+
+Tools = Sequence[Mapping[str, Any]] | None
+
+
+class ChatTemplate:
+    """A Jinja chat template, rendered in a sandbox as transformers would render it."""
+
+    def __init__(self, text: str, *, bos_token: str = "", eos_token: str = ""):
+        if not isinstance(text, str) or not text.strip():
+            raise TemplateError("the model has no chat template; give it a rendered prompt")
+        self.text = text
+        self._defaults = {
+            "bos_token": bos_token,
+            "eos_token": eos_token,
+            "tools": None,
+            "documents": None,
+            "add_generation_prompt": True,
+        }
+        try:
+            self._template = SANDBOX.from_string(text)
+        except Exception as cause:
+            raise TemplateError(f"the chat template is not valid Jinja: {cause}") from cause
+
+    @cached_property
+    def switch(self) -> Switch | None:
+        """What `think` sets, or None if this template's thinking cannot be switched."""
+        variables = meta.find_undeclared_variables(SANDBOX.parse(self.text))
+        return find_switch(self.text, variables - {"messages", *self._defaults}, self.attempt)
+
+    def render(
+        self,
+        messages: Messages,
+        *,
+        think: bool | None = None,
+        tools: Tools = None,
+        **variables: Any,
+    ) -> str:
+        """The prompt for the next reply. `think=None` leaves the template's own default."""
+        _check(messages, think)
+        if think is not None and self.switch is not None:
+            messages, switched = self.switch.apply(messages, think)
+            variables = {**switched, **variables}
+        context = {**self._defaults, "tools": list(tools) if tools else None, **variables}
+        try:
+            return self._template.render(context, messages=list(messages))
+        except Exception as cause:  # A template is a program, and can fail in any way.
+            raise TemplateError(f"the chat template failed on these messages: {cause}") from cause
+
+    def attempt(self, messages: Messages, variables: Mapping[str, Any]) -> str | None:
+        """`render`, or None where the template refuses."""
+        try:
+            return self.render(messages, **variables)
+        except TemplateError:
+            return None
+
+    def segments(
+        self,
+        messages: Messages,
+        control: Collection[str],
+        *,
+        think: bool | None = None,
+        tools: Tools = None,
+        **variables: Any,
+    ) -> list[Segment]:
+        """The prompt, cut where `messages` or `tools` spell one of the `control` tokens.
+
+        Templates take an assistant's turn apart at its thought markers, so they see those. In
+        all other text a spelling is hidden from them, and cannot steer them.
+        """
+        _check(messages, think)
+        disguise = Disguise(control)
+        hidden_tools = disguise.hide_fragments(tools)
+
+        def cut(spellings: Collection[str]) -> list[Segment]:
+            hidden = [
+                disguise.hide(message, spellings)
+                if message["role"] == "assistant"
+                else disguise.hide_fragments(message)
+                for message in messages
+            ]
+            rendered = self.render(hidden, think=think, tools=hidden_tools, **variables)
+            return disguise.reveal(rendered)
+
+        def prompt(spellings: Collection[str]) -> str:
+            return "".join(segment.text for segment in cut(spellings))
+
+        spelled = disguise.spellings_in([m for m in messages if m["role"] == "assistant"])
+        if spelled and prompt(spelled) != (plain := prompt(())):
+            spelled = {text for text in spelled if prompt([text]) == plain}
+        return cut(spelled)
+
+
+def _check(messages: object, think: object) -> None:
+    if think is not None and not isinstance(think, bool):
+        raise OptionError(f"think must be True, False or None, not {think!r}")
+    if not isinstance(messages, list | tuple) or not messages:
+        raise OptionError("messages must be a list that holds at least one message")
+    for at, message in enumerate(messages):
+        if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+            raise OptionError(
+                f"messages[{at}] needs a role, as in {{'role': 'user', 'content': 'Hello'}}"
+            )
