@@ -1,0 +1,190 @@
+"""Writing a SmolLM2 or SmolVLM checkpoint as GGUF, with NumPy alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ModelError
+from ..files import read_json, replacing
+from .extras import requiring
+
+with requiring("llamacpp"):
+    import gguf
+
+FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+
+_VISION_PREFIXES = ("model.vision_model.", "model.connector.")
+_Q8_0_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A Llama-style model with a byte-level tokenizer, under its Hugging Face names."""
+
+    config: Mapping[str, Any]
+    tensors: Mapping[str, NDArray[Any]]
+    """As floats, or as the `uint16` bits of bfloat16, which NumPy lacks."""
+    tokens: Sequence[str]
+    control_ids: frozenset[int]
+    merges: Sequence[str]
+    bos_id: int
+    eos_id: int
+    template: str
+
+    @classmethod
+    def read(cls, folder: Path) -> Checkpoint:
+        """The checkpoint whose `FILES` are in `folder`. Its weights are mapped, not read."""
+        config, tokenizer, settings = (read_json(folder / name, ModelError) for name in FILES[:3])
+        added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+        ids = tokenizer["model"]["vocab"] | added
+        merges = tokenizer["model"]["merges"]
+        return cls(
+            config=config,
+            tensors=_map_tensors(folder / FILES[3]),
+            tokens=sorted(ids, key=ids.__getitem__),
+            control_ids=frozenset(added.values()),
+            merges=[pair if isinstance(pair, str) else " ".join(pair) for pair in merges],
+            bos_id=ids[settings["bos_token"]],
+            eos_id=ids[settings["eos_token"]],
+            template=settings["chat_template"],
+        )
+
+    @property
+    def text_config(self) -> Mapping[str, Any]:
+        config: Mapping[str, Any] = self.config.get("text_config", self.config)
+        return config
+
+
+def write_model(checkpoint: Checkpoint, path: Path) -> None:
+    """Write the language model to `path` in Q8_0, whole or not at all."""
+    config = checkpoint.text_config
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    with _writing(path, "llama") as writer:
+        writer.add_block_count(config["num_hidden_layers"])
+        writer.add_context_length(config["max_position_embeddings"])
+        writer.add_embedding_length(config["hidden_size"])
+        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_head_count(config["num_attention_heads"])
+        writer.add_head_count_kv(config["num_key_value_heads"])
+        writer.add_rope_freq_base(config["rope_theta"])
+        writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+        _add_tokenizer(writer, checkpoint)
+        for name, stored in checkpoint.tensors.items():
+            if name.startswith(_VISION_PREFIXES):
+                continue
+            weights = _as_floats(stored)
+            if count := heads.get(name.split(".")[-2]):
+                weights = _interleave_rotary_halves(weights, count)
+            _add_tensor(writer, _rename(names, name.replace(".text_model.", ".")), weights)
+
+
+def write_projector(checkpoint: Checkpoint, path: Path, *, longest_edge: int) -> None:
+    """Write the vision tower. Images are scaled to `longest_edge` and cut into tiles."""
+    config = checkpoint.config["vision_config"]
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, config["num_hidden_layers"])
+    with _writing(path, "clip") as writer:
+        writer.add_clip_has_vision_encoder(True)
+        writer.add_clip_projector_type(gguf.VisionProjectorType.IDEFICS3)
+        writer.add_vision_projection_dim(checkpoint.text_config["hidden_size"])
+        writer.add_vision_projector_scale_factor(checkpoint.config["scale_factor"])
+        writer.add_vision_image_size(config["image_size"])
+        writer.add_vision_preproc_image_size(longest_edge)
+        writer.add_vision_patch_size(config["patch_size"])
+        writer.add_vision_embedding_length(config["hidden_size"])
+        writer.add_vision_feed_forward_length(config["intermediate_size"])
+        writer.add_vision_block_count(config["num_hidden_layers"])
+        writer.add_vision_head_count(config["num_attention_heads"])
+        writer.add_vision_attention_layernorm_eps(config["layer_norm_eps"])
+        writer.add_vision_use_gelu(True)
+        writer.add_vision_image_mean([0.5] * 3)
+        writer.add_vision_image_std([0.5] * 3)
+        for name, stored in checkpoint.tensors.items():
+            if name.startswith(_VISION_PREFIXES):
+                weights = _as_floats(stored)
+                _add_tensor(writer, _rename(names, name), weights, exact=".embeddings." in name)
+
+
+@contextmanager
+def _writing(path: Path, architecture: str) -> Iterator[gguf.GGUFWriter]:
+    with replacing(path) as scratch:
+        writer = gguf.GGUFWriter(scratch, architecture)
+        try:
+            writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+            writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+            yield writer
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+        finally:
+            writer.close()
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
+    kinds = [gguf.TokenType.NORMAL] * len(checkpoint.tokens)
+    for token in checkpoint.control_ids:
+        kinds[token] = gguf.TokenType.CONTROL
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(checkpoint.tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges(checkpoint.merges)
+    writer.add_bos_token_id(checkpoint.bos_id)
+    writer.add_eos_token_id(checkpoint.eos_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(checkpoint.template)
+
+
+def _add_tensor(
+    writer: gguf.GGUFWriter, name: str, weights: NDArray[np.float32], *, exact: bool = False
+) -> None:
+    if exact or weights.ndim != 2 or weights.shape[1] % _Q8_0_BLOCK:
+        writer.add_tensor(name, weights)
+    else:
+        kind = gguf.GGMLQuantizationType.Q8_0
+        writer.add_tensor(name, gguf.quantize(weights, kind), raw_dtype=kind)
+
+
+def _rename(names: gguf.TensorNameMap, name: str) -> str:
+    renamed: str | None = names.get_name(name, try_suffixes=(".weight", ".bias"))
+    if renamed is None:
+        raise ModelError(f"the tensor {name} has no name in GGUF")
+    return renamed
+
+
+def _interleave_rotary_halves(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+    """Hugging Face rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    halves = weights.reshape(heads, 2, -1, weights.shape[1])
+    return halves.swapaxes(1, 2).reshape(weights.shape)
+
+
+def _as_floats(stored: NDArray[Any]) -> NDArray[np.float32]:
+    if stored.dtype == np.uint16:
+        return (stored.astype(np.uint32) << 16).view(np.float32)
+    return stored.astype(np.float32)
+
+
+def _map_tensors(path: Path) -> dict[str, NDArray[Any]]:
+    # The safetensors package cannot give bfloat16 to NumPy.
+    try:
+        data = np.asarray(np.memmap(path, np.uint8, "r"))
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        header = json.loads(data[8:start].tobytes())
+        header.pop("__metadata__", None)
+        tensors = {}
+        for name, entry in header.items():
+            if entry["dtype"] != "BF16":
+                raise ValueError(f"{name} is {entry['dtype']}, not BF16")
+            begin, end = (start + offset for offset in entry["data_offsets"])
+            tensors[name] = data[begin:end].view(np.uint16).reshape(entry["shape"])
+    except ValueError as cause:
+        raise ModelError(f"{path} is damaged ({cause}); delete it to fetch it again") from cause
+    return tensors

@@ -1,0 +1,101 @@
+"""Fetching models from the Hugging Face hub, through its own client and cache."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from glob import escape
+from pathlib import Path
+
+from ..errors import ModelError
+from .extras import requiring
+
+NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<variant>.+))?")
+"""`owner/name`, and for GGUF an optional `:Q4_K_M` or `:file.gguf`."""
+
+_PREFERRED_VARIANTS = ("Q4_K_M", "Q8_0")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_FOLDER_SUFFIXES = (".safetensors", ".json", ".jinja", ".model", ".tiktoken", ".txt")
+
+
+def list_files(repository: str) -> list[str]:
+    """The repository's files or, where the hub does not answer, those that are in the cache."""
+    with requiring("llamacpp"):
+        from huggingface_hub import list_repo_files
+
+    try:
+        with _explaining(repository):
+            return list_repo_files(repository)
+    except ModelError:
+        folder = _cached(repository)
+        if folder is None:
+            raise
+        return [path.relative_to(folder).as_posix() for path in folder.rglob("*.*")]
+
+
+def download(repository: str, files: Sequence[str]) -> Path:
+    """The folder that holds `files`. Those not in the cache come with a progress bar."""
+    with requiring("llamacpp"):
+        from huggingface_hub import snapshot_download
+
+    folder = _cached(repository)
+    if folder is not None and all((folder / name).is_file() for name in files):
+        return folder
+    with _explaining(repository):
+        return Path(snapshot_download(repository, allow_patterns=list(map(escape, files))))
+
+
+def folder_files(files: Sequence[str]) -> list[str]:
+    """What MLX needs of a repository: no code, and no other export of the weights."""
+    return [name for name in files if "/" not in name and name.endswith(_FOLDER_SUFFIXES)]
+
+
+def gguf_files(files: Sequence[str], variant: str | None) -> list[str]:
+    """The shards, in order, of the one GGUF model that `variant` names or that is the default."""
+    models: dict[str, list[str]] = {}
+    for name in sorted(files):
+        if name.endswith(".gguf") and not _is_projector(name):
+            models.setdefault(_SHARD.sub("", name), []).append(name)
+    if variant is None and len(models) == 1:
+        return models.popitem()[1]
+    for wanted in [variant] if variant else _PREFERRED_VARIANTS:
+        ending = re.compile(rf"(^|[-._/]){re.escape(wanted.removesuffix('.gguf'))}\.gguf$", re.I)
+        if found := [name for name in models if ending.search(name)]:
+            return models[min(found, key=len)]
+    if not models:
+        raise ModelError("the repository has no GGUF model")
+    problem = f"no GGUF file matches {variant}" if variant else "the repository has several models"
+    raise ModelError(f"{problem}; name one as owner/name:FILE, from {', '.join(models)}")
+
+
+def projector_file(files: Sequence[str]) -> str | None:
+    """The repository's vision projector, in 16 bits if there is a choice."""
+    found = [name for name in sorted(files) if name.endswith(".gguf") and _is_projector(name)]
+    return min(found, key=lambda name: not re.search(r"[-._]f16", name, re.I), default=None)
+
+
+def _is_projector(name: str) -> bool:
+    return "mmproj" in name.lower()
+
+
+def _cached(repository: str) -> Path | None:
+    from huggingface_hub import constants
+
+    # Not `snapshot_download(local_files_only=True)`, which refuses a partial snapshot.
+    root = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    try:
+        return root / "snapshots" / (root / "refs" / "main").read_text().strip()
+    except OSError:
+        return None
+
+
+@contextmanager
+def _explaining(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as cause:  # The client lets its HTTP library's errors through, unwrapped.
+        reason = next(iter(str(cause).strip().splitlines()), type(cause).__name__)
+        raise ModelError(
+            f"cannot fetch {repository} from the Hugging Face hub: {reason}"
+        ) from cause
