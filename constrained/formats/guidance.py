@@ -1,0 +1,178 @@
+"""llguidance behind an interface of bytes and masks, with its recorded errors raised."""
+
+from __future__ import annotations
+
+import re
+
+import llguidance
+import numpy as np
+
+from ..caching import Cache
+from ..errors import FormatError, GenerationError
+from ..masks import Mask
+from ..vocabulary import Vocabulary
+
+# Left to itself, llguidance allows only one tokenization of forced text.
+_NO_FORCING = '%llguidance {"no_forcing": true}\n'
+_LIMITS = llguidance.LLParserLimits(
+    max_items_in_row=20_000,
+    initial_lexer_fuel=10_000_000,
+    step_lexer_fuel=5_000_000,
+    step_max_items=1_000_000,
+    verbose_errors=False,
+)
+
+
+class GuidanceTokens:
+    """A vocabulary as llguidance sees it. Get it with `vocabulary.table(GuidanceTokens)`.
+
+    Bytes that have no token get an id past the vocabulary, so that any text can be fed.
+    """
+
+    def __init__(self, vocabulary: Vocabulary):
+        self.size = len(vocabulary)
+        # llguidance keeps any token that starts with 0xFF out of the text.
+        spellings = [
+            data if data and token not in vocabulary.special_ids else b"\xff<[%d]>" % token
+            for token, data in enumerate(vocabulary.tokens)
+        ]
+        singles = {data[0]: token for token, data in enumerate(spellings) if len(data) == 1}
+        for byte in range(256):
+            if byte not in singles:
+                singles[byte] = len(spellings)
+                spellings.append(bytes([byte]))
+        self.byte_ids = [singles[byte] for byte in range(256)]
+        self._special = np.array(sorted(vocabulary.special_ids), dtype=np.intp)
+        self._masks: Cache[bytes, Mask] = Cache(512)
+        source = _ByteSpeller(spellings, self.byte_ids, min(vocabulary.eos_ids))
+        self.tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(source))
+
+    def decode_mask(self, bits: bytes) -> Mask:
+        mask = self._masks.get(bits)
+        if mask is None:
+            packed = np.frombuffer(bits, dtype=np.uint8)
+            flags = np.unpackbits(packed, count=self.size, bitorder="little").view(np.bool_)
+            flags[self._special] = False
+            mask = self._masks.put(bits, Mask.from_flags(flags))
+        return mask
+
+    def count(self, text: str) -> int | None:
+        """How many tokens a greedy spelling of `text` takes; None if it needs a missing byte."""
+        ids = self.tokenizer.greedy_tokenize(text)
+        return len(ids) if max(ids, default=0) < self.size else None
+
+
+class _ByteSpeller:
+    """The tokenizer that llguidance asks for. With forcing off, its choices shape no mask."""
+
+    bos_token_id = None
+
+    def __init__(self, tokens: list[bytes], byte_ids: list[int], eos_token_id: int):
+        self.tokens = tokens
+        self.eos_token_id = eos_token_id
+        self._byte_ids = byte_ids
+
+    def __call__(self, data: bytes) -> list[int]:
+        return [self._byte_ids[byte] for byte in data]
+
+
+class GuidanceGrammar:
+    """A compiled Lark grammar, which threads may share."""
+
+    def __init__(self, vocabulary: Vocabulary, lark: str):
+        self._tokens = vocabulary.table(GuidanceTokens)
+        # After the text, so that the line numbers in an error are the user's.
+        grammar = f"{lark}\n{_NO_FORCING}"
+        self._start = llguidance.LLMatcher(
+            self._tokens.tokenizer, grammar, log_level=0, limits=_LIMITS
+        )
+        if self._start.is_error():
+            raise FormatError(_one_line(self._start.get_error()))
+
+    def cursor(self) -> GuidanceCursor:
+        return GuidanceCursor(self._tokens, self._start.deep_copy())
+
+
+class GuidanceCursor:
+    """A position in a grammar. It has the walking half of the `Matcher` protocol."""
+
+    def __init__(self, tokens: GuidanceTokens, matcher: llguidance.LLMatcher):
+        self._tokens = tokens
+        self._matcher = matcher
+        self._pushed: list[int] = []
+        self._bits: bytes | None = None  # The mask here, if it has been computed.
+        self._last: tuple[bytes, Mask] | None = None
+
+    def push(self, data: bytes, token: int | None = None) -> bool:
+        bits = self._bits
+        if token is not None and bits is not None and bits[token >> 3] >> (token & 7) & 1:
+            ids = [token]
+        else:
+            # A rejected token would leave the matcher in an error for good.
+            ids = self._spell(data)
+            if not self._valid(ids):
+                return False
+        if ids and not self._matcher.consume_tokens(ids):
+            raise self._failure()
+        self._pushed.append(len(ids))
+        self._bits = None
+        return True
+
+    def pop(self, count: int) -> None:
+        if count:
+            consumed = sum(self._pushed[-count:])
+            del self._pushed[-count:]
+            self._bits = None
+            if consumed and not self._matcher.rollback(consumed):
+                raise self._failure()
+
+    def accepts(self, data: bytes) -> bool:
+        return self._valid(self._spell(data))
+
+    def complete(self) -> bool:
+        return self._matcher.is_accepting()
+
+    def mask(self) -> Mask:
+        bits = self._compute()
+        # Inside a string the mask repeats, and comparing is cheaper than hashing.
+        if self._last is None or self._last[0] != bits:
+            self._last = bits, self._tokens.decode_mask(bits)
+        return self._last[1]
+
+    def forced(self) -> bytes:
+        # Forcing moves llguidance's parser ahead, which a later rollback must not see.
+        return b"" if self.complete() else self._matcher.deep_copy().compute_ff_bytes()
+
+    def next_bytes(self, after: bytes = b"") -> bytes:
+        """Every byte that may follow `after`, which is itself not consumed."""
+        if not self.push(after):
+            return b""
+        try:
+            return bytes(b for b, token in enumerate(self._tokens.byte_ids) if self._valid([token]))
+        finally:
+            self.pop(1)
+
+    def _spell(self, data: bytes) -> list[int]:
+        byte_ids = self._tokens.byte_ids
+        return [byte_ids[byte] for byte in data]
+
+    def _valid(self, ids: list[int]) -> bool:
+        if not ids or self._matcher.validate_tokens(ids) == len(ids):
+            return True
+        if self._matcher.is_error():
+            raise self._failure()
+        return False
+
+    def _compute(self) -> bytes:
+        if self._bits is None:
+            self._bits = self._matcher.compute_bitmask()
+            if self._matcher.is_error():
+                raise self._failure()
+        return self._bits
+
+    def _failure(self) -> GenerationError:
+        return GenerationError(f"the grammar engine failed: {_one_line(self._matcher.get_error())}")
+
+
+def _one_line(message: str) -> str:
+    return re.sub(r"\s+", " ", message.partition("<non-verbose>")[0]).strip()[:500]
