@@ -19,7 +19,7 @@ _KEY_CHARACTER = re.compile(r"""[^\w\s"'\\/.-]""")
 
 @dataclass(frozen=True)
 class Segment:
-    """A piece of a prompt. A `literal` one spells a control token, but must be tokenized as text."""
+    """A piece of a prompt. A `literal` one spells a control token, but is tokenized as text."""
 
     text: str
     literal: bool = False

@@ -1,0 +1,185 @@
+"""Reading the markers of an unknown family off its rendered turns."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from .families import FAMILIES
+from .profile import MARKER_FIELDS, Profile
+from .samples import Samples, Thought
+
+TAG = re.compile(r"<+[^<>\n]{1,60}>+|\[+[^\[\]{}\"\n]{1,60}\]+")
+# A marker is made of whole atoms: tags, runs of whitespace, and the runs of text between them.
+_ATOM = re.compile(rf"{TAG.pattern}|\s+|(?:(?!{TAG.pattern})\S)+")
+_PIECE = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
+_NAME = "derived"
+
+
+def from_thought(samples: Samples, thought: Thought) -> Profile:
+    """The profile that would write this rendered turn."""
+    role, opener = _role_and_opener(samples, thought)
+    if renamed := _renamed_family(opener, thought.bridge):
+        return renamed
+    bridge = thought.bridge.strip()
+    wrapper = _answer_wrapper(samples, role, bridge)
+    closing = wrapper or _last_marker(bridge)
+    end, message_start = _end_and_start(bridge.removesuffix(closing), role)
+    pairs = [(opener, closing), *_effort_pairs(samples)]
+    return Profile(
+        name=_NAME,
+        headers=bool(wrapper),
+        openers=[opener for opener, _ in pairs if opener],
+        closings=[closing for _, closing in pairs],
+        reasoning_ends=[end] if end else [],
+        message_start=message_start,
+        continuation=thought.bridge,
+        terminators=_terminators(samples, closing, bool(wrapper)) if end else [],
+    )
+
+
+def from_prompts(samples: Samples) -> Profile | None:
+    """The profile of a template that renders no thought, but opens, closes or strips one."""
+    on, off = samples.prompt, samples.prompt_off
+    role = _common_start(on, off, *samples.answer_heads)
+    opener, prefilled = on[len(role) :].strip(), off[len(role) :].strip()
+    match [atom for atom in _ATOM.findall(prefilled) if atom.strip()]:
+        case [first, last] if first != last and opener in ("", first) and TAG.fullmatch(last):
+            opener, closing = first, last
+        case [only] if opener and only != opener:
+            closing = only
+        case _:
+            closing = samples.history_cut or _mirror(opener)
+    if not opener and closing[1:2] == "/":
+        opener = closing[0] + closing[2:]
+    if not opener or not closing:
+        return None
+    return Profile(name=_NAME, openers=[opener], closings=[closing])
+
+
+def _role_and_opener(samples: Samples, thought: Thought) -> tuple[str, str]:
+    """What starts every assistant turn, and what starts a thought after that."""
+    head, prompt = thought.head.rstrip(), samples.prompt.rstrip()
+    if head != prompt:
+        # A prompt may open the thought where a rendered turn does not.
+        shorter, longer = sorted((head, prompt), key=len)
+        if shorter and longer.startswith(shorter):
+            return shorter, _trimmed(longer[len(shorter) :])
+        role = _common_start(head, prompt)
+        return role, _trimmed(head[len(role) :])
+    atoms = _ATOM.findall(head)
+    if atoms and atoms[-1] in atoms[:-1] and atoms[-1] in _ATOM.findall(thought.bridge):
+        # Every marker ends in this separator, so the opener starts after the one before.
+        role = "".join(head[: -len(atoms[-1])].rpartition(atoms[-1])[:2])
+    else:
+        role = _common_start(head, samples.prompt_off, *samples.answer_heads)
+        if role == head:
+            role = "".join(atoms[:-1])
+    return role, _trimmed(head[len(role) :])
+
+
+def _renamed_family(opener: str, bridge: str) -> Profile | None:
+    """A family with message headers, under other names. It knows variants that no turn shows."""
+    pieces = _PIECE.findall(f"{opener}\0{bridge}")
+    for family in FAMILIES.values():
+        known = _PIECE.findall(f"{''.join(family.openers)}\0{family.continuation}")
+        if not family.message_start or len(known) != len(pieces):
+            continue
+        names = dict(zip(known, pieces, strict=True))
+        if [names[piece] for piece in known] == pieces and all(
+            _kind(old) == _kind(new) for old, new in names.items()
+        ):
+            return _translated(family, names)
+    return None
+
+
+def _kind(piece: str) -> str:
+    return "tag" if TAG.fullmatch(piece) else "word" if re.match(r"\w", piece) else piece
+
+
+def _translated(family: Profile, names: dict[str, str]) -> Profile:
+    def translate(marker: str) -> str:
+        return _PIECE.sub(lambda match: names.get(match[0], match[0]), marker)
+
+    return Profile(
+        name=_NAME,
+        headers=True,
+        message_start=translate(family.message_start),
+        continuation=translate(family.continuation),
+        **{name: list(map(translate, getattr(family, name))) for name in MARKER_FIELDS},  # type: ignore[arg-type]
+    )
+
+
+def _answer_wrapper(samples: Samples, role: str, bridge: str) -> str:
+    """The end of the bridge that also precedes an answer with no thought, if there is one."""
+    heads = [head for head in (*samples.answer_heads, samples.prompt_off) if head.startswith(role)]
+    wrappers = [_trimmed(head[len(role) :]) for head in heads]
+    return next((w for w in wrappers if w and bridge.endswith(w) and bridge != w.strip()), "")
+
+
+def _last_marker(bridge: str) -> str:
+    tags: list[str] = TAG.findall(bridge)
+    return bridge if TAG.sub("", bridge).strip() else tags[-1]
+
+
+def _end_and_start(text: str, role: str) -> tuple[str, str]:
+    """`text` cut into the end of the thought and the repeated start of an assistant turn."""
+    atoms = _ATOM.findall(text.strip())
+    for at in range(1, len(atoms)):
+        if role.rstrip().endswith(start := "".join(atoms[at:]).strip()):
+            return "".join(atoms[:at]).strip(), start
+    return text.strip(), ""
+
+
+def _terminators(samples: Samples, closing: str, always_wrapped: bool) -> list[str]:
+    if not always_wrapped:
+        return [mirror] if (mirror := _mirror(closing)) else []
+    # The last marker after an answer ends the turn, and what precedes it ends the answer.
+    atoms = _ATOM.findall(samples.answer_tail.strip())
+    terminator = "".join(atoms[:-1] or atoms).strip()
+    return [terminator] if terminator else []
+
+
+def _effort_pairs(samples: Samples) -> list[tuple[str, str]]:
+    """The other pairs of markers, where each effort has its own."""
+    openers = [
+        atom for text in samples.effort_prompts for atom in _ATOM.findall(text.rstrip())[-1:]
+    ]
+    pairs = [(opener, _mirror(opener)) for opener in openers if opener not in samples.prompt]
+    return [(opener, closing) for opener, closing in pairs if closing and closing in samples.text]
+
+
+def _mirror(opener: str) -> str:
+    """The closing tag of `opener`, or "" if it is not an opening tag."""
+    is_tag = re.fullmatch(r"[^\w\s]\w[^\s/]*[^\w\s]", opener)
+    return f"{opener[0]}/{opener[1:]}" if is_tag else ""
+
+
+def _common_start(*texts: str) -> str:
+    start = ""
+    for atoms in zip(*(_ATOM.findall(text) for text in texts if text), strict=False):
+        if len(set(atoms)) > 1:
+            break
+        start += atoms[0]
+    return start
+
+
+def _trimmed(marker: str) -> str:
+    # A leading space can belong to a marker, as in " to=self". Line ends never do.
+    return marker.rstrip().lstrip("\r\n")
+
+
+def with_rendered_tools(profile: Profile, samples: Samples) -> Profile:
+    """`profile` with the tool opener that this template really writes."""
+    head = samples.call_head
+    if head is None or (profile.message_start and profile.tool_openers):
+        return profile
+    if known := [opener for opener in profile.tool_openers if opener in head]:
+        shared = profile.tool_openers == FAMILIES["none"].tool_openers
+        return replace(profile, tool_openers=[min(known, key=head.index)]) if shared else profile
+    usual = [samples.prompt, *samples.answer_heads, samples.answer_tail]
+    seen = "".join([*usual, *profile.openers, profile.continuation])
+    tags = [tag for tag in TAG.findall(head) if tag not in seen]
+    bare = re.search(r'\[?\s*\{\s*"name":\s*"\Z', head)
+    openers = tags[:1] or ([bare[0].lstrip() + '{name}"'] if bare else [])
+    return replace(profile, tool_openers=openers, tool_syntax="json") if openers else profile

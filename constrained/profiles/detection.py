@@ -1,0 +1,139 @@
+"""Choosing a profile from a model's chat template and vocabulary."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from ..errors import ProfileError, TemplateError
+from ..vocabulary import Vocabulary
+from .derivation import TAG, from_prompts, from_thought, with_rendered_tools
+from .families import FAMILIES
+from .profile import Profile
+from .samples import Samples, Thought
+from .templates import ChatTemplate
+
+_THINKING = [family for family in FAMILIES.values() if family.closings]
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A profile, and the reason for choosing it."""
+
+    profile: Profile
+    evidence: str
+
+
+def detect(template: str | None, vocabulary: Vocabulary | None = None) -> Detection:
+    """The profile that fits a chat template. Any text is accepted, even if it cannot render."""
+    if template is not None and not isinstance(template, str):
+        raise ProfileError(f"a chat template must be text, not {type(template).__name__}")
+    if not template or not template.strip():
+        if family := _in_vocabulary(vocabulary):
+            return Detection(family, f"no chat template; {_pair(family)} are in the vocabulary")
+        return Detection(FAMILIES["none"], "no chat template, and no known marker is a token")
+    try:
+        samples = _samples(template)
+    except TemplateError:
+        if family := _named(template):
+            return Detection(family, f"the template is not valid Jinja, but names {_pair(family)}")
+        return Detection(FAMILIES["none"], "the template is not valid Jinja, and names no marker")
+    found = _from_template(samples) or _from_hints(samples, vocabulary)
+    with suppress(ProfileError):  # What looked like a tool opener cannot be a marker.
+        found = replace(found, profile=with_rendered_tools(found.profile, samples))
+    return found
+
+
+@lru_cache(maxsize=16)
+def _samples(template: str) -> Samples:
+    return Samples(ChatTemplate(template.removeprefix("\ufeff")))
+
+
+def _from_template(samples: Samples) -> Detection | None:
+    # An odd template can render something that no profile describes; the next source is then tried.
+    if thought := samples.thought:
+        with suppress(ProfileError):
+            profile = _rendered(samples, thought) or from_thought(samples, thought)
+            return Detection(profile, f"the template renders a thought with {_pair(profile)}")
+    family = _named(samples.text, samples.prompt)
+    if family and family.closings[0] in samples.text:
+        return Detection(family, f"the template names the closing of {_pair(family)}")
+    with suppress(ProfileError):
+        derived = from_prompts(samples)
+        if derived and not (family and family.closings == derived.closings):
+            return Detection(derived, f"the template opens or strips a thought: {_pair(derived)}")
+    return family and Detection(family, f"the prompt ends in the opener of {_pair(family)}")
+
+
+def _from_hints(samples: Samples, vocabulary: Vocabulary | None) -> Detection:
+    """Tokens alone prove nothing, as a model that never thinks can share its sibling's."""
+    family = _in_vocabulary(vocabulary)
+    if family and family.message_start and samples.prompt.rstrip().endswith(family.message_start):
+        return Detection(family, f"the prompt stops at a header, and {_pair(family)} are tokens")
+    if samples.switch is None:
+        return Detection(FAMILIES["none"], "the template shows no sign of reasoning")
+    if family:
+        return Detection(family, f"the template has a thinking switch; {_pair(family)} are tokens")
+    usual = FAMILIES["think"]
+    return Detection(usual, f"the template has a thinking switch; {_pair(usual)} are assumed")
+
+
+def _rendered(samples: Samples, thought: Thought) -> Profile | None:
+    """The known family that writes exactly this turn, but for whitespace."""
+    heads = (thought.head.rstrip(), samples.prompt.rstrip())
+    fitting = [
+        family
+        for family in _THINKING
+        if any(head.endswith(tuple(family.openers)) for head in heads)
+        and _squeezed(thought.bridge)
+        in [_squeezed(family.continuation + extra) for extra in ("", *family.answer_openers)]
+    ]
+    family = _most_specific(fitting, samples.text + thought.bridge)
+    return family and replace(family, continuation=thought.bridge)
+
+
+def _named(text: str, prompt: str = "") -> Profile | None:
+    """The known family whose markers `text` holds, or whose opener ends the `prompt`."""
+
+    def fits(family: Profile) -> bool:
+        if family.reasoning_ends:  # A closing such as <response> says nothing on its own.
+            return family.openers[0] in text and family.closings[0] in text
+        return family.closings[0] in text or prompt.rstrip().endswith(tuple(family.openers))
+
+    fitting = list(filter(fits, _THINKING))
+    opened = [family for family in fitting if prompt.rstrip().endswith(tuple(family.openers))]
+    return _most_specific(opened or fitting, text)
+
+
+def _most_specific(families: list[Profile], text: str) -> Profile | None:
+    """Of families that share markers, the one that accounts for most of those in `text`."""
+
+    def score(family: Profile) -> int:
+        markers = (family.openers[0], family.closings[0], *family.reasoning_ends)
+        return sum(marker in text for marker in markers) + sum(
+            1 if marker in text else -1 for marker in family.answer_openers
+        )
+
+    return max(families, key=score, default=None)
+
+
+def _in_vocabulary(vocabulary: Vocabulary | None) -> Profile | None:
+    """The family with the most tags, of those whose every tag is one token."""
+    if vocabulary is None:
+        return None
+    tokens = set(vocabulary.tokens)
+
+    def tags(family: Profile) -> set[bytes]:
+        return {tag.encode() for tag in TAG.findall(family.openers[0] + family.continuation)}
+
+    fitting = [f for f in _THINKING if len(tags(f)) > 1 and tags(f) <= tokens]
+    return max(fitting, key=lambda family: len(tags(family)), default=None)
+
+
+def _pair(profile: Profile) -> str:
+    return " and ".join(map(repr, (*profile.openers[:1], profile.closings[0])))
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())

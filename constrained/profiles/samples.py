@@ -1,0 +1,158 @@
+"""What a chat template writes around sentinel text: the evidence that detection works from."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jinja2 import nodes
+
+from .sandbox import SANDBOX
+from .templates import ChatTemplate
+
+_QUESTION, _THOUGHT, _ANSWER, _TOOL = "Zq7question", "Zq7thought", "Zq7answer", "zq7tool"
+_THOUGHT_FIELDS = ("reasoning_content", "thinking", "reasoning", "thought")
+_TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": _TOOL,
+            "description": "A tool.",
+            "parameters": {
+                "type": "object",
+                "properties": {"key": {"type": "string", "description": "A key."}},
+                "required": ["key"],
+            },
+        },
+    }
+]
+# A template that knows no typed parts prints them as a Python or JSON value.
+_PRINTED_VALUE = re.compile(r"""["']\s*:\s*["'\[{]""")
+_MOST_SPLIT_TRIALS = 200
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Thought:
+    """A rendered turn: the `head` after the question, and the `bridge` from thought to answer."""
+
+    head: str
+    bridge: str
+
+
+class Samples:
+    """Renderings of one template, each cut to what follows the user's question."""
+
+    def __init__(self, template: ChatTemplate):
+        self._template = template
+        self.switch = template.switch
+        plain = {"role": "user", "content": _QUESTION}
+        takes_strings = _QUESTION in (template.attempt([plain], {}) or "")
+        self._content = str if takes_strings else _text_parts
+
+    @cached_property
+    def constants(self) -> list[str]:
+        """The text that the template holds, without its code and comments."""
+        found = SANDBOX.parse(self._template.text).find_all((nodes.Const, nodes.TemplateData))
+        values = (getattr(node, "data", None) or getattr(node, "value", None) for node in found)
+        return list(dict.fromkeys(value for value in values if isinstance(value, str)))
+
+    @cached_property
+    def text(self) -> str:
+        """All that the template holds or was seen to write."""
+        return "\n".join([*self.constants, self.prompt, self.prompt_off, *self.answer_heads])
+
+    @cached_property
+    def prompt(self) -> str:
+        """The generation prompt with thinking on."""
+        return self._render([], think=True)
+
+    @cached_property
+    def prompt_off(self) -> str:
+        return self._render([], think=False)
+
+    @cached_property
+    def effort_prompts(self) -> list[str]:
+        """The generation prompts at lesser efforts, where the switch takes an effort."""
+        if self.switch is None or self.switch.variable is None or self.switch.on != "high":
+            return []
+        return [self._render([], **{self.switch.variable: effort}) for effort in ("medium", "low")]
+
+    @cached_property
+    def answer_heads(self) -> list[str]:
+        """What precedes an answer that has no thought, as the last turn and as an earlier one."""
+        turns = (self._answered, self._render_earlier(_ANSWER))
+        return [turn.partition(_ANSWER)[0] for turn in turns if _ANSWER in turn]
+
+    @property
+    def answer_tail(self) -> str:
+        """What follows the last answer."""
+        return self._answered.partition(_ANSWER)[2]
+
+    @cached_property
+    def thought(self) -> Thought | None:
+        """A turn with a thought, given in the first shape that the template renders."""
+        fields = [{"content": self._content(_ANSWER), name: _THOUGHT} for name in _THOUGHT_FIELDS]
+        parts = [{"type": "thinking", "thinking": _THOUGHT}, *_text_parts(_ANSWER)]
+        blocks = [{"type": "thoughts", "text": _THOUGHT}, {"type": "response", "text": _ANSWER}]
+        shapes: list[Message] = [*fields, {"content": parts}, {"content": {"blocks": blocks}}]
+        # Some templates keep a thought only while its tool calls are pending.
+        shapes += [{**shape, **call} for shape in fields for call in _calls()]
+        for shape in shapes:
+            head, thought, rest = self._render_last(shape).partition(_THOUGHT)
+            bridge, answer, _ = rest.partition(_ANSWER)
+            if thought and answer and bridge.strip() and not _PRINTED_VALUE.search(head + bridge):
+                return Thought(head, bridge)
+        return None
+
+    @cached_property
+    def history_cut(self) -> str | None:
+        """The marker up to which the template drops the text of an earlier answer."""
+        markers = [text for text in self.constants if 2 < len(text.strip()) < 64]
+        for marker in markers[:_MOST_SPLIT_TRIALS]:
+            turn = self._render_earlier(_THOUGHT + marker + _ANSWER)
+            if _ANSWER in turn and _THOUGHT not in turn:
+                return marker.strip()
+        return None
+
+    @cached_property
+    def call_head(self) -> str | None:
+        """What precedes the tool's name in a turn that calls it."""
+        for call in _calls():
+            turn = self._render_last({"content": "", "reasoning_content": "", **call}, tools=_TOOLS)
+            if _TOOL in turn:
+                return turn.partition(_TOOL)[0]
+        return None
+
+    @cached_property
+    def _answered(self) -> str:
+        return self._render_last({"content": self._content(_ANSWER)})
+
+    def _render_last(self, turn: Message, **variables: Any) -> str:
+        turns = [{"role": "assistant", **turn}]
+        return self._render(turns, think=True, add_generation_prompt=False, **variables)
+
+    def _render_earlier(self, answer: str) -> str:
+        turn = {"role": "assistant", "content": self._content(answer)}
+        return self._render([turn, {"role": "user", "content": self._content("More")}], think=True)
+
+    def _render(self, turns: list[Message], **variables: Any) -> str:
+        messages = [{"role": "user", "content": self._content(_QUESTION)}, *turns]
+        rendered = self._template.attempt(messages, variables) or ""
+        return rendered.rpartition(_QUESTION)[2] if _QUESTION in rendered else ""
+
+
+def _text_parts(text: str) -> Any:
+    return [{"type": "text", "text": text}]
+
+
+def _calls() -> list[Message]:
+    """One call in both shapes: some templates need its arguments as an object, others as text."""
+    functions = [{"name": _TOOL, "arguments": value} for value in ({"key": "v"}, '{"key": "v"}')]
+    return [
+        {"tool_calls": [{"id": "call00000", "type": "function", "function": function}]}
+        for function in functions
+    ]
