@@ -1,0 +1,1 @@
+"""Regular languages: patterns are read into terms, walked as automata and written out again."""

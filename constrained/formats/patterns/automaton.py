@@ -1,0 +1,191 @@
+"""A term as a deterministic automaton, built only as far as it is walked."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from .characters import Characters, partition, rank
+from .derivatives import NO_CHARACTER, Step, ends
+from .terms import NOTHING, UNBOUNDED, Kind, Term
+
+if TYPE_CHECKING:
+    from interegular.fsm import FSM
+
+# An automaton forgets what it has worked out once it holds this much, counted in terms.
+_MEMORY = 50_000
+# Exploring gives up at states this complex on average, so that a hostile pattern fails quickly.
+_WORK_PER_STATE = 60
+
+
+class State(NamedTuple):
+    term: Term
+    before: int = NO_CHARACTER
+
+
+class Edge(NamedTuple):
+    characters: Characters
+    filler: str
+    target: State
+
+
+DEAD = State(NOTHING)
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class Automaton:
+    """States are values and every table is a memo, so threads share one without a lock."""
+
+    def __init__(self, term: Term):
+        self.term = term
+        self.start = State(term)
+        self._moves: dict[tuple[State, str], State] = {}
+        self._edges: dict[State, tuple[Edge, ...]] = {}
+        self._steps: dict[tuple[int, int], Step] = {}
+        self._held = 0
+
+    @cached_property
+    def classes(self) -> list[tuple[Characters, str]]:
+        """The characters that act alike, each class with its best filler, and the best first."""
+        sets = {part.characters for part in self.term.parts() if part.characters}
+        classes = [(characters, next(iter(characters))) for characters in partition(sets)]
+        return sorted(classes, key=lambda entry: rank(entry[1]))
+
+    def accepts(self, state: State) -> bool:
+        return ends(*state)
+
+    def step(self, state: State, character: str) -> State:
+        """`DEAD` has no ending. Unless the term is plain, other states may have none either."""
+        target = self._moves.get((state, character))
+        if target is None:
+            target = self._moves[state, character] = self._derive(state, ord(character))
+        return target
+
+    def walk(self, state: State, text: str) -> State:
+        known = self._moves.get
+        for character in text:
+            state = known((state, character)) or self.step(state, character)
+        return state
+
+    def edges(self, state: State) -> tuple[Edge, ...]:
+        edges = self._edges.get(state)
+        if edges is None:
+            moves = (Edge(*entry, self.step(state, entry[1])) for entry in self.classes)
+            edges = self._edges[state] = tuple(edge for edge in moves if edge.target != DEAD)
+        return edges
+
+    def explored(self, limit: int) -> FSM | None:
+        """The whole automaton over the indexes of `classes`, or None past `limit` states."""
+        from interegular.fsm import Alphabet, OblivionError, crawl
+
+        seen, work = {self.start}, 0
+
+        def follow(state: State, index: int) -> State:
+            nonlocal work
+            target = self.step(state, self.classes[index][1])
+            if target == DEAD:
+                raise OblivionError
+            if target not in seen:
+                seen.add(target)
+                work += _breadth(target.term)
+                if len(seen) > limit or work > limit * _WORK_PER_STATE:
+                    raise _TooLargeError
+            return target
+
+        alphabet = Alphabet({filler: index for index, (_, filler) in enumerate(self.classes)})
+        try:
+            return crawl(alphabet, self.start, self.accepts, follow)
+        except _TooLargeError:
+            return None
+
+    def reach(self, limit: int) -> float:
+        """At least the most characters that any state needs to end; unbounded if not known."""
+        if self.term.plain:
+            return _reach(self.term)
+        machine = self.explored(limit)
+        if machine is None:
+            return self.term.longest
+        return max(distances(machine).values(), default=0)
+
+    @cached_property
+    def filler_width(self) -> int:
+        """At least the bytes that a character of a shortest ending takes in JSON."""
+        if self.term.plain:
+            fillers = [next(iter(part.characters)) for part in self.term.parts() if part.characters]
+        else:
+            fillers = [filler for _, filler in self.classes]
+        worst = max(map(rank, fillers), default=0)
+        return max(_width(f) for _, f in self.classes if rank(f) <= worst or not fillers)
+
+    def _derive(self, state: State, code: int) -> State:
+        if self._held > _MEMORY:
+            self._moves, self._edges, self._steps, self._held = {}, {}, {}, 0
+        step = self._steps.get((code, state.before))
+        if step is None:
+            step = self._steps[code, state.before] = Step(code, state.before)
+        known = len(step)
+        term = step.rest(state.term)
+        self._held += 1 + len(step) - known
+        return State(term, self._as_seen_behind(code) if term.looks_behind else NO_CHARACTER)
+
+    def _as_seen_behind(self, code: int) -> int:
+        """One character for all that no look-behind tells from `code`."""
+        return next((group.bounds[0] for group in self._behind if code in group), code)
+
+    @cached_property
+    def _behind(self) -> list[Characters]:
+        return partition({p.characters for p in self.term.parts() if p.kind >= Kind.BEHIND})
+
+
+@lru_cache(maxsize=256)
+def automaton_of(term: Term) -> Automaton:
+    return Automaton(term)
+
+
+def distances(machine: FSM) -> dict[int, int]:
+    """The fewest characters from each state to an ending. A state with no ending is left out."""
+    sources: dict[int, set[int]] = {}
+    for state, moves in machine.map.items():
+        for target in moves.values():
+            sources.setdefault(target, set()).add(state)
+    found = dict.fromkeys(machine.finals, 0)
+    pending = deque(found)
+    while pending:
+        state = pending.popleft()
+        for source in sources.get(state, ()):
+            if source not in found:
+                found[source] = found[state] + 1
+                pending.append(source)
+    return found
+
+
+def _reach(term: Term) -> float:
+    match term.kind:
+        case Kind.SEQUENCE:
+            most = rest = 0.0
+            for item in reversed(term.items):
+                most = max(most, _reach(item) + rest)
+                rest += item.shortest
+            return most
+        case Kind.CHOICE:
+            return max(map(_reach, term.items), default=0)
+        case Kind.REPEAT:
+            return _reach(term.items[0]) + max(term.low - 1, 0) * term.items[0].shortest
+    return 1 if term.kind is Kind.CHARACTER else UNBOUNDED
+
+
+def _breadth(term: Term) -> int:
+    """How many alternatives a state tracks."""
+    if term.kind in (Kind.CHOICE, Kind.ALL, Kind.NOT):
+        return sum(map(_breadth, term.items))
+    return 1
+
+
+def _width(character: str) -> int:
+    # llguidance writes DEL as an escape, like the other control characters.
+    return len(json.dumps(character, ensure_ascii=character <= "\x7f").encode()) - 2

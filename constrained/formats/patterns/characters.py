@@ -1,0 +1,100 @@
+"""Sets of Unicode characters."""
+
+from __future__ import annotations
+
+import string
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+LAST = 0x10FFFF
+
+# Filler is drawn in this order: what reads well and takes one byte of JSON comes first.
+_READABLE = (
+    string.ascii_lowercase
+    + string.digits
+    + string.ascii_uppercase
+    + "-_.:/@+=,;!?#$%&'()*<>[]^`{|}~ \"\\\n\t\r"
+)
+_RANKS = {ord(character): rank for rank, character in enumerate(_READABLE)}
+_FIRST_PRINTABLE = 0xC0
+
+
+@dataclass(frozen=True, slots=True)
+class Characters:
+    """The code points from each even entry of `bounds` up to, but not including, the next."""
+
+    bounds: tuple[int, ...] = ()
+
+    @classmethod
+    def between(cls, *ranges: tuple[int, int]) -> Characters:
+        """The union of inclusive ranges."""
+        bounds: list[int] = []
+        for first, last in sorted(ranges):
+            if bounds and first <= bounds[-1]:
+                bounds[-1] = max(bounds[-1], last + 1)
+            else:
+                bounds += (first, last + 1)
+        return cls(tuple(bounds))
+
+    @classmethod
+    def of(cls, text: Iterable[str]) -> Characters:
+        return cls.between(*[(code, code) for code in map(ord, text)])
+
+    def ranges(self) -> list[tuple[int, int]]:
+        pairs = zip(self.bounds[::2], self.bounds[1::2], strict=True)
+        return [(first, stop - 1) for first, stop in pairs]
+
+    def __bool__(self) -> bool:
+        return bool(self.bounds)
+
+    def __contains__(self, code: int) -> bool:
+        return bisect_right(self.bounds, code) % 2 == 1
+
+    def __or__(self, other: Characters) -> Characters:
+        return Characters.between(*self.ranges(), *other.ranges())
+
+    def __and__(self, other: Characters) -> Characters:
+        return self - other._flipped()
+
+    def __sub__(self, other: Characters) -> Characters:
+        return (self._flipped() | other)._flipped()
+
+    def __invert__(self) -> Characters:
+        return EVERY - self
+
+    def __iter__(self) -> Iterator[str]:
+        """The members in the order of `rank`."""
+        yield from (character for character in _READABLE if ord(character) in self)
+        for low, high in ((_FIRST_PRINTABLE, LAST), (0, _FIRST_PRINTABLE - 1)):
+            for first, last in self.ranges():
+                codes = range(max(first, low), min(last, high) + 1)
+                yield from (chr(code) for code in codes if code not in _RANKS)
+
+    def _flipped(self) -> Characters:
+        return Characters(tuple(sorted({0, LAST + 1}.symmetric_difference(self.bounds))))
+
+
+# UTF-8 cannot spell a surrogate.
+EVERY = Characters.between((0, 0xD7FF), (0xE000, LAST))
+
+
+def rank(character: str) -> int:
+    """Lower for a character that makes better filler."""
+    code = ord(character)
+    return _RANKS.get(code, code if code >= _FIRST_PRINTABLE else LAST + 1 + code)
+
+
+def partition(sets: Iterable[Characters]) -> list[Characters]:
+    """The coarsest classes of characters that none of `sets` tells apart."""
+    toggles: dict[int, int] = {}
+    for index, characters in enumerate((EVERY, *sets)):
+        for bound in characters.bounds:
+            toggles[bound] = toggles.get(bound, 0) ^ (1 << index)
+    classes: dict[int, list[int]] = {}
+    membership, previous = 0, 0
+    for bound in sorted(toggles):
+        if membership & 1:
+            classes.setdefault(membership, []).extend((previous, bound))
+        membership, previous = membership ^ toggles[bound], bound
+    return [Characters(tuple(bounds)) for bounds in classes.values()]

@@ -1,0 +1,112 @@
+"""Brzozowski derivatives: what is left of a term once a character has been read."""
+
+from __future__ import annotations
+
+from . import terms
+from .terms import EMPTY, NOTHING, Kind, Term
+
+# Stands for the character before the first.
+NO_CHARACTER = -1
+
+
+def ends(term: Term, before: int) -> bool:
+    """Whether `term` matches at the end of a text whose last character is `before`."""
+    if term.plain or term.shortest > 0:
+        return term.shortest == 0
+    match term.kind:
+        case Kind.CHOICE:
+            return any(ends(item, before) for item in term.items)
+        case Kind.REPEAT:
+            return term.low == 0 or ends(term.items[0], before)
+        case Kind.NOT:
+            return not ends(term.items[0], before)
+        case Kind.BEHIND | Kind.NOT_BEHIND:
+            return (before in term.characters) == (term.kind is Kind.BEHIND)
+    return all(ends(item, before) for item in term.items)
+
+
+class Step:
+    """Reads the character `code`, which follows `before`, and remembers what it derived."""
+
+    def __init__(self, code: int, before: int):
+        self._code = code
+        self._before = before
+        self._derived: dict[Term, Term] = {}
+
+    def __len__(self) -> int:
+        return len(self._derived)
+
+    def rest(self, term: Term) -> Term:
+        """The derivative of a term that runs to the end of the text."""
+        return terms.whole(self._derive(term))
+
+    def _derive(self, term: Term) -> Term:
+        if term.kind is Kind.CHARACTER:
+            return EMPTY if self._code in term.characters else NOTHING
+        derived = self._derived.get(term)
+        if derived is None:
+            derived = self._derived[term] = self._derive_afresh(term)
+        return derived
+
+    def _derive_afresh(self, term: Term) -> Term:
+        match term.kind:
+            case Kind.SEQUENCE:
+                return self._derive_sequence(term.items)
+            case Kind.CHOICE:
+                return terms.choice(map(self._derive, term.items))
+            case Kind.REPEAT:
+                return self._derive_repeat(term)
+            case Kind.ALL:
+                return terms.all_of(map(self.rest, term.items))
+            case Kind.NOT:
+                return terms.negation(self.rest(term.items[0]))
+        return NOTHING
+
+    def _derive_sequence(self, items: tuple[Term, ...]) -> Term:
+        options: list[Term] = []
+        condition = EMPTY
+        for index, item in enumerate(items):
+            options += _joined(condition, self._derive(item), items[index + 1 :])
+            if item.shortest > 0 or index + 1 == len(items):
+                break
+            condition = terms.sequence(condition, self._skip(item))
+            if condition is NOTHING:
+                break
+        return terms.choice(options)
+
+    def _derive_repeat(self, term: Term) -> Term:
+        body = term.items[0]
+        derived = self._derive(body)
+        if derived is NOTHING:
+            return NOTHING
+        options = _joined(
+            EMPTY, derived, (terms.repeat(body, max(term.low - 1, 0), term.high - 1),)
+        )
+        if term.low > 1 and body.shortest == 0:
+            # The rounds that are owed may all match nothing, here.
+            options += _joined(self._skip(body), derived, (terms.repeat(body, 0, term.high - 2),))
+        return terms.choice(options)
+
+    def _skip(self, term: Term) -> Term:
+        """What the text after this character must satisfy if `term` matches nothing before it."""
+        if term.plain or term.shortest > 0:
+            return EMPTY if term.shortest == 0 else NOTHING
+        match term.kind:
+            case Kind.SEQUENCE:
+                return terms.sequence(*map(self._skip, term.items))
+            case Kind.CHOICE:
+                conditions = {self._skip(item) for item in term.items} - {NOTHING}
+                if EMPTY in conditions:
+                    return EMPTY
+                return terms.ahead(terms.whole(terms.choice(c.items[0] for c in conditions)))
+            case Kind.REPEAT:
+                return self._skip(term.items[0]) if term.low else EMPTY
+            case Kind.AHEAD:
+                return terms.ahead(self.rest(term.items[0]))
+        return EMPTY if ends(term, self._before) else NOTHING
+
+
+def _joined(condition: Term, head: Term, tail: tuple[Term, ...]) -> list[Term]:
+    # One flat set of alternatives makes equal states the same term.
+    heads = head.items if head.kind is Kind.CHOICE else (head,)
+    return [terms.sequence(condition, option, *tail) for option in heads]

@@ -1,0 +1,127 @@
+"""The texts that take an automaton from a state to an ending."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+from ...caching import Cache
+from .automaton import Automaton, State
+from .characters import EVERY, Characters
+from .terms import UNBOUNDED
+
+# A search gives up after this many detours.
+_PATIENCE = 20_000
+
+
+class SearchLimitError(Exception):
+    """Neither an ending nor proof that there is none was found in time."""
+
+
+class _Variants(NamedTuple):
+    """The endings that share `text[:at]`, which leads to `state`, and then leave `text`."""
+
+    text: str
+    at: int
+    state: State
+
+
+class _Family(NamedTuple):
+    """The endings `stem + character + tail`, where each character leads to `state`."""
+
+    stem: str
+    characters: Iterator[str]
+    state: State
+    tail: str
+
+
+class Endings:
+    """Searches an automaton for endings that are made of `usable` characters."""
+
+    def __init__(self, automaton: Automaton, usable: Characters = EVERY):
+        self._automaton = automaton
+        self._fillers = {
+            filler: filler if ord(filler) in usable else next(iter(characters & usable), "")
+            for characters, filler in automaton.classes
+        }
+        self._found: Cache[tuple[State, int], str] = Cache(1024)
+
+    def shortest(self, state: State, least: int = 0, most: float = UNBOUNDED) -> str | None:
+        """The shortest ending of `least` to `most` characters, and of those the most readable.
+
+        So what is left of an ending is the ending of each state on its way.
+        """
+        text = self._found.get((state, least))
+        if text is None and (text := self._search(state, least, most)) is not None:
+            self._found.put((state, least), text)
+        return text if text is not None and len(text) <= most else None
+
+    def all(self, state: State, least: int = 0, most: float = UNBOUNDED) -> Iterator[str]:
+        """Every such ending, once each and shortest first."""
+        first = self.shortest(state, least, most)
+        if first is None:
+            return
+        yield first
+        queue: list[tuple[int, int, int, _Variants | _Family]] = []
+        order = count()
+
+        def add_variants(text: str, start: int, state: State) -> None:
+            for at in range(start, len(text) + 1):
+                entry = _Variants(text, at, state)
+                heapq.heappush(queue, (max(len(text), at + 1), -at, next(order), entry))
+                state = self._automaton.walk(state, text[at : at + 1])
+
+        add_variants(first, 0, state)
+        while queue:
+            entry = queue[0][-1]
+            if isinstance(entry, _Variants):
+                heapq.heappop(queue)
+                for family in self._families(entry, least, most):
+                    length = entry.at + 1 + len(family.tail)
+                    heapq.heappush(queue, (length, -entry.at, next(order), family))
+            elif character := next(entry.characters, ""):
+                text = entry.stem + character + entry.tail
+                yield text
+                add_variants(text, len(entry.stem) + 1, entry.state)
+            else:
+                heapq.heappop(queue)
+
+    def _families(self, variants: _Variants, least: int, most: float) -> Iterator[_Family]:
+        text, at, state = variants
+        taken = Characters.of(text[at : at + 1])
+        for characters, _, target in self._automaton.edges(state):
+            tail = self.shortest(target, max(least - at - 1, 0), most - at - 1)
+            if tail is not None:
+                yield _Family(text[:at], iter(characters - taken), target, tail)
+
+    def _search(self, start: State, least: int, most: float) -> str | None:
+        # A*, in which a path is the string of its edges' positions: ties go to the best filler.
+        automaton = self._automaton
+        queue = [(max(least, start.term.shortest), "", "", start)]
+        seen: set[tuple[State, int]] = set()
+        while queue:
+            length, path, text, state = heapq.heappop(queue)
+            owed = max(least - len(text), 0)
+            if length > most:
+                break
+            if (state, owed) in seen:
+                continue
+            seen.add((state, owed))
+            if len(seen) > _PATIENCE + len(text):
+                raise SearchLimitError
+            final = automaton.accepts(state)
+            if final and not owed:
+                return text
+            targets = set()
+            for position, (_, filler, target) in enumerate(automaton.edges(state)):
+                if not (filler := self._fillers[filler]) or target in targets:
+                    continue
+                if final and target == state and not targets:
+                    return text + filler * owed
+                targets.add(target)
+                if target.term.longest >= owed - 1:
+                    length = len(text) + 1 + max(owed - 1, target.term.shortest)
+                    heapq.heappush(queue, (length, path + chr(position), text + filler, target))
+        return None

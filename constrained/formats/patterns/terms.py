@@ -1,0 +1,250 @@
+"""Regular expressions as trees, with look-around, intersection and complement.
+
+Terms are interned and lightly normalised, so equal ones are the same object and a term has
+finitely many derivatives. `ALL` and `NOT` speak of the whole rest of the text, so they stand only
+at the end of a term.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import threading
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from weakref import WeakValueDictionary
+
+from .characters import EVERY, Characters
+
+UNBOUNDED = math.inf
+
+
+class Kind(enum.IntEnum):
+    CHARACTER = enum.auto()
+    SEQUENCE = enum.auto()
+    CHOICE = enum.auto()
+    REPEAT = enum.auto()
+    ALL = enum.auto()
+    NOT = enum.auto()
+    AHEAD = enum.auto()
+    BEHIND = enum.auto()
+    NOT_BEHIND = enum.auto()
+
+
+class Term:
+    """A node. Build it with the functions of this module.
+
+    A `plain` term has only characters, sequences, choices and repeats. `shortest` and `longest`
+    bound the length of a match, exactly so for a plain term.
+    """
+
+    __slots__ = (
+        *("__weakref__", "characters", "depth", "high", "items", "kind", "longest"),
+        *("looks_behind", "low", "plain", "shortest", "size"),
+    )
+
+    def __init__(
+        self, kind: Kind, items: tuple[Term, ...], characters: Characters, low: int, high: float
+    ):
+        self.kind = kind
+        self.items = items
+        self.characters = characters
+        self.low = low
+        self.high = high
+        plain, looks_behind, size, depth = kind <= Kind.REPEAT, kind >= Kind.BEHIND, 1, 0
+        for item in items:
+            plain &= item.plain
+            looks_behind |= item.looks_behind
+            size += item.size
+            depth = max(depth, item.depth)
+        self.plain: bool = plain
+        self.looks_behind: bool = looks_behind
+        self.size: int = size + len(characters.bounds) // 2
+        self.depth: int = depth + 1
+        lengths = self._lengths()
+        self.shortest: float = lengths[0]
+        self.longest: float = lengths[1]
+
+    def _lengths(self) -> tuple[float, float]:
+        least = [item.shortest for item in self.items]
+        most = [item.longest for item in self.items]
+        match self.kind:
+            case Kind.CHARACTER:
+                return 1, 1
+            case Kind.SEQUENCE:
+                return sum(least), sum(most)
+            case Kind.CHOICE:
+                return min(least, default=UNBOUNDED), max(most, default=0)
+            case Kind.REPEAT:
+                return least[0] * self.low, most[0] and most[0] * self.high
+            case Kind.ALL:
+                return max(least), min(most)
+            case Kind.NOT:
+                return 0, UNBOUNDED
+        return 0, 0
+
+    def parts(self) -> Iterator[Term]:
+        """This term and each distinct one within it."""
+        seen, pending = {self}, [self]
+        while pending:
+            term = pending.pop()
+            yield term
+            fresh = set(term.items) - seen
+            seen |= fresh
+            pending += fresh
+
+
+_NONE = Characters()
+_interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def _term(
+    kind: Kind,
+    items: tuple[Term, ...] | frozenset[Term] = (),
+    characters: Characters = _NONE,
+    low: int = 0,
+    high: float = 0,
+) -> Term:
+    key = (kind, items, characters.bounds, low, high)
+    term = _interned.get(key)
+    if term is None:
+        with _lock:
+            term = _interned.setdefault(key, Term(kind, tuple(items), characters, low, high))
+    return term
+
+
+EMPTY = _term(Kind.SEQUENCE)
+NOTHING = _term(Kind.CHOICE)
+ANY = _term(Kind.CHARACTER, characters=EVERY)
+ANYTHING = _term(Kind.REPEAT, (ANY,), high=UNBOUNDED)
+START = _term(Kind.NOT_BEHIND, characters=EVERY)
+END = _term(Kind.AHEAD, (EMPTY,))
+
+
+def one_of(characters: Characters) -> Term:
+    return _term(Kind.CHARACTER, characters=characters) if characters else NOTHING
+
+
+@lru_cache(maxsize=1024)
+def character(value: str) -> Term:
+    return one_of(Characters.of(value) & EVERY)
+
+
+def literal(text: str) -> Term:
+    return sequence(*map(character, text))
+
+
+def sequence(*terms: Term) -> Term:
+    items: list[Term] = []
+    for term in terms:
+        rest = term.items if term.kind is Kind.SEQUENCE else (term,)
+        if items and rest and items[-1].kind is rest[0].kind is Kind.AHEAD:
+            items[-1] = ahead(all_of(items[-1].items + rest[0].items))
+            rest = rest[1:]
+        elif items and rest and items[-1] is rest[0] is ANYTHING:
+            rest = rest[1:]
+        items += rest
+    if NOTHING in items:
+        return NOTHING
+    return items[0] if len(items) == 1 else _term(Kind.SEQUENCE, tuple(items))
+
+
+def choice(terms: Iterable[Term]) -> Term:
+    items = _flattened(Kind.CHOICE, terms)
+    return next(iter(items)) if len(items) == 1 else _term(Kind.CHOICE, items or ())
+
+
+def repeat(term: Term, low: int, high: float) -> Term:
+    if low > high:
+        return NOTHING
+    if high == 0 or term is EMPTY or term is NOTHING:
+        return NOTHING if low and term is NOTHING else EMPTY
+    if low == high == 1:
+        return term
+    if term.plain and term.shortest == 0:
+        low = 0
+    if term.kind is Kind.REPEAT and term.low <= 1:
+        return repeat(term.items[0], low * term.low, high * term.high)
+    return _term(Kind.REPEAT, (term,), low=low, high=high)
+
+
+def all_of(terms: Iterable[Term]) -> Term:
+    items = _flattened(Kind.ALL, terms) - {ANYTHING}
+    if len(items) <= 1:
+        return next(iter(items), ANYTHING)
+    if any(item.kind is Kind.NOT and item.items[0] in items for item in items):
+        return NOTHING
+    term = _term(Kind.ALL, items)
+    return NOTHING if term.shortest > term.longest or NOTHING in items else term
+
+
+def negation(term: Term) -> Term:
+    if term is NOTHING or term is ANYTHING:
+        return ANYTHING if term is NOTHING else NOTHING
+    return term.items[0] if term.kind is Kind.NOT else _term(Kind.NOT, (term,))
+
+
+def ahead(rest: Term) -> Term:
+    """Matches no text, where the whole rest of the text matches `rest`."""
+    if rest is NOTHING or rest is ANYTHING:
+        return NOTHING if rest is NOTHING else EMPTY
+    return _term(Kind.AHEAD, (rest,))
+
+
+def behind(characters: Characters, *, negated: bool = False) -> Term:
+    """Matches no text, after one of `characters`."""
+    return _term(Kind.NOT_BEHIND if negated else Kind.BEHIND, characters=characters)
+
+
+def _flattened(kind: Kind, terms: Iterable[Term]) -> frozenset[Term]:
+    items: list[Term] = []
+    for term in terms:
+        items += term.items if term.kind is kind else (term,)
+    return frozenset(items)
+
+
+def whole(term: Term) -> Term:
+    """`term` as a language of whole texts, where a leading look-ahead is an intersection."""
+    if term.kind is Kind.CHOICE:
+        if ANYTHING in term.items:
+            return ANYTHING
+        return term if term.plain else choice(map(whole, term.items))
+    first, *rest = term.items if term.kind is Kind.SEQUENCE and term.items else (term,)
+    if first.kind is Kind.AHEAD:
+        return all_of((first.items[0], whole(sequence(*rest))))
+    return term
+
+
+def ending(term: Term, *, anywhere: bool) -> Term:
+    """`term` up to the end of the text, or else followed by anything, less its final anchors."""
+    if not term.plain:
+        if term.kind is Kind.AHEAD and anywhere:
+            return term.items[0]
+        if term.kind is Kind.AHEAD and term.items[0].plain:
+            return EMPTY if term.items[0].shortest == 0 else NOTHING
+        if term.kind is Kind.SEQUENCE:
+            return sequence(*term.items[:-1], ending(term.items[-1], anywhere=anywhere))
+        if branches := _branches(term):
+            return choice(ending(branch, anywhere=anywhere) for branch in branches)
+    return sequence(term, ANYTHING) if anywhere else term
+
+
+def starting(term: Term, *, anywhere: bool) -> Term:
+    """`term` from the start of the text, or else after anything, less its leading anchors."""
+    if term is START:
+        return EMPTY
+    if term.looks_behind:
+        if term.kind is Kind.SEQUENCE:
+            first = starting(term.items[0], anywhere=anywhere)
+            rest = sequence(*term.items[1:])
+            return starting(rest, anywhere=False) if first is EMPTY else sequence(first, rest)
+        if branches := _branches(term):
+            return choice(starting(branch, anywhere=anywhere) for branch in branches)
+    return sequence(ANYTHING, term) if anywhere else term
+
+
+def _branches(term: Term) -> tuple[Term, ...]:
+    if term.kind is Kind.REPEAT and term.high == 1:
+        return (EMPTY, term.items[0])
+    return term.items if term.kind is Kind.CHOICE else ()

@@ -1,0 +1,158 @@
+"""A set of numbers, in exact decimal arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from ...errors import FormatError
+from ..patterns.numerals import Numerals
+
+# The most values that are cut out of a range one by one.
+_MAX_HOLES = 64
+
+Real = int | float | Fraction
+
+
+@dataclass(frozen=True)
+class Number:
+    """Numbers within bounds. A float stands for the decimal that it prints as."""
+
+    integer: bool = False
+    minimum: Real | None = None
+    maximum: Real | None = None
+    exclusive_minimum: bool = False
+    exclusive_maximum: bool = False
+    multiple_of: Real | None = None
+
+    def __post_init__(self) -> None:
+        for value in (self.minimum, self.maximum, self.multiple_of):
+            if isinstance(value, float) and not math.isfinite(value):
+                raise FormatError(f"{value} is not a JSON number")
+        if self.multiple_of is not None and self.multiple_of <= 0:
+            raise FormatError("multipleOf must be greater than 0")
+
+    def intersect(self, other: Number) -> Number:
+        lower = max(self, other, key=lambda n: (n._low, n.exclusive_minimum))
+        upper = min(self, other, key=lambda n: (n._high, not n.exclusive_maximum))
+        multiple_of = self.multiple_of or other.multiple_of
+        if self.multiple_of and other.multiple_of:
+            multiple_of = _lcm(_exact(self.multiple_of), _exact(other.multiple_of))
+        return Number(
+            self.integer or other.integer,
+            lower.minimum,
+            upper.maximum,
+            lower.exclusive_minimum,
+            upper.exclusive_maximum,
+            multiple_of,
+        )
+
+    def minus(self, other: Number) -> list[Number]:
+        """Disjoint sets of what is here and not in `other`. FormatError if they are too many."""
+        shared = self.intersect(other)
+        if shared.is_empty():
+            return [] if self.is_empty() else [self]
+        parts = []
+        if other.minimum is not None:
+            parts.append(
+                Number(maximum=other.minimum, exclusive_maximum=not other.exclusive_minimum)
+            )
+        if other.maximum is not None:
+            parts.append(
+                Number(minimum=other.maximum, exclusive_minimum=not other.exclusive_maximum)
+            )
+        parts = [part for part in map(self.intersect, parts) if not part.is_empty()]
+        if (step := shared._step) is not None and step != self._step:
+            first, last = shared._multiples(step)
+            if last - first >= _MAX_HOLES:
+                raise FormatError("no grammar of bounded size excludes the multiples of a number")
+            within = self.intersect(replace(other, integer=False, multiple_of=None))
+            parts += within.without(n * step for n in range(int(first), int(last) + 1))
+        return parts
+
+    def complement(self) -> list[Number]:
+        return Number().minus(self)
+
+    def without(self, values: Iterable[Real]) -> list[Number]:
+        parts, rest = [], self
+        for value in sorted(set(filter(self.contains, values))):
+            parts.append(replace(rest, maximum=value, exclusive_maximum=True))
+            rest = replace(rest, minimum=value, exclusive_minimum=True)
+        return [part for part in (*parts, rest) if not part.is_empty()]
+
+    def is_empty(self) -> bool:
+        if self._step is not None:
+            first, last = self._multiples(self._step)
+            return first > last
+        exclusive = self.exclusive_minimum or self.exclusive_maximum
+        return self._low >= self._high if exclusive else self._low > self._high
+
+    def contains(self, value: Real) -> bool:
+        if isinstance(value, float) and not math.isfinite(value):
+            return False
+        exact = _exact(value)
+        above = exact > self._low if self.exclusive_minimum else exact >= self._low
+        below = exact < self._high if self.exclusive_maximum else exact <= self._high
+        return above and below and (self._step is None or exact % self._step == 0)
+
+    def accepts(self, literal: str) -> bool:
+        """Whether llguidance allows this spelling under `to_schema()`."""
+        return self._numerals.accepts(literal)
+
+    def completions(self, prefix: str) -> Iterator[str]:
+        """The suffixes that make `prefix` valid, shortest first and of distinct values."""
+        return self._numerals.completions(prefix)
+
+    @property
+    def reach(self) -> int:
+        """At least the length of the first completion of any prefix."""
+        return self._numerals.reach
+
+    def to_schema(self) -> dict[str, Any]:
+        """The same set, for llguidance. FormatError if it is beyond what that can count."""
+        return self._numerals.to_schema()
+
+    @cached_property
+    def _low(self) -> Fraction | float:
+        return -math.inf if self.minimum is None else _exact(self.minimum)
+
+    @cached_property
+    def _high(self) -> Fraction | float:
+        return math.inf if self.maximum is None else _exact(self.maximum)
+
+    @cached_property
+    def _step(self) -> Fraction | None:
+        if self.multiple_of is None:
+            return Fraction(1) if self.integer else None
+        step = _exact(self.multiple_of)
+        return _lcm(step, Fraction(1)) if self.integer else step
+
+    def _multiples(self, step: Fraction) -> tuple[float, float]:
+        """The least and the greatest `n` for which `n * step` is within the bounds."""
+        first, last = -math.inf, math.inf
+        if self.minimum is not None:
+            low = self._low / step
+            first = math.floor(low) + 1 if self.exclusive_minimum else math.ceil(low)
+        if self.maximum is not None:
+            high = self._high / step
+            last = math.ceil(high) - 1 if self.exclusive_maximum else math.floor(high)
+        return first, last
+
+    @cached_property
+    def _numerals(self) -> Numerals:
+        if (step := self._step) is None:
+            return Numerals(self._low, self._high, self.exclusive_minimum, self.exclusive_maximum)
+        low, high = (n if isinstance(n, float) else n * step for n in self._multiples(step))
+        return Numerals(low, high, step=step)
+
+
+def _exact(value: Real) -> Fraction:
+    return Fraction(repr(value)) if isinstance(value, float) else Fraction(value)
+
+
+def _lcm(a: Fraction, b: Fraction) -> Fraction:
+    return Fraction(math.lcm(a.numerator, b.numerator), math.gcd(a.denominator, b.denominator))
