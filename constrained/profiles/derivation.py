@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from .families import FAMILIES
 from .profile import MARKER_FIELDS, Profile
 from .samples import Samples, Thought
 
 TAG = re.compile(r"<+[^<>\n]{1,60}>+|\[+[^\[\]{}\"\n]{1,60}\]+")
-# A marker is made of whole atoms: tags, runs of whitespace, and the runs of text between them.
-_ATOM = re.compile(rf"{TAG.pattern}|\s+|(?:(?!{TAG.pattern})\S)+")
+# A marker is made of whole atoms: tags, whitespace, and the text of one line between them.
+_WORD = rf"(?:(?!{TAG.pattern})\S)+"
+_ATOM = re.compile(rf"{TAG.pattern}|\s+|{_WORD}(?: {_WORD})*")
 _PIECE = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
 _NAME = "derived"
 
@@ -47,7 +49,7 @@ def from_prompts(samples: Samples) -> Profile | None:
         case [first, last] if first != last and opener in ("", first) and TAG.fullmatch(last):
             opener, closing = first, last
         case [only] if opener and only != opener:
-            closing = only
+            closing = only.removeprefix(opener)
         case _:
             closing = samples.history_cut or _mirror(opener)
     if not opener and closing[1:2] == "/":
@@ -83,6 +85,8 @@ def _renamed_family(opener: str, bridge: str) -> Profile | None:
     pieces = _PIECE.findall(f"{opener}\0{bridge}")
     for family in FAMILIES.values():
         known = _PIECE.findall(f"{''.join(family.openers)}\0{family.continuation}")
+        if family.message_start and opener and bridge == family.continuation:
+            return replace(family, name=_NAME, openers=[opener])
         if not family.message_start or len(known) != len(pieces):
             continue
         names = dict(zip(known, pieces, strict=True))
@@ -101,12 +105,15 @@ def _translated(family: Profile, names: dict[str, str]) -> Profile:
     def translate(marker: str) -> str:
         return _PIECE.sub(lambda match: names.get(match[0], match[0]), marker)
 
+    markers: dict[str, Any] = {
+        name: [translate(marker) for marker in getattr(family, name)] for name in MARKER_FIELDS
+    }
     return Profile(
         name=_NAME,
         headers=True,
         message_start=translate(family.message_start),
         continuation=translate(family.continuation),
-        **{name: list(map(translate, getattr(family, name))) for name in MARKER_FIELDS},  # type: ignore[arg-type]
+        **markers,
     )
 
 

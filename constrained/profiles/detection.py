@@ -36,7 +36,7 @@ def detect(template: str | None, vocabulary: Vocabulary | None = None) -> Detect
     try:
         samples = _samples(template)
     except TemplateError:
-        if family := _named(template):
+        if family := next(iter(_named(template)), None):
             return Detection(family, f"the template is not valid Jinja, but names {_pair(family)}")
         return Detection(FAMILIES["none"], "the template is not valid Jinja, and names no marker")
     found = _from_template(samples) or _from_hints(samples, vocabulary)
@@ -56,14 +56,16 @@ def _from_template(samples: Samples) -> Detection | None:
         with suppress(ProfileError):
             profile = _rendered(samples, thought) or from_thought(samples, thought)
             return Detection(profile, f"the template renders a thought with {_pair(profile)}")
-    family = _named(samples.text, samples.prompt)
+    family = _most_specific(_named(samples.text, samples.prompt), samples)
     if family and family.closings[0] in samples.text:
         return Detection(family, f"the template names the closing of {_pair(family)}")
     with suppress(ProfileError):
         derived = from_prompts(samples)
         if derived and not (family and family.closings == derived.closings):
             return Detection(derived, f"the template opens or strips a thought: {_pair(derived)}")
-    return family and Detection(family, f"the prompt ends in the opener of {_pair(family)}")
+    if family:
+        return Detection(family, f"the prompt ends in the opener of {_pair(family)}")
+    return None
 
 
 def _from_hints(samples: Samples, vocabulary: Vocabulary | None) -> Detection:
@@ -89,12 +91,12 @@ def _rendered(samples: Samples, thought: Thought) -> Profile | None:
         and _squeezed(thought.bridge)
         in [_squeezed(family.continuation + extra) for extra in ("", *family.answer_openers)]
     ]
-    family = _most_specific(fitting, samples.text + thought.bridge)
+    family = _most_specific(fitting, samples)
     return family and replace(family, continuation=thought.bridge)
 
 
-def _named(text: str, prompt: str = "") -> Profile | None:
-    """The known family whose markers `text` holds, or whose opener ends the `prompt`."""
+def _named(text: str, prompt: str = "") -> list[Profile]:
+    """The known families whose markers `text` holds, or whose opener ends the `prompt`."""
 
     def fits(family: Profile) -> bool:
         if family.reasoning_ends:  # A closing such as <response> says nothing on its own.
@@ -103,17 +105,20 @@ def _named(text: str, prompt: str = "") -> Profile | None:
 
     fitting = list(filter(fits, _THINKING))
     opened = [family for family in fitting if prompt.rstrip().endswith(tuple(family.openers))]
-    return _most_specific(opened or fitting, text)
+    return opened or fitting
 
 
-def _most_specific(families: list[Profile], text: str) -> Profile | None:
-    """Of families that share markers, the one that accounts for most of those in `text`."""
+def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
+    """Of families that share a thought's markers, the one whose answer wrapper is really used."""
+    if len(families) < 2:
+        return next(iter(families), None)
+    # Not the template's source, where a <response> may as well wrap a tool's result.
+    used = [samples.whole_prompt, *samples.answer_heads]
+    used.append(samples.thought.bridge if samples.thought else samples.history_cut or "")
 
     def score(family: Profile) -> int:
-        markers = (family.openers[0], family.closings[0], *family.reasoning_ends)
-        return sum(marker in text for marker in markers) + sum(
-            1 if marker in text else -1 for marker in family.answer_openers
-        )
+        wrappers = family.closings[:1] if family.reasoning_ends else family.answer_openers
+        return sum(1 if any(wrapper in text for text in used) else -1 for wrapper in wrappers)
 
     return max(families, key=score, default=None)
 

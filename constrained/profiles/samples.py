@@ -66,6 +66,11 @@ class Samples:
         return "\n".join([*self.constants, self.prompt, self.prompt_off, *self.answer_heads])
 
     @cached_property
+    def whole_prompt(self) -> str:
+        """The prompt with thinking on, with the template's own system message."""
+        return self._template.attempt([self._user(_QUESTION)], {"think": True}) or ""
+
+    @cached_property
     def prompt(self) -> str:
         """The generation prompt with thinking on."""
         return self._render([], think=True)
@@ -131,17 +136,19 @@ class Samples:
     def _answered(self) -> str:
         return self._render_last({"content": self._content(_ANSWER)})
 
+    def _user(self, text: str) -> Message:
+        return {"role": "user", "content": self._content(text)}
+
     def _render_last(self, turn: Message, **variables: Any) -> str:
         turns = [{"role": "assistant", **turn}]
         return self._render(turns, think=True, add_generation_prompt=False, **variables)
 
     def _render_earlier(self, answer: str) -> str:
         turn = {"role": "assistant", "content": self._content(answer)}
-        return self._render([turn, {"role": "user", "content": self._content("More")}], think=True)
+        return self._render([turn, self._user("More")], think=True)
 
     def _render(self, turns: list[Message], **variables: Any) -> str:
-        messages = [{"role": "user", "content": self._content(_QUESTION)}, *turns]
-        rendered = self._template.attempt(messages, variables) or ""
+        rendered = self._template.attempt([self._user(_QUESTION), *turns], variables) or ""
         return rendered.rpartition(_QUESTION)[2] if _QUESTION in rendered else ""
 
 
@@ -150,9 +157,12 @@ def _text_parts(text: str) -> Any:
 
 
 def _calls() -> list[Message]:
-    """One call in both shapes: some templates need its arguments as an object, others as text."""
+    """One call in both shapes: some templates need its arguments as an object, others as text.
+
+    The id repeats the name, which some leave out, and has the nine characters that others demand.
+    """
     functions = [{"name": _TOOL, "arguments": value} for value in ({"key": "v"}, '{"key": "v"}')]
     return [
-        {"tool_calls": [{"id": "call00000", "type": "function", "function": function}]}
+        {"tool_calls": [{"id": f"{_TOOL}00", "type": "function", "function": function}]}
         for function in functions
     ]

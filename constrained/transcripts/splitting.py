@@ -1,0 +1,161 @@
+"""Reading a reply whose prompt, and so whose start state, may be unknown."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from ..errors import OptionError
+from ..profiles import Profile, StartState, resolve
+from ..profiles.scanner import Phase, Scanner
+
+ProfileLike = str | os.PathLike[str] | Profile | None
+_MOST_TOOL_NAMES = 32
+
+
+@dataclass(frozen=True)
+class Split:
+    """A reply without its markers. `closed` is false if it ends inside its thought."""
+
+    reasoning: str
+    content: str
+    closed: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that the scanner found in a reply."""
+
+    reasoning: str
+    answer: str
+    call: str
+    phase: Phase
+    """Where the reply ends."""
+    opener_dropped: bool = False
+    opener_doubled: bool = False
+
+    @property
+    def content(self) -> str:
+        return self.answer + self.call
+
+    @property
+    def closed(self) -> bool:
+        return self.phase != "reasoning"
+
+
+def split(text: str, profile: ProfileLike, *, prompt: str | None = None) -> Split:
+    """The reasoning and content of a captured reply. A tool call stays in the content, as text.
+
+    Without the rendered `prompt`, a closing with no opener means that the opener was in the
+    prompt, and text with no marker is an answer.
+    """
+    if not isinstance(text, str) or not isinstance(prompt, str | None):
+        raise OptionError("split takes a reply's text, and its prompt, as strings")
+    profile = resolve(profile)
+    if not profile.closings:
+        return Split("", text, closed=True)
+    if prompt is None:
+        reading = read(text, profile)
+    else:
+        reading = _scan(text, profile, profile.start_state(prompt))
+    return Split(reading.reasoning, reading.content, reading.closed)
+
+
+def read(text: str, profile: Profile) -> Reading:
+    """`text` as a whole turn, or as one that lost its opener to the prompt."""
+    whole = _scan(text, profile, "header" if profile.headers else "undecided")
+    if starts_with(text, *thought_ends(profile)):
+        return replace(_scan(text, profile, "reasoning"), opener_dropped=bool(profile.openers))
+    if starts_with(text, *profile.openers, *profile.closings) or whole.reasoning:
+        return whole
+    if not any(marker in text for marker in thought_ends(profile)) or _is_json(text):
+        return whole
+    if starts_with(text, profile.message_start) or not whole.answer:
+        return whole
+    inside = _scan(text, profile, "reasoning")
+    # An opener before the closing balances it: the answer only mentions the pair.
+    mentioned = any(opener in inside.reasoning for opener in profile.openers)
+    terminated = inside.phase == "header" and text.rstrip().endswith(tuple(profile.terminators))
+    if mentioned or terminated:
+        return whole
+    return replace(inside, opener_dropped=bool(profile.openers))
+
+
+def thought_ends(profile: Profile) -> tuple[str, ...]:
+    """The markers that balance an opener."""
+    return tuple(profile.reasoning_ends or profile.closings)
+
+
+def starts_with(text: str, *markers: str) -> bool:
+    """Whether `text` starts with one of `markers`, but for whitespace."""
+    return text.lstrip().startswith(tuple(marker.lstrip() for marker in markers if marker))
+
+
+def _scan(text: str, profile: Profile, state: StartState) -> Reading:
+    # Where a call is not a header, a thought may mention one and still close in the usual way.
+    names = _tool_names(text, profile)
+    reading = _feed(text, _scanner(profile, names if profile.message_start else ()), state)
+    if not reading.closed:
+        reading = _feed(text, _scanner(profile, names), state)
+    elif not reading.call and _starts_with_call(reading.answer, profile):
+        reading = replace(reading, answer="", call=reading.answer)
+    if profile.terminators and text.rstrip().endswith(tuple(profile.terminators)):
+        reading = replace(reading, answer=_without_terminator(reading.answer, profile))
+    reasoning = reading.reasoning.strip()
+    # Both the prompt and the model may have written the opener.
+    doubled = starts_with(reasoning, *profile.openers)
+    while opener := next((o for o in profile.openers if starts_with(reasoning, o)), None):
+        reasoning = reasoning.removeprefix(opener.lstrip()).lstrip()
+    return replace(reading, reasoning=reasoning, opener_doubled=doubled)
+
+
+def _feed(text: str, scanner: Scanner, state: StartState) -> Reading:
+    scan = scanner.feed(scanner.start(state), text.encode(errors="surrogatepass"))
+    last = scanner.flush(scan)
+    parts = (scan.reasoning + last.reasoning, scan.answer + last.answer, scan.tool + last.tool)
+    reasoning, answer, call = (part.decode(errors="surrogatepass") for part in parts)
+    return Reading(reasoning, answer, call, last.phase)
+
+
+@lru_cache(maxsize=64)
+def _scanner(profile: Profile, tool_names: tuple[str, ...]) -> Scanner:
+    return Scanner(profile, tool_names)
+
+
+def _tool_names(text: str, profile: Profile) -> tuple[str, ...]:
+    """The names that `text` calls. No tools were declared, so any name counts."""
+    markers = [marker.strip() for marker in (*profile.openers, *profile.closings)]
+    names = {"tool": None}  # The scanner watches for calls only if there is some tool.
+    for opener in profile.tool_openers:
+        before, slot, after = opener.strip().partition("{name}")
+        after = after.partition("{name}")[0]
+        if slot and before in text and after in text:
+            for match in re.finditer(
+                rf"{re.escape(before)}\b([\w.-]{{1,128}}){re.escape(after)}", text
+            ):
+                if match[0] not in markers:
+                    names[match[1]] = None
+    return tuple(names)[:_MOST_TOOL_NAMES]
+
+
+def _starts_with_call(answer: str, profile: Profile) -> bool:
+    return starts_with(answer, *(opener for opener in profile.tool_openers if "{" not in opener))
+
+
+def _without_terminator(answer: str, profile: Profile) -> str:
+    """A capture may end in a line end after its terminator, which the scanner takes for text."""
+    for terminator in profile.terminators:
+        if answer != answer.rstrip() and answer.rstrip().endswith(terminator):
+            return answer.rstrip().removesuffix(terminator)
+    return answer
+
+
+def _is_json(text: str) -> bool:
+    """A marker inside a JSON document is data."""
+    try:
+        return text.lstrip()[:1] in ("{", "[") and json.loads(text) is not None
+    except (ValueError, RecursionError):
+        return False
