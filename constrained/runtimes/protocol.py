@@ -13,7 +13,7 @@ from ..errors import OptionError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ..masks import Mask
+    from ..masks import Mask, Scores
     from ..profiles.templates import Segment
     from ..vocabulary import Vocabulary
 
@@ -78,15 +78,25 @@ class Session(Protocol):
     def best(self) -> int:
         """The token with the highest score, before any mask."""
 
+    def scores(self) -> Scores:
+        """The row of scores in NumPy, before any mask. Needed only on rare steps."""
+
     def sample(self, mask: Mask) -> int:
         """Draw a token that `mask` allows, even if all of those have a score of minus infinity."""
 
 
-class Runtime(Protocol):
-    """A loaded model. `Model` calls it and its sessions from one thread at a time."""
+class Tokenizer(Protocol):
+    """A model's way from text to ids, and back."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
+
+    def tokenize(self, text: str) -> list[int]:
+        """The tokenizer's own ids for `text`: control tokens are recognised, and no BOS added."""
+
+
+class Runtime(Tokenizer, Protocol):
+    """A loaded model. `Model` calls it and its sessions from one thread at a time."""
 
     @property
     def template(self) -> str | None:
@@ -105,11 +115,12 @@ class Runtime(Protocol):
         """The most tokens that a prompt and its reply may have together."""
 
     @property
+    def published_sampling(self) -> Mapping[str, float]:
+        """What the model's files recommend for `temperature`, `top_k`, `top_p` and `min_p`."""
+
+    @property
     def image_part(self) -> Mapping[str, Any] | None:
         """The message part that stands for an image in the template. None without vision."""
-
-    def tokenize(self, text: str) -> list[int]:
-        """The tokenizer's own ids for `text`: control tokens are recognised, and no BOS added."""
 
     def start(self, prompt: Prompt, sampling: Sampling) -> Session:
         """Tokenize `prompt`, with exactly one BOS if the model takes one. Evaluates nothing."""
