@@ -56,3 +56,13 @@ class Object:
 
 
 Shape: TypeAlias = Literals | String | Number | Array | Object
+
+ANY = Union()
+"""Any JSON value. Every graph shares it."""
+ANY.shapes += [
+    Object({}, frozenset(), ((String(), ANY),)),
+    Array((), ANY),
+    String(),
+    Number(),
+    Literals((True, False, None)),
+]

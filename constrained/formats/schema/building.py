@@ -1,0 +1,134 @@
+"""From terms to the graph of shapes."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from ...errors import FormatError
+from .document import Document
+from .emitting import TYPE_UNIONS, key_pattern, leaf_schema
+from .limits import MAX_PROPERTIES, MAX_UNIONS
+from .numbers import Number
+from .pruning import prune
+from .shapes import ANY, Array, Literals, Object, Shape, Union
+from .solver import Solver
+from .strings import String
+from .terms import ANY_STRING, ANYTHING, NOTHING, TYPES, ArrayDraft, Gap, ObjectDraft, Term
+
+EMPTY = Union()
+SHARED: dict[Term, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
+SHARED.update({TYPES[name]: union for name, union in TYPE_UNIONS.items()})
+
+
+class Builder:
+    def __init__(self, document: Document, solver: Solver):
+        self.gaps: list[tuple[Union, Shape, tuple[Gap, ...]]] = []
+        """Where a shape of a union allows more than the schema does."""
+        self._document = document
+        self._solver = solver
+        self._unions = dict(SHARED)
+        self._made: list[tuple[Term, Union]] = []
+        self._doubtful = False
+
+    def build(self, term: Term) -> Union:
+        """The finished union of `term`, which is empty if no value fits."""
+        first = len(self._made)
+        root = self._union(term)
+        index = first
+        while index < len(self._made):
+            self._fill(*self._made[index])
+            index += 1
+        if self._doubtful:
+            prune([union for _, union in self._made[first:]])
+        return root
+
+    def _union(self, term: Term) -> Union:
+        union = self._unions.get(term)
+        if union is None:
+            union = self._unions[term] = Union([])
+            self._made.append((term, union))
+        elif term not in SHARED:
+            self._doubtful = True  # This may close a cycle.
+        return union
+
+    def _fill(self, term: Term, union: Union) -> None:
+        if len(self._made) > MAX_UNIONS:
+            problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"
+            raise self._document.error(self._solver.place_of(term), problem, "Use a smaller one.")
+        for draft, _, gaps in self._solver.resolve(term):
+            shapes: list[Shape]
+            if isinstance(draft, ObjectDraft):
+                shapes = [self._object(draft, term)]
+            elif isinstance(draft, ArrayDraft):
+                shapes = [self._array(draft)]
+            elif isinstance(draft, Literals) and float in map(type, draft.values):
+                shapes = _spell_floats(draft)
+            else:
+                shapes = [draft]
+            try:
+                _check_spelling(shapes[0])
+            except FormatError as error:
+                shapes = [self._loosen(shapes[0])]
+                gaps += (Gap(self._solver.place_of(term), str(error), "Simplify it."),)
+            union.shapes += shapes
+            if gaps:
+                self.gaps.append((union, shapes[0], gaps))
+        if not union.shapes:
+            self._doubtful = True
+
+    def _array(self, draft: ArrayDraft) -> Array:
+        most = draft.most
+        if draft.prefix or draft.items is NOTHING or most is not None or draft.unique:
+            self._doubtful = True
+        prefix = tuple([self._union(term) for term in draft.prefix[:most]])
+        items = EMPTY if most is not None and most <= len(prefix) else self._union(draft.items)
+        return Array(prefix, items, draft.least, most, draft.unique)
+
+    def _object(self, draft: ObjectDraft, term: Term) -> Object:
+        terms = draft.properties
+        if len(terms) > MAX_PROPERTIES:
+            problem = f"an object has more than the limit of {MAX_PROPERTIES:,} properties"
+            place = self._solver.place_of(term)
+            raise self._document.error(place, problem, "Use `additionalProperties`.")
+        properties = {name: self._union(terms[name]) for name in draft.declared}
+        if len(properties) < len(terms):
+            properties.update({name: self._union(member) for name, member in terms.items()})
+        extras = tuple([(k, self._union(term)) for k, term in draft.regions if term is not NOTHING])
+        if (
+            draft.least
+            or draft.most is not None
+            or EMPTY in properties.values()
+            or (extras and not (len(extras) == 1 and extras[0][0] is ANY_STRING))
+        ):
+            self._doubtful = True
+        return Object(properties, draft.required, extras, draft.least, draft.most)
+
+    def _loosen(self, shape: Shape) -> Shape:
+        """`shape` without the part that llguidance cannot be told."""
+        if isinstance(shape, String):
+            return String(shape.min_length, shape.max_length)
+        if isinstance(shape, Number):
+            with suppress(FormatError):
+                leaf_schema(bounded := replace(shape, multiple_of=None))
+                return bounded
+            return Number(shape.integer)
+        assert isinstance(shape, Object)
+        return replace(shape, extras=((ANY_STRING, ANY),))
+
+
+def _check_spelling(shape: Shape) -> None:
+    if isinstance(shape, Object):
+        for keys, _ in shape.extras:
+            if keys is not ANY_STRING:
+                key_pattern(keys)
+    elif isinstance(shape, String | Number):
+        leaf_schema(shape)
+
+
+def _spell_floats(literals: Literals) -> list[Shape]:
+    """llguidance writes no exponent in a constant, so such a value cannot be a literal."""
+    tiny = [value for value in literals.values if isinstance(value, float) and "e" in repr(value)]
+    plain = tuple(value for value in literals.values if value not in tiny)
+    points = [Number(minimum=value, maximum=value) for value in tiny]
+    return [Literals(plain), *points] if plain else [*points]

@@ -1,0 +1,115 @@
+"""A schema, compiled: what to enforce while generating, and how to check the answer."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ...errors import SchemaError, SchemaWarning
+from .building import Builder
+from .document import Document, tuple_form
+from .emitting import Emitter
+from .reading import Reader
+from .shapes import Union
+from .solver import Solver
+from .sources import SchemaSource, too_deep
+from .terms import Node, Place
+
+if TYPE_CHECKING:
+    from .validation import Validator
+
+
+@dataclass(eq=False)
+class Schema:
+    root: Union
+    engine_schema: dict[str, Any]
+    """The language of `root` for llguidance, less unique items and counts of properties."""
+    unenforced: list[SchemaWarning]
+    """The keywords that only `parse` checks."""
+    document: Document = field(repr=False)
+    _convert: Callable[[str], Any] | None = field(repr=False)
+
+    def parse(self, text: str) -> Any:
+        """The value of an answer. `ValueError` says where and why it is invalid."""
+        try:
+            value = json.loads(text, parse_constant=_refuse_constant)
+            fault = self._validator.fault(value)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"the answer is not JSON: {error}") from error
+        except RecursionError:
+            raise ValueError("the answer nests too deeply to be checked") from None
+        if fault is not None:
+            raise ValueError(f"the answer breaks the schema {fault}")
+        return value if self._convert is None else self._convert(text)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        # Importing jsonschema takes far longer than a compile, and the first mask can do without.
+        from .validation import Validator
+
+        return Validator(self.document)
+
+
+def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
+    """Raises `SchemaError`, under `strict` also for a keyword that cannot be enforced."""
+    try:
+        schema = _compile(source)
+    except RecursionError:
+        raise too_deep() from None
+    if strict and schema.unenforced:
+        raise SchemaError(*schema.unenforced[0].args)
+    return schema
+
+
+def _compile(source: SchemaSource) -> Schema:
+    contents, convert = source.load()
+    document = Document(contents)
+    reader, solver = Reader(document), Solver(document)
+    builder = Builder(document, solver)
+    term = reader.read_all(contents)
+    for reference in reader.references.values():
+        solver.expand(reference)  # Validation would meet a cycle even where no shape does.
+    root = builder.build(term)
+    if not root.shapes:
+        raise _unsatisfiable(document, lambda node: not builder.build(reader.read_all(node)).shapes)
+    emitter = Emitter()
+    engine_schema = emitter.emit(root)
+    warnings: dict[tuple[str, str], SchemaWarning] = {}
+    for union, shape, gaps in builder.gaps:
+        if emitter.reached(union) and shape in union.shapes:
+            for place, problem, remedy, _ in gaps:
+                where = document.pointer(place.node), place.keyword
+                problem = f"cannot be enforced during generation: {problem}"
+                warnings.setdefault(where, SchemaWarning(problem, *where, remedy))
+    return Schema(root, engine_schema, list(warnings.values()), document, convert)
+
+
+def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) -> SchemaError:
+    """Blames the innermost subschema that is needed and has no value, and a keyword of it."""
+    problem = "unsatisfiable: no JSON value fits"
+    node = document.root
+    if isinstance(node, bool):
+        return SchemaError(f"{problem} the schema false", remedy="Use one that allows a value.")
+    trail = [node]
+    while inner := next((n for n in _needed(document, node) if n not in trail and is_empty(n)), {}):
+        trail.append(node := inner)
+    lesser = ((key, document.without(node, key)) for key in reversed(list(node)))
+    keyword = next((key for key, rest in lesser if not is_empty(rest)), next(iter(node)))
+    return document.error(Place(node, keyword), problem, "Loosen it, or what it conflicts with.")
+
+
+def _needed(document: Document, node: Node) -> Iterator[Node]:
+    properties = node.get("properties", {})
+    parts = [properties.get(name) for name in node.get("required", ())] + node.get("allOf", [])
+    if "$ref" in node:
+        parts.append(document.target(node, "$ref"))
+    head, tail = tuple_form(node)
+    parts += [*head, tail][: int(node.get("minItems", 0))]
+    return (part for part in parts if isinstance(part, dict))
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"the answer is not JSON: it holds {name}")

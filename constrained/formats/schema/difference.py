@@ -1,0 +1,104 @@
+"""What is left of one draft without another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...errors import FormatError
+from .intersection import keep, meet
+from .numbers import Number
+from .shapes import Literals
+from .strings import String
+from .terms import (
+    ANYTHING,
+    NOTHING,
+    ArrayDraft,
+    Case,
+    Draft,
+    Gap,
+    ObjectDraft,
+    Place,
+    Quota,
+    Witness,
+    identity,
+    negate,
+    only,
+)
+
+
+def remedy(place: Place) -> str:
+    if place.keyword == "oneOf":
+        return "Use `anyOf`, or tell the branches apart by a required constant."
+    return "List the allowed cases under `anyOf` instead."
+
+
+def difference(draft: Draft, other: Draft, shared: Draft, place: Place) -> list[Case]:
+    """`draft` without `other`, given what they share. The cases may overlap, or be empty."""
+    if isinstance(draft, Literals):
+        assert isinstance(shared, Literals)
+        gone = set(map(identity, shared.values))
+        left = keep(draft, [value for value in draft.values if identity(value) not in gone])
+        return [Case(left)] if left else []
+    if isinstance(other, ObjectDraft):
+        return _within(draft, _object_failures(other, place))
+    if isinstance(other, ArrayDraft):
+        return _within(draft, _array_failures(other, place))
+    assert isinstance(draft, String | Number)
+    if draft == shared:
+        return []
+    try:
+        if isinstance(shared, Literals):
+            left_over = draft.without(shared.values)  # type: ignore[arg-type]
+            pieces = left_over if isinstance(left_over, list) else [left_over]
+            return [Case(piece) for piece in pieces if not piece.is_empty()]
+        if isinstance(draft, Number) and isinstance(other, Number):
+            return [Case(piece) for piece in draft.minus(other)]
+        assert isinstance(other, String)
+        return _within(draft, iter(other.complement()))
+    except FormatError as error:
+        gap = Gap(place, str(error), remedy(place), lambda v: not meet(Literals((v,)), other))
+        return [Case(draft, gaps=(gap,))]
+
+
+def _within(draft: Draft, failures: Iterator[Draft]) -> list[Case]:
+    return [Case(met) for failure in failures if (met := meet(draft, failure)) is not None]
+
+
+def _object_failures(draft: ObjectDraft, place: Place) -> Iterator[ObjectDraft]:
+    """Each way in which an object can fail `draft`."""
+    for name, term in draft.properties.items():
+        if name in draft.required:
+            yield ObjectDraft({name: NOTHING})
+        if term is not ANYTHING:
+            yield ObjectDraft({name: negate(term, place)}, frozenset((name,)))
+    for keys, term in draft.regions:
+        if term is not ANYTHING:
+            witness = Witness(only(keys), negate(term, place), tuple(draft.properties), place)
+            yield ObjectDraft(witnesses=(witness,))
+    for names, _ in draft.names:
+        yield ObjectDraft(witnesses=(Witness(negate(names, place), ANYTHING, (), place),))
+    if draft.least:
+        yield ObjectDraft(most=draft.least - 1)
+    if draft.most is not None:
+        yield ObjectDraft(least=draft.most + 1)
+
+
+def _array_failures(draft: ArrayDraft, place: Place) -> Iterator[ArrayDraft]:
+    """Each way in which an array can fail `draft`."""
+    for index, term in enumerate(draft.prefix):
+        if term is not ANYTHING:
+            yield ArrayDraft((*[ANYTHING] * index, negate(term, place)), least=index + 1)
+    if draft.items is not ANYTHING:
+        quota = Quota(negate(draft.items, place), place, len(draft.prefix))
+        yield ArrayDraft(least=len(draft.prefix) + 1, quotas=(quota,))
+    for quota in draft.quotas:
+        if quota.least:
+            yield ArrayDraft(quotas=(Quota(quota.term, place, quota.start, 0, quota.least - 1),))
+        if quota.most is not None:
+            yield ArrayDraft(quotas=(Quota(quota.term, place, quota.start, quota.most + 1),))
+    if draft.least:
+        yield ArrayDraft(most=draft.least - 1)
+    if draft.most is not None:
+        yield ArrayDraft(least=draft.most + 1)
+    if draft.unique:
+        yield ArrayDraft(least=2, repeats=place)

@@ -1,0 +1,202 @@
+"""One schema document: checked, with its references resolved and its places named."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urldefrag, urljoin
+
+from ...errors import SchemaError
+from . import wellformed
+from .limits import MAX_MINIMUM, MAX_NESTING
+from .terms import Node, Place
+from .wellformed import DEFINITIONS, MINIMUMS, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, TESTS
+
+_MAPS = frozenset((*SCHEMA_MAPS, *DEFINITIONS, "dependencies"))
+_HOLDERS = _MAPS | {*ONE_SCHEMA, *SCHEMA_LISTS, "items"}
+_ANCHORS = ("$anchor", "$dynamicAnchor")
+_NAMING = frozenset({"$schema", "$id", "id", "$recursiveAnchor", *_ANCHORS})
+# urljoin resolves nothing against an empty base, or one of an unknown scheme.
+_UNNAMED = "file:///unnamed/schema"
+
+
+class Document:
+    """Raises `SchemaError` for a malformed `root`, a tree of plain JSON values that it keeps."""
+
+    def __init__(self, root: Node | bool):
+        self.root = root
+        dialect = root.get("$schema") if isinstance(root, dict) else None
+        self.dialect = dialect if isinstance(dialect, str) else ""
+        self._bases: dict[int, str] = {}
+        self._named: dict[str, Node] = {}
+        self._dynamic: dict[str, list[Node]] = {}
+        self._targets: dict[tuple[str, str, str], Node | bool] = {}
+        self._variants: list[Node] = []  # Nodes are known by id, so none may be freed.
+        if isinstance(root, dict):
+            self._named[_UNNAMED] = root
+            self._walk(root, _UNNAMED, 1)
+
+    def error(self, place: Place, problem: str, remedy: str) -> SchemaError:
+        return SchemaError(problem, self.pointer(place.node), place.keyword, remedy)
+
+    def pointer(self, node: Node) -> str:
+        steps = []
+        current: Any = node
+        while id(current) in self._parents:
+            current, step = self._parents[id(current)]
+            steps.append(escape(step))
+        return "".join(f"/{step}" for step in reversed(steps))
+
+    def target(self, node: Node, keyword: str) -> Node | bool:
+        """The schema that the reference under `keyword` names. Nothing is ever fetched."""
+        key = self._bases[id(node)], keyword, node[keyword]
+        if key not in self._targets:
+            place = Place(node, keyword)
+            found = self._find(place, key[0])
+            self._targets[key] = found if keyword == "$ref" else self._outermost(place, found)
+        return self._targets[key]
+
+    def types(self, node: Node) -> list[str]:
+        """Those that `type` names. OpenAPI's `nullable` adds to them, unless a draft is named."""
+        names = [node["type"]] if isinstance(node["type"], str) else node["type"]
+        if node.get("nullable") is True and "json-schema.org" not in self.dialect:
+            return [*names, "null"]
+        return names
+
+    def without(self, node: Node, keyword: str) -> Node:
+        """A variant of `node` that stands in the same place."""
+        variant = {key: value for key, value in node.items() if key != keyword}
+        self._variants.append(variant)
+        self._bases[id(variant)] = self._bases[id(node)]
+        return variant
+
+    def _walk(self, node: Node, base: str, depth: int) -> None:
+        if not _NAMING.isdisjoint(node):
+            base = self._register(node, base)
+        self._bases[id(node)] = base
+        for keyword, value in node.items():
+            test = TESTS.get(keyword)
+            if test is not None and not test(value):
+                problem = f"malformed: {wellformed.fault(keyword, value)}"
+                raise self.error(Place(node, keyword), problem, wellformed.remedy(keyword))
+            if keyword in _HOLDERS:
+                if depth > MAX_NESTING:
+                    problem = f"subschemas nest past the limit of {MAX_NESTING} levels"
+                    raise self.error(Place(node, keyword), problem, "Flatten the schema.")
+                for child in _children(keyword, value):
+                    if type(child) is dict:
+                        self._walk(child, base, depth + 1)
+            elif keyword in MINIMUMS and value > MAX_MINIMUM:
+                problem = f"{value} is past the limit of {MAX_MINIMUM:,}"
+                raise self.error(Place(node, keyword), problem, "Lower it.")
+
+    def _register(self, node: Node, base: str) -> str:
+        """Record the names that `node` gives itself, and return the base of its references."""
+        node.pop("$schema", None)  # jsonschema would switch to its stock validator at it.
+        name = node.get("$id", node.get("id"))
+        if isinstance(name, str):
+            address, fragment = _join(base, name)
+            if fragment:
+                self._named.setdefault(f"{address}#{fragment}", node)
+            if not fragment or node is self.root:
+                self._named.setdefault(address, node)
+                base = address
+        for keyword in _ANCHORS:
+            if keyword in node:
+                self._named.setdefault(f"{base}#{node[keyword]}", node)
+        if anchor := _dynamic_anchor(node):
+            self._dynamic.setdefault(anchor, []).append(node)
+        return base
+
+    def _find(self, place: Place, base: str) -> Node | bool:
+        reference = place.node[place.keyword]
+        address, fragment = _join(base, reference)
+        if address not in self._named:
+            raise self.error(
+                place,
+                f"{reference!r} is a remote reference, and those are never fetched",
+                "Copy that schema into `$defs` and refer to it there.",
+            )
+        found = self._follow(address, fragment)
+        if found is None and reference.startswith("#"):
+            # Generators give every subschema an id, yet mean the whole document by "#".
+            address = self._bases[id(self.root)]
+            found = self._follow(address, fragment)
+        if not isinstance(found, dict | bool):
+            problem = f"{reference!r} names no schema in this document"
+            raise self.error(place, problem, "Correct the reference, or add the definition.")
+        if isinstance(found, dict) and id(found) not in self._bases:
+            self._walk(found, address, 1)
+        return found
+
+    def _follow(self, address: str, fragment: str) -> Any:
+        if fragment and not fragment.startswith("/"):
+            return self._named.get(f"{address}#{fragment}")
+        value: Any = self._named[address]
+        for step in unquote(fragment).split("/")[1:]:
+            if isinstance(value, list):
+                value = {str(index): item for index, item in enumerate(value)}
+            if not isinstance(value, dict):
+                return None
+            value = value.get(step.replace("~1", "/").replace("~0", "~"))
+        return value
+
+    def _outermost(self, place: Place, found: Node | bool) -> Node | bool:
+        """The target of a dynamic reference, where that is the same on every path to it."""
+        anchor = "#" + place.node[place.keyword].partition("#")[2]
+        if isinstance(found, bool) or _dynamic_anchor(found) != anchor:
+            return found
+        rivals = self._dynamic[anchor]
+        for rival in rivals:
+            if len(rivals) == 1 or self._bases[id(rival)] == self._bases[id(self.root)]:
+                return rival
+        problem = "the target of this reference depends on the path that leads to it"
+        raise self.error(place, problem, "Use `$ref`.")
+
+    @cached_property
+    def _parents(self) -> dict[int, tuple[Any, str | int]]:
+        parents: dict[int, tuple[Any, str | int]] = {}
+        pending: list[Any] = [self.root]
+        while pending:
+            parent = pending.pop()
+            for step, child in parent.items() if isinstance(parent, dict) else enumerate(parent):
+                if isinstance(child, dict | list):
+                    parents[id(child)] = parent, step
+                    pending.append(child)
+        return parents
+
+
+def tuple_form(node: Node) -> tuple[list[Node | bool], Node | bool]:
+    """The schemas of an array's first items and of the rest, in either draft's spelling."""
+    items = node.get("items", True)
+    if isinstance(items, list):
+        return items, node.get("additionalItems", True)
+    return node.get("prefixItems", []), items
+
+
+def escape(step: str | int) -> str:
+    """One step of a JSON pointer."""
+    return str(step).replace("~", "~0").replace("/", "~1")
+
+
+def _children(keyword: str, value: Any) -> Iterable[Any]:
+    if keyword in _MAPS:
+        return value.values() if type(value) is dict else ()
+    return value if type(value) is list else (value,)
+
+
+def _dynamic_anchor(node: Node) -> str | None:
+    if "$dynamicAnchor" in node:
+        return f"#{node['$dynamicAnchor']}"
+    return "#" if node.get("$recursiveAnchor") is True else None
+
+
+def _join(base: str, reference: str) -> tuple[str, str]:
+    if not reference or reference.startswith("#"):
+        return base, reference[1:]
+    try:
+        address, fragment = urldefrag(urljoin(base, reference))
+    except ValueError:
+        address, _, fragment = reference.partition("#")
+    return address, fragment

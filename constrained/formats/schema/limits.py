@@ -1,0 +1,28 @@
+"""The limits that docs/schemas.md states."""
+
+MAX_CHARACTERS = 4_000_000
+"""Of a schema written as JSON."""
+
+MAX_NESTING = 100
+"""Of subschemas within one another, and of references that apply to the same value."""
+
+MAX_DEPTH = 250
+"""Of different schemas along one path into an answer. llguidance overflows its stack far past."""
+
+MAX_MINIMUM = 100_000
+"""Of minLength, minItems, minProperties and minContains."""
+
+MAX_PROPERTIES = 2_000
+"""Of one object. llguidance's compile time grows with the square."""
+
+MAX_UNIONS = 30_000
+"""Different subschemas, once they are combined."""
+
+MAX_ALTERNATIVES = 256
+"""That a rewrite may make of one value. Past it, the keyword is left to the final validation."""
+
+MAX_STEPS = 150_000
+"""Of work in the rewrites of one schema."""
+
+UNBOUNDED = 2**31
+"""A maximum length or count this large is past any context, and so is no bound."""

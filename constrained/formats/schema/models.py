@@ -1,0 +1,181 @@
+"""The schema of a Python type, tightened so that whatever fits it also validates as the type.
+
+Pydantic's own schemas leave out much that its validators demand: the digits of a Decimal, the
+scheme of a URL, the tag of a union, the form of a dict's keys.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from ...errors import FormatError
+from .document import escape
+from .string_formats import FORMATS
+from .typed_dicts import portable
+
+_HEX = "[0-9A-Fa-f]"
+_IPV4, _IPV6, _DATE = (FORMATS[name].pattern for name in ("ipv4", "ipv6", "date"))
+_CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
+_INTEGER = "(?:0|-?[1-9][0-9]*)"
+_LABEL_END = "(?:-?[A-Za-z0-9])*"
+# A URL parser reads a last label that starts with a digit as an address, and "--" as Punycode.
+_DOMAIN = rf"(?:[A-Za-z0-9]{_LABEL_END}\.)*[A-Za-z]{_LABEL_END}"
+_PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+_PLAIN = "A-Za-z0-9._~!$&'()*+,;=:"
+_TAIL = f"(?:[{_PLAIN}@/?-]|%{_HEX}{{2}})*"
+_BASE64 = "(?:{0}{{4}})*(?:{0}{{2}}==|{0}{{3}}=)?"
+
+_PATTERNS = {
+    **{
+        f"uuid{n}": f"{_HEX}{{8}}-{_HEX}{{4}}-{n}{_HEX}{{3}}-[89ABab]{_HEX}{{3}}-{_HEX}{{12}}"
+        for n in range(1, 9)
+    },
+    "ipvanyaddress": f"{_IPV4}|{_IPV6}",
+    "ipv4interface": f"{_IPV4}(?:/(?:[12]?[0-9]|3[0-2]))?",
+    "base64url": _BASE64.format("[A-Za-z0-9_-]"),
+    "base64": _BASE64.format("[A-Za-z0-9+/]"),
+}
+"""For the formats that Pydantic adds to the specification's."""
+
+# A JSON number reaches Decimal by way of a float, which keeps this many digits.
+_FLOAT_DIGITS = 15
+
+
+def describe(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
+    """The schema of `kind`, and what builds one from JSON text or raises `ValueError`."""
+    name = getattr(kind, "__name__", repr(kind))
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(portable(kind))
+        schema = adapter.json_schema(schema_generator=_Generator)
+    except (PydanticUserError, PydanticUndefinedAnnotation, NameError) as error:
+        reason = str(error).partition("\n")[0]
+        raise FormatError(f"{name} has no JSON Schema: {reason}") from error
+
+    def convert(text: str) -> Any:
+        try:
+            return adapter.validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            pointer = "".join(f"/{escape(step)}" for step in first["loc"])
+            raise ValueError(f"{name} refused the answer at #{pointer}: {first['msg']}") from error
+        except Exception as error:  # Pydantic passes on most of what a user's validator raises.
+            raise ValueError(f"a validator of {name} raised {error!r}") from error
+
+    return schema, convert
+
+
+def _matching(pattern: str) -> JsonSchemaValue:
+    return {"type": "string", "pattern": f"^(?:{pattern})$"}
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        result = super().generate_inner(schema)
+        name = result.get("format")
+        if isinstance(name, str) and name in _PATTERNS and "pattern" not in result:
+            result.update(_matching(_PATTERNS[name]))
+        return result
+
+    def datetime_schema(self, schema: Any) -> JsonSchemaValue:
+        naive = schema.get("tz_constraint") == "naive"
+        return _matching(f"{_DATE}T{_CLOCK}") if naive else super().datetime_schema(schema)
+
+    def url_schema(self, schema: Any) -> JsonSchemaValue:
+        allowed = schema.get("allowed_schemes")
+        host = rf"(?:[{_PLAIN}-]+@)?(?:{_DOMAIN}|{_IPV4}|\[{_IPV6}\])(?::{_PORT})?"
+        if allowed:
+            names = [name.replace("+", r"\+") for name in allowed if name != "file"]
+            starts = [f"(?:{'|'.join(names)})://{host}"] * bool(names)
+            starts += [f"file://(?:{_DOMAIN})?"] * ("file" in allowed)
+        else:
+            # A file URL takes no user or port.
+            others = "(?:[a-eg-z]|f[a-hj-z0-9]|fi[a-km-z]|fil[a-df-z]|file[a-z0-9])[a-z0-9+.-]*"
+            starts = [f"{others}://{host}"]
+            if not schema.get("host_required"):
+                starts += ["file:///", f"(?:mailto|urn|tel|data):[{_PLAIN}@-]+"]
+        result = super().url_schema(schema)
+        del result["format"]
+        return result | _matching(f"(?:{'|'.join(starts)})(?:[/?]{_TAIL})?(?:#{_TAIL})?")
+
+    def multi_host_url_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.url_schema(schema)
+
+    def tagged_union_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().tagged_union_schema(schema)
+        if "discriminator" in result:  # The tag is needed even where it has a default.
+            result["required"] = [result["discriminator"]["propertyName"]]
+        return result
+
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().dict_schema(schema)
+        if "patternProperties" in result:
+            result["additionalProperties"] = False
+        if "keys_schema" in schema:
+            keys = self.resolve_ref_schema(self.generate_inner(schema["keys_schema"]))
+            if (names := _as_names(keys)) is not None:
+                result["propertyNames"] = names
+        return result
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        spellings = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
+        spellings |= {"lt": "exclusiveMaximum", "multiple_of": "multipleOf"}
+        limits = {spellings[key]: float(schema[key]) for key in spellings if key in schema}
+        sizes = _decimal_sizes(schema.get("max_digits"), schema.get("decimal_places"))
+        numbers = [_decimal_number(whole, places) for whole, places in sizes]
+        forms = [{"type": "number", **limits, "anyOf": numbers}]
+        # A pattern can hold the sign of a number in a string, but no other bound.
+        if limits in ({}, {"minimum": 0}, {"exclusiveMinimum": 0}):
+            digits = "|".join(_decimal_digits(whole, places) for whole, places in sizes)
+            text = _matching(f"{'' if limits else '-?'}(?:{digits})")
+            forms.append(text | {"allOf": [{"pattern": "[1-9]"}]} if "gt" in schema else text)
+        return {"anyOf": forms}
+
+
+def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
+    """The strings that Pydantic turns into keys of another type."""
+    if keys.get("type") == "boolean":
+        return {"enum": ["true", "false"]}
+    if keys.get("type") not in ("integer", "number"):
+        return None
+    if "enum" in keys:
+        return {"enum": [str(value) for value in keys["enum"]]}
+    if keys["type"] == "number":
+        return _matching(rf"{_INTEGER}(?:\.[0-9]+)?")
+    if keys.get("minimum", -1) > 0 or keys.get("exclusiveMinimum", -1) >= 0:
+        return _matching("[1-9][0-9]*")
+    return _matching("0|[1-9][0-9]*" if keys.get("minimum") == 0 else _INTEGER)
+
+
+def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | None, int | None]]:
+    """The most digits before and after the point. Each pair is one alternative."""
+    if digits is None:
+        return [(None, places)]
+    if places is None:
+        return [(digits - after, after) for after in range(digits + 1)]
+    return [(max(digits - places, 0), min(digits, places))]
+
+
+def _decimal_number(whole: int | None, places: int | None) -> JsonSchemaValue:
+    number: JsonSchemaValue = {}
+    if places is not None:
+        places = min(places, _FLOAT_DIGITS // 2)
+        number["multipleOf"] = float(Decimal(1).scaleb(-places))
+    whole = min(_FLOAT_DIGITS - (places or 0), _FLOAT_DIGITS if whole is None else whole)
+    if whole == 0:  # Pydantic counts the digit of a bare 0.
+        number["not"] = {"const": 0}
+    return number | {"exclusiveMinimum": -(10**whole), "exclusiveMaximum": 10**whole}
+
+
+def _decimal_digits(whole: int | None, places: int | None) -> str:
+    fraction = rf"\.[0-9]{{1,{'' if places is None else places}}}"
+    if whole == 0:
+        return rf"0\.[0-9]{{0,{(places or 1) - 1}}}[1-9]"
+    before = f"(?:0|[1-9][0-9]{{0,{'' if whole is None else whole - 1}}})"
+    return before if places == 0 else f"{before}(?:{fraction})?"

@@ -1,0 +1,218 @@
+"""From the keywords of a document to terms."""
+
+from __future__ import annotations
+
+from ...errors import FormatError
+from . import regions, rewrites, scalars, unevaluated
+from .document import Document, tuple_form
+from .strings import search
+from .terms import (
+    ANY_STRING,
+    ANYTHING,
+    NOTHING,
+    OPEN,
+    TYPES,
+    WHOLE_TYPES,
+    ArrayDraft,
+    Case,
+    Conjunction,
+    Disjunction,
+    Gap,
+    Node,
+    ObjectDraft,
+    Place,
+    Plain,
+    Quota,
+    Reference,
+    Term,
+    both,
+    every,
+    negate,
+)
+from .wellformed import REFERENCES
+
+_NUMBER = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
+_BY_TYPE = {
+    "object": frozenset(
+        {"properties", "required", "additionalProperties", "patternProperties", "propertyNames"}
+        | {"minProperties", "maxProperties"}
+    ),
+    "array": frozenset({"items", "prefixItems", "minItems", "maxItems", "uniqueItems", "contains"}),
+    "string": frozenset({"minLength", "maxLength", "pattern", "format"}),
+    "number": _NUMBER,
+    "integer": _NUMBER,
+    "boolean": frozenset[str](),
+    "null": frozenset[str](),
+}
+_PLAIN = frozenset({"type"}).union(*_BY_TYPE.values())
+_COMBINING = frozenset(
+    {"allOf", "anyOf", "oneOf", "not", "if", "enum", "const", *REFERENCES}
+    | {"dependencies", "dependentRequired", "dependentSchemas"}
+    | {"unevaluatedProperties", "unevaluatedItems"}
+)
+ASSERTIONS = _PLAIN | _COMBINING
+
+
+class Reader:
+    def __init__(self, document: Document):
+        self.document = document
+        self.references: dict[int, Reference] = {}
+        self._unread: list[tuple[Reference, Node]] = []
+        self._terms: dict[int, Term] = {}
+
+    def read_all(self, node: Node | bool) -> Term:
+        """The term of `node`, with all that it refers to filled in."""
+        term = self.read(node)
+        while self._unread:
+            reference, target = self._unread.pop()
+            reference.target = self.read(target)
+        return term
+
+    def read(self, node: Node | bool) -> Term:
+        if isinstance(node, bool):
+            return ANYTHING if node else NOTHING
+        term = self._terms.get(id(node))
+        if term is None:
+            term = self._terms[id(node)] = self._read(node, ASSERTIONS.intersection(node))
+        return term
+
+    def _read(self, node: Node, keywords: frozenset[str]) -> Term:
+        if _COMBINING.isdisjoint(keywords):
+            return self._plain(node, keywords)
+        # Parts keep the order of their keywords, which gives the order of their properties.
+        parts = []
+        anchor = "properties" if "properties" in keywords else None
+        plain = self._plain(node, keywords & _PLAIN)
+        if anchor is None:
+            parts.append((plain, Place(node, "type")))
+        for keyword in node:
+            if keyword == anchor:
+                parts.append((plain, Place(node, keyword)))
+            elif keyword in _COMBINING:
+                place = Place(node, keyword)
+                parts.append((self._combining(place), place))
+        parts = [part for part in parts if part[0] is not ANYTHING]
+        if not parts:
+            return ANYTHING
+        return parts[0][0] if len(parts) == 1 else Conjunction(parts)
+
+    def _combining(self, place: Place) -> Term:
+        node, value = place.node, place.node[place.keyword]
+        match place.keyword:
+            case "enum":
+                return Plain(scalars.constant_cases(value, place), node)
+            case "const":
+                return Plain(scalars.constant_cases([value], place), node)
+            case "$ref" | "$dynamicRef" | "$recursiveRef":
+                return self._reference(place)
+            case "anyOf":
+                return Disjunction([self.read(part) for part in value], place)
+            case "allOf":
+                return every([self.read(part) for part in value], place)
+            case "oneOf":
+                return rewrites.one_of([self.read(part) for part in value], place)
+            case "not":
+                return negate(self.read(value), place)
+            case "if":
+                then, otherwise = (self.read(node.get(key, True)) for key in ("then", "else"))
+                return rewrites.conditional(self.read(value), then, otherwise, place)
+            case "unevaluatedProperties" | "unevaluatedItems":
+                return unevaluated.rewrite(place, self.document, self.read)
+        return rewrites.dependencies(value, self.read, place)
+
+    def _reference(self, place: Place) -> Term:
+        target = self.document.target(place.node, place.keyword)
+        if isinstance(target, bool):
+            return self.read(target)
+        if id(target) not in self.references:
+            self.references[id(target)] = reference = Reference(place, NOTHING)
+            self._unread.append((reference, target))
+        return self.references[id(target)]
+
+    def _plain(self, node: Node, keywords: frozenset[str]) -> Term:
+        if not keywords:
+            return ANYTHING
+        names = self.document.types(node) if "type" in keywords else list(WHOLE_TYPES)
+        if len(keywords) == 1 == len(names):
+            return TYPES[names[0]]
+        cases = []
+        for name in names:
+            if _BY_TYPE[name].isdisjoint(keywords):
+                cases += TYPES[name].cases
+            elif name == "object":
+                cases.append(self._object(node))
+            elif name == "array":
+                cases.append(self._array(node))
+            elif name == "string":
+                if "pattern" in node:
+                    self._check_pattern(node["pattern"], Place(node, "pattern"))
+                cases += scalars.string_cases(node)
+            else:
+                cases += scalars.number_cases(node, name == "integer")
+        return Plain(cases, node)
+
+    def _array(self, node: Node) -> Case:
+        head, tail = tuple_form(node)
+        draft = ArrayDraft(
+            tuple([self.read(item) for item in head]),
+            self.read(tail),
+            int(node.get("minItems", 0)),
+            scalars.maximum(node, "maxItems"),
+            node.get("uniqueItems", False),
+        )
+        if "contains" in node:
+            least, most = int(node.get("minContains", 1)), scalars.maximum(node, "maxContains")
+            wanted = self.read(node["contains"])
+            draft.quotas = (Quota(wanted, Place(node, "contains"), 0, least, most),)
+        return Case(draft)
+
+    def _object(self, node: Node) -> Case:
+        declared = node.get("properties", {})
+        properties = {name: self.read(schema) for name, schema in declared.items()}
+        rest = self.read(node.get("additionalProperties", True))
+        required = node.get("required", ())
+        draft = ObjectDraft(
+            properties,
+            frozenset(required),
+            OPEN if rest is ANYTHING else ((ANY_STRING, rest),),
+            declared,
+            int(node.get("minProperties", 0)),
+            scalars.maximum(node, "maxProperties"),
+        )
+        if "propertyNames" in node:
+            draft.names = ((self.read(node["propertyNames"]), Place(node, "propertyNames")),)
+        if node.get("patternProperties"):
+            return self._with_patterns(node, draft, rest)
+        for name in required:
+            if name not in properties:
+                properties[name] = rest
+        return Case(draft)
+
+    def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Term) -> Case:
+        place = Place(node, "patternProperties")
+        patterns = {}
+        for pattern, schema in node["patternProperties"].items():
+            self._check_pattern(pattern, place)
+            patterns[pattern] = self.read(schema)
+        properties = dict(draft.properties)
+        for name in dict.fromkeys((*properties, *node.get("required", ()))):
+            matches = [term for pattern, term in patterns.items() if search(pattern, name)]
+            term = properties.get(name, ANYTHING if matches else rest)
+            for match in matches:
+                term = both(term, match)
+            properties[name] = term
+        draft.properties = properties
+        try:
+            keyed = [(scalars.matching(pattern), term) for pattern, term in patterns.items()]
+            draft.regions = regions.partition(keyed, rest)
+        except FormatError as error:
+            draft.regions = ((ANY_STRING, Disjunction([*patterns.values(), rest], place)),)
+            return Case(draft, gaps=(Gap(place, str(error), scalars.PATTERN_REMEDY),))
+        return Case(draft)
+
+    def _check_pattern(self, pattern: str, place: Place) -> None:
+        try:
+            search(pattern, "")
+        except FormatError as error:
+            remedy = "Write it in the syntax of ECMA-262."
+            raise self.document.error(place, f"malformed: {error}", remedy) from error

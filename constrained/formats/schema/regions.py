@@ -1,0 +1,86 @@
+"""Keys that `properties` does not name, cut into regions that share one schema each."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+from ...errors import FormatError
+from .limits import MAX_ALTERNATIVES
+from .strings import String
+from .terms import ANY_STRING, ANYTHING, Regions, Term, both
+
+
+def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:
+    """The regions of patternProperties, with `rest` for keys that match no pattern."""
+    if all(term is rest for _, term in patterns):
+        return ((ANY_STRING, rest),)
+    matched = [(keys, term) for keys, term in patterns if not keys.is_empty()]
+    if any(common(a, b) for (a, _), (b, _) in combinations(matched, 2)):
+        overlapping, matched = matched, []
+        for index, (keys, term) in enumerate(overlapping):
+            earlier = [other for other, _ in overlapping[:index]]
+            matched = [*_refine(matched, keys, term), *((s, term) for s in minus(keys, earlier))]
+            _check_size(len(matched))
+    unmatched = minus(ANY_STRING, [keys for keys, _ in patterns])
+    return (*matched, *((keys, rest) for keys in unmatched))
+
+
+def overlay(first: Regions, second: Regions) -> Regions:
+    """The regions of an object that both describe."""
+    if len(first) == 1:
+        first, second = second, first
+    if len(second) == 1:
+        term = second[0][1]
+        return first if term is ANYTHING else tuple((k, both(own, term)) for k, own in first)
+    _check_size(len(first) * len(second))
+    return tuple(
+        (keys, both(one, two))
+        for a, one in first
+        for b, two in second
+        if (keys := common(a, b)) is not None
+    )
+
+
+def common(first: String, second: String) -> String | None:
+    if first is ANY_STRING or first == second:
+        return second
+    if second is ANY_STRING:
+        return first
+    shared = first.intersect(second)
+    return None if shared.is_empty() else shared
+
+
+def minus(keys: String, others: list[String]) -> list[String]:
+    """`keys` without `others`, in pieces that do not overlap."""
+    pieces = [keys]
+    for other in others:
+        outside = disjoint(other.complement())
+        pieces = [shared for a in pieces for b in outside if (shared := a.intersect(b))]
+        _check_size(len(pieces))
+    return [piece for piece in pieces if not piece.is_empty()]
+
+
+def disjoint(strings: list[String]) -> list[String]:
+    """The same language, in pieces that do not overlap."""
+    pieces = strings[:1]
+    for string in strings[1:]:
+        pieces += minus(string, [piece for piece in pieces if common(piece, string)])
+    return pieces
+
+
+def _refine(
+    regions: list[tuple[String, Term]], keys: String, term: Term
+) -> list[tuple[String, Term]]:
+    refined = []
+    for own_keys, own in regions:
+        if (shared := common(own_keys, keys)) is None:
+            refined.append((own_keys, own))
+        else:
+            refined.append((shared, both(own, term)))
+            refined += [(piece, own) for piece in minus(own_keys, [keys])]
+    return refined
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_ALTERNATIVES:
+        raise FormatError(f"the key patterns overlap in more than {MAX_ALTERNATIVES} ways")

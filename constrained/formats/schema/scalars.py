@@ -1,0 +1,148 @@
+"""The cases of the keywords for strings, numbers and constants."""
+
+from __future__ import annotations
+
+import math
+import sys
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache, partial
+from typing import Any
+
+from ...errors import FormatError
+from .limits import UNBOUNDED
+from .numbers import Number
+from .shapes import Literals, Scalar
+from .strings import String, search
+from .terms import (
+    ANY_STRING,
+    CLOSED,
+    NOTHING,
+    ArrayDraft,
+    Case,
+    Gap,
+    Node,
+    ObjectDraft,
+    Place,
+    Plain,
+    identity,
+)
+from .wellformed import BOUNDS
+
+PATTERN_REMEDY = "Write a smaller pattern, with no backreference or lookaround."
+
+
+def maximum(node: Node, keyword: str) -> int | None:
+    value = node.get(keyword, UNBOUNDED)
+    return int(value) if value < UNBOUNDED else None
+
+
+def string_cases(node: Node) -> list[Case]:
+    string = ANY_STRING
+    gaps = []
+    if "minLength" in node or "maxLength" in node:
+        string = String(int(node.get("minLength", 0)), maximum(node, "maxLength"))
+    for keyword, language, test, remedy in _TEXT_KEYWORDS:
+        try:
+            if keyword in node and (known := language(node[keyword])) is not None:
+                string = known if string is ANY_STRING else string.intersect(known)
+        except FormatError as error:
+            gaps.append(Gap(Place(node, keyword), str(error), remedy, partial(test, node[keyword])))
+    if string is not ANY_STRING and is_empty(string):
+        return []
+    return [Case(string, (), tuple(gaps))]
+
+
+@lru_cache(maxsize=1024)
+def matching(pattern: str) -> String:
+    return String(patterns=(pattern,))
+
+
+_of_format = lru_cache(maxsize=64)(String.of_format)
+is_empty = lru_cache(maxsize=1024)(String.is_empty)
+
+
+def has_format(name: str, text: str) -> bool:
+    try:
+        if name == "regex":
+            search(text, "")
+        elif name == "idn-hostname":
+            return has_format("hostname", text.encode("idna").decode())
+    except (FormatError, UnicodeError):
+        return False
+    return name == "regex" or (known := _of_format(name)) is None or known.accepts(text)
+
+
+_TEXT_KEYWORDS = (
+    ("format", _of_format, has_format, "Use a `pattern` for the forms that you need."),
+    ("pattern", matching, search, PATTERN_REMEDY),
+)
+
+
+def number_cases(node: Node, integer: bool) -> list[Case]:
+    number = None
+    for keyword in (*BOUNDS, "multipleOf"):
+        if keyword in node and not isinstance(node[keyword], bool):
+            part = _number_of(node, keyword, integer)
+            number = part if number is None else number.intersect(part)
+    number = number or Number(integer)
+    return [] if number.is_empty() else [Case(number)]
+
+
+def _number_of(node: Node, keyword: str, integer: bool) -> Number:
+    if keyword == "multipleOf":
+        return Number(integer, multiple_of=node[keyword])
+    if keyword.endswith("inimum"):
+        return Number(
+            integer, minimum=node[keyword], exclusive_minimum=_is_exclusive(node, keyword)
+        )
+    return Number(integer, maximum=node[keyword], exclusive_maximum=_is_exclusive(node, keyword))
+
+
+def _is_exclusive(node: Node, keyword: str) -> bool:
+    """Draft 4 and OpenAPI 3.0 say so with a flag beside the bound."""
+    return keyword.startswith("exclusive") or node.get(f"exclusive{keyword.title()}") is True
+
+
+def meets(node: Node, keyword: str, value: float) -> bool:
+    """Whether a number passes a bound, or multipleOf in exact decimal arithmetic."""
+    limit = node[keyword]
+    if keyword == "multipleOf":
+        return abs(value) != math.inf and Fraction(repr(value)) % Fraction(repr(limit)) == 0
+    if value == limit:
+        return not _is_exclusive(node, keyword)
+    return bool(value > limit if keyword.endswith("inimum") else value < limit)
+
+
+def constant_cases(values: list[Any], place: Place) -> list[Case]:
+    """The cases of an enum. An array or object becomes a draft that only it fits."""
+    scalars: dict[tuple[bool, Scalar], Scalar] = {}
+    cases = []
+    for value in values:
+        if isinstance(value, list):
+            prefix = tuple(Plain(constant_cases([item], place)) for item in value)
+            cases.append(Case(ArrayDraft(prefix, NOTHING, len(value), len(value))))
+        elif isinstance(value, dict):
+            fields = {name: Plain(constant_cases([item], place)) for name, item in value.items()}
+            cases.append(Case(ObjectDraft(fields, frozenset(fields), CLOSED, fields)))
+        elif isinstance(value, int | float) and value % 1 == 0 and not isinstance(value, bool):
+            if _survives_as_float(int(value)):
+                scalars[False, value] = int(value)
+            else:
+                cases.append(_long_integer(value, place))
+        elif not isinstance(value, float) or math.isfinite(value):
+            scalars[identity(value)] = value
+    return [Case(Literals(tuple(scalars.values()))), *cases] if scalars else cases
+
+
+def _survives_as_float(value: int) -> bool:
+    """llguidance holds a constant as a float, and writes a long one by its shortest digits."""
+    if abs(value) > sys.float_info.max or float(value) != value:
+        return False
+    return abs(value) < 2**63 or Decimal(repr(float(value))) == value
+
+
+def _long_integer(value: float, place: Place) -> Case:
+    problem = "a number here has more digits than the engine keeps"
+    gap = Gap(place, problem, "Write it as a string.", lambda other: bool(other == value))
+    return Case(Number(integer=True), gaps=(gap,))

@@ -1,0 +1,220 @@
+"""Conditions on some or all members, which no shape has a field for.
+
+These are `contains`, `propertyNames`, and the negations of `items` and `additionalProperties`.
+Each is rewritten to plain drafts where its candidates are finite or all alike. Else it is a gap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from ...errors import FormatError
+from . import regions
+from .difference import remedy
+from .intersection import lower
+from .limits import MAX_ALTERNATIVES
+from .shapes import Literals
+from .strings import String
+from .terms import (
+    ANYTHING,
+    NOTHING,
+    TYPES,
+    ArrayDraft,
+    Case,
+    Draft,
+    Gap,
+    ObjectDraft,
+    Overgrown,
+    Quota,
+    Term,
+    Witness,
+    both,
+    negate,
+    only,
+)
+
+_MAX_UNROLLED = 32
+
+
+class Oracle(Protocol):
+    def glimpse(self, term: Term) -> list[Case] | None: ...
+    def is_void(self, term: Term) -> bool: ...
+    def is_hollow(self, draft: Draft) -> bool: ...
+
+
+def is_pending(draft: Draft) -> bool:
+    if isinstance(draft, ObjectDraft):
+        return bool(draft.names or draft.witnesses)
+    return isinstance(draft, ArrayDraft) and bool(draft.quotas or draft.repeats)
+
+
+def settle(case: Case, oracle: Oracle) -> list[Case]:
+    if not is_pending(case.draft):
+        return [case]
+    if isinstance(case.draft, ArrayDraft):
+        return _settle_array(case.draft, case.gaps, oracle)
+    assert isinstance(case.draft, ObjectDraft)
+    return _settle_object(case.draft, case.gaps, oracle)
+
+
+def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> list[Case]:
+    if draft.repeats:
+        problem = "an array cannot be made to repeat an item"
+        gaps = (*gaps, Gap(draft.repeats, problem, remedy(draft.repeats)))
+    settled = [(replace(draft, quotas=(), repeats=None), gaps)]
+    for quota in draft.quotas:
+        try:
+            split = []
+            for array, known in settled:
+                split += [(piece, known + more) for piece, more in _fill(array, quota, oracle)]
+                if len(split) > MAX_ALTERNATIVES:
+                    raise Overgrown
+            settled = split
+        except Overgrown as reason:
+            settled = [(array, (*known, reason.gap(quota.place))) for array, known in settled]
+    return [Case(array, (), known) for array, known in settled]
+
+
+def _fill(
+    draft: ArrayDraft, quota: Quota, oracle: Oracle
+) -> Iterator[tuple[ArrayDraft, tuple[Gap, ...]]]:
+    """Decide item by item whether it counts, until the rest are alike."""
+    term, place = quota.term, quota.place
+    outside = negate(term, place)
+    pending = [(draft, quota.start, quota.least, quota.most)]
+    for _ in range(8 * MAX_ALTERNATIVES):
+        if not pending:
+            return
+        array, start, least, most = pending.pop()
+        if least > 0:
+            array = replace(array, least=max(array.least, start + least))
+        if (array.most is not None and array.least > array.most) or oracle.is_hollow(array):
+            continue
+        if most is not None and least > most:
+            continue
+        in_tail = start >= len(array.prefix)
+        room = None if array.most is None else array.most - start
+        if least <= 0 and (most is None or (room is not None and room <= most)):
+            yield array, ()
+        elif most == 0:
+            yield _narrow_from(array, start, outside), ()
+        elif in_tail and oracle.is_void(both(array.items, term)):
+            if least <= 0:
+                yield array, ()
+        elif in_tail and oracle.is_void(both(array.items, outside)):
+            longest = lower(array.most, None if most is None else start + most)
+            if longest is None or array.least <= longest:
+                yield replace(array, most=longest), ()
+        elif in_tail and (room is None or room > _MAX_UNROLLED):
+            problem = "items of one kind cannot be counted in an array with no small maxItems"
+            advice = "Use `prefixItems`." if place.keyword == "contains" else remedy(place)
+            yield array, (Gap(place, problem, advice),)
+        else:
+            if array.least <= start:
+                yield replace(array, most=lower(array.most, start)), ()
+            fewer = None if most is None else most - 1
+            skipped = ANYTHING if most is None else outside
+            pending.append((_narrow_at(array, start, skipped), start + 1, least, most))
+            pending.append((_narrow_at(array, start, term), start + 1, least - 1, fewer))
+    raise Overgrown
+
+
+def _narrow_at(array: ArrayDraft, index: int, term: Term) -> ArrayDraft:
+    prefix = [array.item(i) for i in range(max(index + 1, len(array.prefix)))]
+    prefix[index] = both(prefix[index], term)
+    return replace(array, prefix=tuple(prefix), least=max(array.least, index + 1))
+
+
+def _narrow_from(array: ArrayDraft, start: int, term: Term) -> ArrayDraft:
+    items = [array.item(i) for i in range(max(start, len(array.prefix)))]
+    prefix = (*items[:start], *(both(item, term) for item in items[start:]))
+    return replace(array, prefix=prefix, items=both(array.items, term))
+
+
+def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> list[Case]:
+    rules, witnesses = draft.names, draft.witnesses
+    mentioned = {name: draft.member(name) for witness in witnesses for name in witness.besides}
+    draft = replace(draft, properties={**draft.properties, **mentioned}, names=(), witnesses=())
+    for names, place in rules:
+        try:
+            draft, more = _restrict_names(draft, names, oracle)
+            gaps += more
+        except FormatError as error:
+            gaps += (Gap(place, str(error), "Give `propertyNames` one simple pattern."),)
+    settled = [(draft, gaps)]
+    for witness in witnesses:
+        split = []
+        for piece, known in settled:
+            split += [(found, known + more) for found, more in _find(piece, witness, oracle)]
+        if len(split) > MAX_ALTERNATIVES:
+            split = [(piece, (*known, Overgrown().gap(witness.place))) for piece, known in settled]
+        settled = split
+    return [Case(piece, (), known) for piece, known in settled if not oracle.is_hollow(piece)]
+
+
+def _keys(term: Term, oracle: Oracle) -> tuple[list[str], list[String], tuple[Gap, ...]]:
+    """The strings of `term`: those listed, those described, and what neither enforces."""
+    cases = oracle.glimpse(both(TYPES["string"], term))
+    if cases is None:
+        raise FormatError("the schema of the names depends on itself")
+    drafts = [case.draft for case in cases]
+    listed = [str(name) for draft in drafts if isinstance(draft, Literals) for name in draft.values]
+    described = [draft for draft in drafts if isinstance(draft, String)]
+    return listed, described, tuple(gap for case in cases for gap in case.gaps)
+
+
+def _restrict_names(
+    draft: ObjectDraft, names: Term, oracle: Oracle
+) -> tuple[ObjectDraft, tuple[Gap, ...]]:
+    listed, described, gaps = _keys(names, oracle)
+    if not gaps and all(term is NOTHING for _, term in draft.regions):
+        listed = []
+    properties = {}
+    for name in (*draft.properties, *listed):
+        refused = oracle.is_void(both(only(Literals((name,))), names))
+        properties[name] = NOTHING if refused else draft.member(name)
+    allowed = regions.disjoint(described)
+    narrowed = tuple(
+        (shared, term)
+        for keys, term in draft.regions
+        for piece in allowed
+        if term is not NOTHING and (shared := regions.common(keys, piece)) is not None
+    )
+    return replace(draft, properties=properties, regions=narrowed), gaps
+
+
+def _find(
+    draft: ObjectDraft, witness: Witness, oracle: Oracle
+) -> Iterator[tuple[ObjectDraft, tuple[Gap, ...]]]:
+    """The witness is one of the named properties, or else an extra key."""
+    place = witness.place
+    try:
+        listed, described, gaps = _keys(witness.keys, oracle)
+        extras = [(keys, term) for keys, term in draft.regions if not oracle.is_void(term)]
+        possible = [
+            (keys, term)
+            for keys, term in extras
+            if any(regions.common(keys, wanted) for wanted in described)
+            and not oracle.is_void(both(term, witness.value))
+        ]
+        certain = possible == extras and all(
+            oracle.is_void(both(term, negate(witness.value, place)))
+            and (keys in described or not regions.minus(keys, described))
+            for keys, term in extras
+        )
+    except FormatError as error:
+        yield draft, (Gap(place, str(error), remedy(place)),)
+        return
+    for name in dict.fromkeys((*draft.properties, *listed)):
+        if name in witness.besides or not (
+            name in listed or any(s.accepts(name) for s in described)
+        ):
+            continue
+        value = both(draft.member(name), witness.value)
+        if not oracle.is_void(value):
+            properties = {**draft.properties, name: value}
+            yield replace(draft, properties=properties, required=draft.required | {name}), gaps
+    if possible:
+        yield draft, (Gap(place, f"EXTRA certain={certain}", remedy(place)),)

@@ -1,0 +1,112 @@
+"""Every format that stands for a JSON Schema."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import reprlib
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, NamedTuple, get_origin
+
+from typing_extensions import is_typeddict
+
+from ...errors import FormatError, SchemaError
+from ...files import read_json
+from .limits import MAX_CHARACTERS, MAX_NESTING
+
+_ANY_OBJECT = {"type": "object"}
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+
+
+class SchemaSource(NamedTuple):
+    """A schema as JSON text, which later changes by the caller cannot reach, or a Python type."""
+
+    key: Hashable
+
+    def load(self) -> tuple[Any, Callable[[str], Any] | None]:
+        """A private copy of the schema and, for a type, what builds it from valid JSON text."""
+        if isinstance(self.key, str):
+            return json.loads(self.key), None
+        from .models import describe
+
+        schema, convert = describe(self.key)
+        return json.loads(_text(schema)), convert
+
+
+def read_format(format: Any) -> SchemaSource:
+    if isinstance(format, os.PathLike):
+        path = Path(format)
+        format = read_json(path, FormatError)
+        if not isinstance(format, dict | bool):
+            raise FormatError(f"{path} holds no schema; that is a JSON object, true or false")
+    if isinstance(format, dict):
+        return SchemaSource(_text(_unwrap(format)))
+    if isinstance(format, bool):
+        return SchemaSource(_text(format))
+    if isinstance(format, str) and format == "json":
+        return SchemaSource(_text(_ANY_OBJECT))
+    if _is_type(format):
+        return SchemaSource(format)
+    hint = " For a file, pass a pathlib.Path; for JSON text, a dict." * isinstance(format, str)
+    raise FormatError(
+        f'{reprlib.repr(format)} is not a format. Use "json", a JSON Schema, a Pydantic model, '
+        f"a dataclass, a TypedDict, a response_format, Regex, Choice or Grammar.{hint}"
+    )
+
+
+def _is_type(format: Any) -> bool:
+    if get_origin(format) is not None:
+        try:
+            hash(format)
+        except TypeError:
+            return False
+        return True
+    return isinstance(format, type) and (
+        hasattr(format, "__pydantic_core_schema__")
+        or dataclasses.is_dataclass(format)
+        or is_typeddict(format)
+    )
+
+
+def _unwrap(format: dict[str, Any]) -> Any:
+    """The schema inside an OpenAI `response_format`; any other dict is one itself."""
+    kind = format.get("type")
+    if kind == "json_object":
+        schema = format.get("schema")
+        return _ANY_OBJECT if schema is None else schema
+    if kind == "json_schema":
+        envelope = format.get("json_schema", format)
+        if not isinstance(envelope, dict) or "schema" not in envelope:
+            raise FormatError(
+                'a json_schema response_format needs {"json_schema": {"schema": ...}}'
+            )
+        return envelope["schema"]
+    if kind == "text":
+        raise FormatError("a text response_format constrains nothing; pass None as the format")
+    # Read as a schema, a bare envelope would allow anything.
+    if "schema" in format and format.keys() <= {"name", "description", "schema", "strict"}:
+        return format["schema"]
+    return format
+
+
+def _text(schema: Any) -> str:
+    if not isinstance(schema, dict | bool):
+        problem = f"malformed: {reprlib.repr(schema)} is not a schema"
+        raise SchemaError(problem, remedy="Pass a JSON object, true or false.")
+    try:
+        text = _ENCODER.encode(schema)
+    except (TypeError, ValueError) as error:
+        remedy = "Use only JSON values in it, and `$ref` to recur."
+        raise SchemaError(f"it cannot be written as JSON: {error}", remedy=remedy) from error
+    except RecursionError:
+        raise too_deep() from None
+    if len(text) > MAX_CHARACTERS:
+        problem = f"it is larger than the limit of {MAX_CHARACTERS:,} characters"
+        raise SchemaError(problem, remedy="Leave out the parts that are not used.")
+    return text
+
+
+def too_deep() -> SchemaError:
+    return SchemaError(f"it nests past the limit of {MAX_NESTING} levels", remedy="Flatten it.")

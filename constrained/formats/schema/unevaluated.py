@@ -1,0 +1,153 @@
+"""unevaluatedProperties and unevaluatedItems, as additionalProperties and items.
+
+Which members count as evaluated depends on which subschemas a value passes. So each way through
+the subschemas is listed with what it evaluates, and the value must fit one of the ways. Evaluating
+more never hurts, so a way need not say which subschemas fail.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...errors import FormatError
+from .document import Document, tuple_form
+from .limits import MAX_ALTERNATIVES, MAX_NESTING
+from .regions import partition
+from .scalars import matching
+from .terms import (
+    ANYTHING,
+    WHOLE_TYPES,
+    ArrayDraft,
+    Case,
+    Disjunction,
+    Gap,
+    Node,
+    ObjectDraft,
+    Place,
+    Plain,
+    Term,
+    every,
+    having,
+    negate,
+    only,
+    where_typed,
+)
+from .wellformed import REFERENCES
+
+
+@dataclass(frozen=True)
+class _Way:
+    conditions: tuple[Term, ...] = ()
+    names: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    leading: int = 0
+    contained: tuple[Term, ...] = ()
+    everything: bool = False
+
+    def __add__(self, other: _Way) -> _Way:
+        return _Way(
+            self.conditions + other.conditions,
+            self.names + other.names,
+            self.patterns + other.patterns,
+            max(self.leading, other.leading),
+            self.contained + other.contained,
+            self.everything or other.everything,
+        )
+
+
+def rewrite(place: Place, document: Document, read: Callable[[Node | bool], Term]) -> Term:
+    rest = read(place.node[place.keyword])
+    if rest is ANYTHING:
+        return ANYTHING
+    kind = "object" if place.keyword == "unevaluatedProperties" else "array"
+    try:
+        ways = _Ways(place, document, read).through(place.node, 0)
+        parts = [every([*way.conditions, _closed(way, kind, rest, place)], place) for way in ways]
+    except FormatError as error:
+        gap = Gap(place, str(error), "Use `additionalProperties` or `items` in each branch.")
+        cases = {**WHOLE_TYPES, kind: Case(WHOLE_TYPES[kind].draft, gaps=(gap,))}
+        return Plain(list(cases.values()))
+    others = Plain([case for name, case in WHOLE_TYPES.items() if name != kind])
+    return Disjunction([*parts, others], place)
+
+
+def _closed(way: _Way, kind: str, rest: Term, place: Place) -> Term:
+    if way.everything:
+        return ANYTHING
+    if kind == "array":
+        items = Disjunction([*way.contained, rest], place) if way.contained else rest
+        return where_typed(kind, ArrayDraft((ANYTHING,) * way.leading, items))
+    keyed = [(matching(pattern), ANYTHING) for pattern in dict.fromkeys(way.patterns)]
+    regions = partition(list(keyed), rest)
+    return where_typed(kind, ObjectDraft(dict.fromkeys(way.names, ANYTHING), regions=regions))
+
+
+class _Ways:
+    def __init__(self, place: Place, document: Document, read: Callable[[Node | bool], Term]):
+        self._place = place
+        self._document = document
+        self._read = read
+        self._known: dict[int, list[_Way]] = {}
+
+    def through(self, node: Node | bool, depth: int) -> list[_Way]:
+        """The ways through `node`, for a value that passes it."""
+        if isinstance(node, bool):
+            return [_Way()]
+        if depth > MAX_NESTING:
+            raise FormatError(f"its subschemas nest past {MAX_NESTING} levels")
+        if id(node) not in self._known:
+            ways = [self._own(node)]
+            for choices in [] if ways[0].everything else self._choices(node, depth + 1):
+                if len(ways) * len(choices) > MAX_ALTERNATIVES:
+                    raise FormatError(f"it has more than {MAX_ALTERNATIVES} cases")
+                ways = [way + choice for way in ways for choice in choices]
+            self._known[id(node)] = ways
+        return self._known[id(node)]
+
+    def _own(self, node: Node) -> _Way:
+        nested = self._place.keyword in node and node is not self._place.node
+        if self._place.keyword == "unevaluatedProperties":
+            return _Way(
+                names=tuple(node.get("properties", ())),
+                patterns=tuple(node.get("patternProperties", ())),
+                everything=nested or "additionalProperties" in node,
+            )
+        return _Way(
+            leading=len(tuple_form(node)[0]),
+            contained=(self._read(node["contains"]),) if "contains" in node else (),
+            everything=nested or covers_all_items(node),
+        )
+
+    def _choices(self, node: Node, depth: int) -> list[list[_Way]]:
+        """Independent choices. One in which nothing is evaluated is left out."""
+
+        def given(condition: Term, *passed: Node | bool) -> list[_Way]:
+            ways = [_Way((condition,))]
+            for schema in passed:
+                ways = [way + more for way in ways for more in self.through(schema, depth)]
+            return ways
+
+        def optional(condition: Term, schema: Node | bool) -> list[_Way]:
+            return [_Way(), *filter(_evaluates, given(condition, schema))]
+
+        read = self._read
+        targets = [self._document.target(node, key) for key in REFERENCES if key in node]
+        choices = [self.through(part, depth) for part in (*targets, *node.get("allOf", ()))]
+        choices += [optional(read(part), part) for part in node.get("anyOf", ())]
+        choices.append([way for part in node.get("oneOf", ()) for way in given(read(part), part)])
+        for name, schema in node.get("dependentSchemas", {}).items():
+            choices.append(optional(only(having(name)), schema))
+        if "if" in node:
+            met = given(read(node["if"]), node["if"], node.get("then", True))
+            unmet = given(negate(read(node["if"]), self._place), node.get("else", True))
+            choices.append(met + unmet)
+        return [ways for ways in choices if any(map(_evaluates, ways))]
+
+
+def covers_all_items(node: Node) -> bool:
+    return "additionalItems" in node if isinstance(node.get("items"), list) else "items" in node
+
+
+def _evaluates(way: _Way) -> bool:
+    return bool(way.names or way.patterns or way.leading or way.contained or way.everything)

@@ -1,0 +1,159 @@
+"""Checking a value against the user's own schema, apart from every rewrite.
+
+jsonschema does the walk. The keywords replaced here are those where it knows one draft at a
+time, reads patterns as Python does, divides in floats, or would go to the network.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from jsonschema import Draft7Validator, Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+
+from .document import Document, escape, tuple_form
+from .scalars import has_format, meets
+from .strings import search
+from .terms import Node
+from .unevaluated import covers_all_items
+from .wellformed import BOUNDS, REFERENCES
+
+Errors = Iterator[ValidationError]
+_STOCK = Draft202012Validator.VALIDATORS
+_LONGEST_MESSAGE = 300
+
+
+class Validator:
+    def __init__(self, document: Document):
+        self._document = document
+        keywords: dict[str, Callable[..., Errors]] = {
+            **_STOCK,
+            **{keyword: partial(self._reference, keyword) for keyword in REFERENCES},
+            **{keyword: partial(_number, keyword) for keyword in (*BOUNDS, "multipleOf")},
+            "type": self._type,
+            "pattern": _pattern,
+            "format": _format,
+            "items": _items,
+            "patternProperties": _pattern_properties,
+            "additionalProperties": _additional_properties,
+            "dependencies": Draft7Validator.VALIDATORS["dependencies"],
+            "unevaluatedProperties": partial(self._unevaluated, dict),
+            "unevaluatedItems": partial(self._unevaluated, list),
+        }
+        kind = validators.create({}, keywords, type_checker=Draft202012Validator.TYPE_CHECKER)
+        self._validator = kind(document.root)
+
+    def fault(self, value: Any) -> str | None:
+        """Where and why `value` is invalid, or None."""
+        error = best_match(self._validator.iter_errors(value), key=_shallowest)
+        if error is None:
+            return None
+        pointer = "".join(f"/{escape(step)}" for step in error.absolute_path)
+        message = error.message
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
+        return f"at #{pointer} ({error.validator or 'false'}): {message}"
+
+    def _reference(self, keyword: str, validator: Any, _: str, value: Any, node: Node) -> Errors:
+        yield from validator.descend(value, self._document.target(node, keyword))
+
+    def _type(self, validator: Any, _: Any, value: Any, node: Node) -> Errors:
+        yield from _STOCK["type"](validator, self._document.types(node), value, node)
+
+    def _unevaluated(self, kind: type, validator: Any, rest: Any, value: Any, node: Node) -> Errors:
+        if type(value) is kind:
+            evaluated = set(self._evaluated(validator, value, node, outermost=True))
+            for key in _keys(value):
+                if key not in evaluated:
+                    yield from _member(validator, value, key, rest)
+
+    def _evaluated(
+        self, validator: Any, value: Any, node: Node | bool, *, outermost: bool = False
+    ) -> Iterator[str | int]:
+        """The keys or indexes that `node` evaluates, with its subschemas that `value` passes."""
+
+        def passes(schema: Node | bool, instance: Any = value) -> bool:
+            return next(validator.descend(instance, schema), None) is None
+
+        if isinstance(node, bool):
+            return
+        parts = [self._document.target(node, key) for key in REFERENCES if key in node]
+        parts += node.get("allOf", ())
+        parts += filter(passes, (*node.get("anyOf", ()), *node.get("oneOf", ())))
+        if "if" in node:
+            met = passes(node["if"])
+            parts += (node["if"], node.get("then", True)) if met else (node.get("else", True),)
+        if isinstance(value, dict):
+            rest = "additionalProperties" in node
+            rest |= not outermost and "unevaluatedProperties" in node
+            yield from (key for key in value if rest or _is_named(key, node))
+            parts += (
+                part for key, part in node.get("dependentSchemas", {}).items() if key in value
+            )
+        else:
+            rest = covers_all_items(node) or (not outermost and "unevaluatedItems" in node)
+            yield from range(len(value if rest else tuple_form(node)[0]))
+            yield from (
+                i for i, item in enumerate(value) if passes(node.get("contains", False), item)
+            )
+        for part in parts:
+            yield from self._evaluated(validator, value, part)
+
+
+def _shallowest(error: ValidationError) -> int:
+    return -len(error.path)
+
+
+def _keys(value: dict[str, Any] | list[Any]) -> list[Any]:
+    return list(value if isinstance(value, dict) else range(len(value)))
+
+
+def _member(validator: Any, value: Any, key: str | int, schema: Node | bool) -> Errors:
+    if schema is False:
+        yield ValidationError(f"{key!r} is not allowed here")
+    else:
+        yield from validator.descend(value[key], schema, path=key)
+
+
+def _is_named(key: str, node: Node) -> bool:
+    patterns = node.get("patternProperties", ())
+    return key in node.get("properties", ()) or any(search(pattern, key) for pattern in patterns)
+
+
+def _number(keyword: str, validator: Any, limit: Any, value: Any, node: Node) -> Errors:
+    if isinstance(limit, bool) or not validator.is_type(value, "number"):
+        return
+    if not meets(node, keyword, value):
+        yield ValidationError(f"{value!r} does not meet {keyword} {limit!r}")
+
+
+def _pattern(validator: Any, pattern: str, value: Any, node: Node) -> Errors:
+    if isinstance(value, str) and not search(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _format(validator: Any, name: str, value: Any, node: Node) -> Errors:
+    if isinstance(value, str) and not has_format(name, value):
+        yield ValidationError(f"{value!r} is not a valid {name}")
+
+
+def _items(validator: Any, _: Any, value: Any, node: Node) -> Errors:
+    if isinstance(value, list):
+        head, tail = tuple_form(node)
+        for index in range(len(value)):
+            yield from _member(validator, value, index, head[index] if index < len(head) else tail)
+
+
+def _pattern_properties(validator: Any, patterns: Node, value: Any, node: Node) -> Errors:
+    for key in value if isinstance(value, dict) else ():
+        for pattern, schema in patterns.items():
+            if search(pattern, key):
+                yield from _member(validator, value, key, schema)
+
+
+def _additional_properties(validator: Any, rest: Node | bool, value: Any, node: Node) -> Errors:
+    for key in value if isinstance(value, dict) else ():
+        if not _is_named(key, node):
+            yield from _member(validator, value, key, rest)
