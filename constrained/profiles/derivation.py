@@ -27,7 +27,7 @@ def from_thought(samples: Samples, thought: Thought) -> Profile:
     wrapper = _answer_wrapper(samples, role, bridge)
     closing = wrapper or _last_marker(bridge)
     end, message_start = _end_and_start(bridge.removesuffix(closing), role)
-    pairs = [(opener, closing), *_effort_pairs(samples)]
+    pairs = [(opener, closing), *_effort_pairs(samples, role, closing)]
     return Profile(
         name=_NAME,
         headers=bool(wrapper),
@@ -44,7 +44,9 @@ def from_prompts(samples: Samples) -> Profile | None:
     """The profile of a template that renders no thought, but opens, closes or strips one."""
     on, off = samples.prompt, samples.prompt_off
     role = _common_start(on, off, *samples.answer_heads)
-    opener, prefilled = on[len(role) :].strip(), off[len(role) :].strip()
+    opener = on[len(role) :].strip()
+    # Where "off" is only a low effort, it closes nothing.
+    prefilled = "" if off in samples.effort_prompts else off[len(role) :].strip()
     match [atom for atom in _ATOM.findall(prefilled) if atom.strip()]:
         case [first, last] if first != last and opener in ("", first) and TAG.fullmatch(last):
             opener, closing = first, last
@@ -56,7 +58,8 @@ def from_prompts(samples: Samples) -> Profile | None:
         opener = closing[0] + closing[2:]
     if not opener or not closing:
         return None
-    return Profile(name=_NAME, openers=[opener], closings=[closing])
+    openers, closings = zip((opener, closing), *_effort_pairs(samples, role, closing), strict=True)
+    return Profile(name=_NAME, openers=openers, closings=closings)
 
 
 def _role_and_opener(samples: Samples, thought: Thought) -> tuple[str, str]:
@@ -147,18 +150,20 @@ def _terminators(samples: Samples, closing: str, always_wrapped: bool) -> list[s
     return [terminator] if terminator else []
 
 
-def _effort_pairs(samples: Samples) -> list[tuple[str, str]]:
+def _effort_pairs(samples: Samples, role: str, closing: str) -> list[tuple[str, str]]:
     """The other pairs of markers, where each effort has its own."""
-    openers = [
-        atom for text in samples.effort_prompts for atom in _ATOM.findall(text.rstrip())[-1:]
+    prompts = [prompt for prompt in samples.effort_prompts if prompt.startswith(role)]
+    openers = [prompt[len(role) :].strip() for prompt in prompts]
+    return [
+        (opener, _mirror(opener))
+        for opener in openers
+        if _mirror(opener) and opener != closing and opener not in samples.prompt
     ]
-    pairs = [(opener, _mirror(opener)) for opener in openers if opener not in samples.prompt]
-    return [(opener, closing) for opener, closing in pairs if closing and closing in samples.text]
 
 
 def _mirror(opener: str) -> str:
     """The closing tag of `opener`, or "" if it is not an opening tag."""
-    is_tag = re.fullmatch(r"[^\w\s]\w[^\s/]*[^\w\s]", opener)
+    is_tag = re.fullmatch(r"[^\w\s]\w[^\s/<>]*[^\w\s]", opener)
     return f"{opener[0]}/{opener[1:]}" if is_tag else ""
 
 

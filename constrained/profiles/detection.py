@@ -54,6 +54,9 @@ def _from_template(samples: Samples) -> Detection | None:
     # An odd template can render something that no profile describes; the next source is then tried.
     if thought := samples.thought:
         with suppress(ProfileError):
+            if _diverge(thought.head, samples.prompt) and (opened := from_prompts(samples)):
+                # The model continues the prompt, however earlier turns are written.
+                return Detection(opened, f"the prompt opens a thought with {_pair(opened)}")
             profile = _rendered(samples, thought) or from_thought(samples, thought)
             return Detection(profile, f"the template renders a thought with {_pair(profile)}")
     family = _most_specific(_named(samples.text, samples.prompt), samples)
@@ -116,9 +119,12 @@ def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
     used = [samples.whole_prompt, *samples.answer_heads]
     used.append(samples.thought.bridge if samples.thought else samples.history_cut or "")
 
-    def score(family: Profile) -> int:
+    def score(family: Profile) -> tuple[int, bool]:
         wrappers = family.closings[:1] if family.reasoning_ends else family.answer_openers
-        return sum(1 if any(wrapper in text for text in used) else -1 for wrapper in wrappers)
+        shown = sum(1 if any(wrapper in text for text in used) else -1 for wrapper in wrappers)
+        # Of those that share the wrapper too, the ones with a choice start inside the thought.
+        opened = samples.prompt.rstrip().endswith(tuple(family.openers))
+        return shown, opened == bool(family.answer_openers)
 
     return max(families, key=score, default=None)
 
@@ -134,6 +140,11 @@ def _in_vocabulary(vocabulary: Vocabulary | None) -> Profile | None:
 
     fitting = [f for f in _THINKING if len(tags(f)) > 1 and tags(f) <= tokens]
     return max(fitting, key=lambda family: len(tags(family)), default=None)
+
+
+def _diverge(one: str, other: str) -> bool:
+    shorter, longer = sorted(map(_squeezed, (one, other)), key=len)
+    return not longer.startswith(shorter)
 
 
 def _pair(profile: Profile) -> str:

@@ -78,6 +78,13 @@ class Repairer:
         return repaired, findings
 
     def _turn(self, message: dict[str, Any], last: bool) -> tuple[dict[str, Any], list[Kind]]:
+        repaired, kinds = self._rewrite(message, last)
+        # A tangle of markers has no one reading if a second pass would change it again.
+        if repaired != message and self._rewrite(repaired, last)[0] != repaired:
+            return message, [Kind.STRAY_MARKER]
+        return repaired, kinds
+
+    def _rewrite(self, message: dict[str, Any], last: bool) -> tuple[dict[str, Any], list[Kind]]:
         profile, text = self._profile, text_of(message)
         reading = read(text, profile)
         apart = [_bare(thought, profile) for thought in thoughts_of(message)]
