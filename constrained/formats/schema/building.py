@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import replace
-
-from ...errors import FormatError
 from .document import Document
-from .emitting import TYPE_UNIONS, key_pattern, leaf_schema
+from .emitting import TYPE_UNIONS
 from .limits import MAX_PROPERTIES, MAX_UNIONS
 from .numbers import Number
 from .pruning import prune
-from .shapes import ANY, Array, Literals, Object, Shape, Union
+from .shapes import ANY, EMPTY, Array, Literals, Object, Shape, Union
 from .solver import Solver
-from .strings import String
-from .terms import ANY_STRING, ANYTHING, NOTHING, TYPES, ArrayDraft, Gap, ObjectDraft, Term
+from .terms import ANY_STRING, ANYTHING, NOTHING, TYPES, ArrayDraft, Gap, ObjectDraft, Place, Term
 
-EMPTY = Union()
 SHARED: dict[Term, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
 SHARED.update({TYPES[name]: union for name, union in TYPE_UNIONS.items()})
 
@@ -28,7 +22,8 @@ class Builder:
         self._document = document
         self._solver = solver
         self._unions = dict(SHARED)
-        self._made: list[tuple[Term, Union]] = []
+        self._terms: dict[Union, Term] = {}
+        self._made: list[Union] = []
         self._doubtful = False
 
     def build(self, term: Term) -> Union:
@@ -37,22 +32,29 @@ class Builder:
         root = self._union(term)
         index = first
         while index < len(self._made):
-            self._fill(*self._made[index])
+            self._fill(self._made[index])
             index += 1
         if self._doubtful:
-            prune([union for _, union in self._made[first:]])
+            prune(self._made[first:])
         return root
+
+    def place(self, union: Union, keyword: str) -> Place:
+        """Where `union` comes from: at `keyword` if that is there."""
+        place = self._solver.place_of(self._terms[union])
+        return Place(place.node, keyword) if keyword in place.node else place
 
     def _union(self, term: Term) -> Union:
         union = self._unions.get(term)
         if union is None:
             union = self._unions[term] = Union([])
-            self._made.append((term, union))
+            self._terms[union] = term
+            self._made.append(union)
         elif term not in SHARED:
             self._doubtful = True  # This may close a cycle.
         return union
 
-    def _fill(self, term: Term, union: Union) -> None:
+    def _fill(self, union: Union) -> None:
+        term = self._terms[union]
         if len(self._made) > MAX_UNIONS:
             problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"
             raise self._document.error(self._solver.place_of(term), problem, "Use a smaller one.")
@@ -66,11 +68,6 @@ class Builder:
                 shapes = _spell_floats(draft)
             else:
                 shapes = [draft]
-            try:
-                _check_spelling(shapes[0])
-            except FormatError as error:
-                shapes = [self._loosen(shapes[0])]
-                gaps += (Gap(self._solver.place_of(term), str(error), "Simplify it."),)
             union.shapes += shapes
             if gaps:
                 self.gaps.append((union, shapes[0], gaps))
@@ -103,27 +100,6 @@ class Builder:
         ):
             self._doubtful = True
         return Object(properties, draft.required, extras, draft.least, draft.most)
-
-    def _loosen(self, shape: Shape) -> Shape:
-        """`shape` without the part that llguidance cannot be told."""
-        if isinstance(shape, String):
-            return String(shape.min_length, shape.max_length)
-        if isinstance(shape, Number):
-            with suppress(FormatError):
-                leaf_schema(bounded := replace(shape, multiple_of=None))
-                return bounded
-            return Number(shape.integer)
-        assert isinstance(shape, Object)
-        return replace(shape, extras=((ANY_STRING, ANY),))
-
-
-def _check_spelling(shape: Shape) -> None:
-    if isinstance(shape, Object):
-        for keys, _ in shape.extras:
-            if keys is not ANY_STRING:
-                key_pattern(keys)
-    elif isinstance(shape, String | Number):
-        leaf_schema(shape)
 
 
 def _spell_floats(literals: Literals) -> list[Shape]:

@@ -16,7 +16,7 @@ from .reading import Reader
 from .shapes import Union
 from .solver import Solver
 from .sources import SchemaSource, too_deep
-from .terms import Node, Place
+from .terms import Gap, Node, Place
 
 if TYPE_CHECKING:
     from .validation import Validator
@@ -75,16 +75,23 @@ def _compile(source: SchemaSource) -> Schema:
     root = builder.build(term)
     if not root.shapes:
         raise _unsatisfiable(document, lambda node: not builder.build(reader.read_all(node)).shapes)
+    live = [(union, gaps) for union, shape, gaps in builder.gaps if shape in union.shapes]
     emitter = Emitter()
     engine_schema = emitter.emit(root)
-    warnings: dict[tuple[str, str], SchemaWarning] = {}
-    for union, shape, gaps in builder.gaps:
-        if emitter.reached(union) and shape in union.shapes:
-            for place, problem, remedy, _ in gaps:
-                where = document.pointer(place.node), place.keyword
-                problem = f"cannot be enforced during generation: {problem}"
-                warnings.setdefault(where, SchemaWarning(problem, *where, remedy))
-    return Schema(root, engine_schema, list(warnings.values()), document, convert)
+    gaps = [gap for union, found in live if union in emitter.written for gap in found]
+    for union, keyword, problem in emitter.loosened:
+        gaps.append(Gap(builder.place(union, keyword), problem, "Simplify it."))
+    return Schema(root, engine_schema, _warnings(gaps, document), document, convert)
+
+
+def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
+    """One for each keyword."""
+    warnings: dict[tuple[int, str], SchemaWarning] = {}
+    for place, reason, remedy, _ in gaps:
+        if (key := (id(place.node), place.keyword)) not in warnings:
+            problem = f"cannot be enforced during generation: {reason}"
+            warnings[key] = SchemaWarning(*document.error(place, problem, remedy).args)
+    return list(warnings.values())
 
 
 def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) -> SchemaError:

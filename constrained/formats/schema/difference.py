@@ -14,6 +14,7 @@ from .terms import (
     NOTHING,
     ArrayDraft,
     Case,
+    Disjunction,
     Draft,
     Gap,
     ObjectDraft,
@@ -21,6 +22,7 @@ from .terms import (
     Quota,
     Witness,
     identity,
+    is_uniform,
     negate,
     only,
 )
@@ -75,6 +77,10 @@ def _object_failures(draft: ObjectDraft, place: Place) -> Iterator[ObjectDraft]:
         if term is not ANYTHING:
             witness = Witness(only(keys), negate(term, place), tuple(draft.properties), place)
             yield ObjectDraft(witnesses=(witness,))
+    if not is_uniform(draft.regions):
+        covered = [only(keys) for keys, _ in draft.regions]
+        others = negate(Disjunction(covered, place), place) if covered else ANYTHING
+        yield ObjectDraft(witnesses=(Witness(others, ANYTHING, tuple(draft.properties), place),))
     for names, _ in draft.names:
         yield ObjectDraft(witnesses=(Witness(negate(names, place), ANYTHING, (), place),))
     if draft.least:

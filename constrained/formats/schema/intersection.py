@@ -18,6 +18,7 @@ from .terms import (
     Term,
     both,
     identity,
+    is_uniform,
     members,
 )
 
@@ -134,10 +135,10 @@ def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
 
 
 def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
-    if a.regions != b.regions and not (
-        len(a.regions) == 1 and all(_includes(a.regions[0][1], term) for _, term in b.regions)
-    ):
-        return False
+    if b.regions and a.regions != b.regions:
+        rest = a.regions[0][1] if is_uniform(a.regions) else NOTHING
+        if not all(_includes(rest, term) for _, term in b.regions):
+            return False
     for name, term in a.properties.items():
         if term is not b.properties.get(name) and not _includes(term, b.member(name)):
             return False

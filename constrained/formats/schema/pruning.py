@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .shapes import Array, Object, Shape, Union
+from .shapes import EMPTY, Array, Object, Shape, Union
 from .values import can_be_distinct, some_keys
 
 
@@ -86,7 +86,7 @@ def _trim(shape: Shape) -> Shape:
     if isinstance(shape, Array):
         shape.max_items = longest = _longest(shape)
         if longest is not None and longest <= len(shape.prefix):
-            shape.prefix, shape.items = shape.prefix[:longest], Union()
+            shape.prefix, shape.items = shape.prefix[:longest], EMPTY
     elif isinstance(shape, Object):
         full = shape.max_properties == len(shape.required)
         shape.extras = tuple(

@@ -7,10 +7,8 @@ from . import regions, rewrites, scalars, unevaluated
 from .document import Document, tuple_form
 from .strings import search
 from .terms import (
-    ANY_STRING,
     ANYTHING,
     NOTHING,
-    OPEN,
     TYPES,
     WHOLE_TYPES,
     ArrayDraft,
@@ -28,6 +26,7 @@ from .terms import (
     both,
     every,
     negate,
+    uniform,
 )
 from .wellformed import REFERENCES
 
@@ -174,7 +173,7 @@ class Reader:
         draft = ObjectDraft(
             properties,
             frozenset(required),
-            OPEN if rest is ANYTHING else ((ANY_STRING, rest),),
+            uniform(rest),
             declared,
             int(node.get("minProperties", 0)),
             scalars.maximum(node, "maxProperties"),
@@ -206,7 +205,7 @@ class Reader:
             keyed = [(scalars.matching(pattern), term) for pattern, term in patterns.items()]
             draft.regions = regions.partition(keyed, rest)
         except FormatError as error:
-            draft.regions = ((ANY_STRING, Disjunction([*patterns.values(), rest], place)),)
+            draft.regions = uniform(Disjunction([*patterns.values(), rest], place))
             return Case(draft, gaps=(Gap(place, str(error), scalars.PATTERN_REMEDY),))
         return Case(draft)
 

@@ -6,30 +6,31 @@ from itertools import combinations
 
 from ...errors import FormatError
 from .limits import MAX_ALTERNATIVES
+from .scalars import is_empty
 from .strings import String
-from .terms import ANY_STRING, ANYTHING, Regions, Term, both
+from .terms import ANY_STRING, ANYTHING, NOTHING, Regions, Term, both, is_uniform, uniform
 
 
 def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:
     """The regions of patternProperties, with `rest` for keys that match no pattern."""
     if all(term is rest for _, term in patterns):
-        return ((ANY_STRING, rest),)
-    matched = [(keys, term) for keys, term in patterns if not keys.is_empty()]
+        return uniform(rest)
+    matched = [(keys, term) for keys, term in patterns if not is_empty(keys)]
     if any(common(a, b) for (a, _), (b, _) in combinations(matched, 2)):
         overlapping, matched = matched, []
         for index, (keys, term) in enumerate(overlapping):
             earlier = [other for other, _ in overlapping[:index]]
             matched = [*_refine(matched, keys, term), *((s, term) for s in minus(keys, earlier))]
             _check_size(len(matched))
-    unmatched = minus(ANY_STRING, [keys for keys, _ in patterns])
+    unmatched = [] if rest is NOTHING else minus(ANY_STRING, [keys for keys, _ in patterns])
     return (*matched, *((keys, rest) for keys in unmatched))
 
 
 def overlay(first: Regions, second: Regions) -> Regions:
     """The regions of an object that both describe."""
-    if len(first) == 1:
+    if is_uniform(first):
         first, second = second, first
-    if len(second) == 1:
+    if is_uniform(second):
         term = second[0][1]
         return first if term is ANYTHING else tuple((k, both(own, term)) for k, own in first)
     _check_size(len(first) * len(second))
@@ -47,17 +48,17 @@ def common(first: String, second: String) -> String | None:
     if second is ANY_STRING:
         return first
     shared = first.intersect(second)
-    return None if shared.is_empty() else shared
+    return None if is_empty(shared) else shared
 
 
 def minus(keys: String, others: list[String]) -> list[String]:
     """`keys` without `others`, in pieces that do not overlap."""
     pieces = [keys]
     for other in others:
-        outside = disjoint(other.complement())
-        pieces = [shared for a in pieces for b in outside if (shared := a.intersect(b))]
+        outside = disjoint([piece for piece in other.complement() if not is_empty(piece)])
+        pieces = [shared for a in pieces for b in outside if (shared := common(a, b))]
         _check_size(len(pieces))
-    return [piece for piece in pieces if not piece.is_empty()]
+    return pieces
 
 
 def disjoint(strings: list[String]) -> list[String]:

@@ -16,7 +16,6 @@ from .shapes import Literals, Scalar
 from .strings import String, search
 from .terms import (
     ANY_STRING,
-    CLOSED,
     NOTHING,
     ArrayDraft,
     Case,
@@ -124,7 +123,7 @@ def constant_cases(values: list[Any], place: Place) -> list[Case]:
             cases.append(Case(ArrayDraft(prefix, NOTHING, len(value), len(value))))
         elif isinstance(value, dict):
             fields = {name: Plain(constant_cases([item], place)) for name, item in value.items()}
-            cases.append(Case(ObjectDraft(fields, frozenset(fields), CLOSED, fields)))
+            cases.append(Case(ObjectDraft(fields, frozenset(fields), (), fields)))
         elif isinstance(value, int | float) and value % 1 == 0 and not isinstance(value, bool):
             if _survives_as_float(int(value)):
                 scalars[False, value] = int(value)

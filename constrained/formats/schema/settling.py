@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import Protocol
 
 from ...errors import FormatError
@@ -36,6 +37,7 @@ from .terms import (
 )
 
 _MAX_UNROLLED = 32
+_MAX_OPTIONAL = 6
 
 
 class Oracle(Protocol):
@@ -169,7 +171,7 @@ def _restrict_names(
     draft: ObjectDraft, names: Term, oracle: Oracle
 ) -> tuple[ObjectDraft, tuple[Gap, ...]]:
     listed, described, gaps = _keys(names, oracle)
-    if not gaps and all(term is NOTHING for _, term in draft.regions):
+    if not draft.regions:
         listed = []
     properties = {}
     for name in (*draft.properties, *listed):
@@ -180,7 +182,7 @@ def _restrict_names(
         (shared, term)
         for keys, term in draft.regions
         for piece in allowed
-        if term is not NOTHING and (shared := regions.common(keys, piece)) is not None
+        if (shared := regions.common(keys, piece)) is not None
     )
     return replace(draft, properties=properties, regions=narrowed), gaps
 
@@ -216,5 +218,24 @@ def _find(
         if not oracle.is_void(value):
             properties = {**draft.properties, name: value}
             yield replace(draft, properties=properties, required=draft.required | {name}), gaps
-    if possible:
-        yield draft, (Gap(place, f"EXTRA certain={certain}", remedy(place)),)
+    optional = [
+        name
+        for name, term in draft.properties.items()
+        if name not in draft.required and not oracle.is_void(term)
+    ]
+    if certain and possible and len(optional) <= _MAX_OPTIONAL:
+        yield from ((piece, gaps) for piece in _with_an_extra(draft, optional))
+    elif possible:
+        problem = "an object cannot be made to have an extra key of a certain kind"
+        yield draft, (Gap(place, problem, remedy(place)),)
+
+
+def _with_an_extra(draft: ObjectDraft, optional: list[str]) -> Iterator[ObjectDraft]:
+    """Once it is fixed which properties are there, a count can ask for one more key."""
+    for size in range(len(optional) + 1):
+        for present in combinations(optional, size):
+            absent = {name: NOTHING for name in optional if name not in present}
+            required = draft.required.union(present)
+            least = max(draft.least, len(required) + 1)
+            properties = {**draft.properties, **absent}
+            yield replace(draft, properties=properties, required=required, least=least)

@@ -57,6 +57,7 @@ class Object:
 
 Shape: TypeAlias = Literals | String | Number | Array | Object
 
+EMPTY = Union()
 ANY = Union()
 """Any JSON value. Every graph shares it."""
 ANY.shapes += [

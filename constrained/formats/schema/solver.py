@@ -78,24 +78,17 @@ class Solver:
         return self._resolved[term]
 
     def glimpse(self, term: Term) -> list[Case] | None:
-        """`resolve`, or None where that would go in circles or too deep."""
-        if term in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
-            return None
-        self._lookahead += 1
-        try:
-            return self.resolve(term)
-        finally:
-            self._lookahead -= 1
+        """`resolve`, or None where that would go in circles."""
+        return None if term in self._resolving else self.resolve(term)
 
     def is_void(self, term: Term) -> bool:
         """Whether `term` plainly has no value. False may mean unknown."""
         if term not in self._void:
-            cases = self.glimpse(term)
-            if cases is None:
+            if term in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
                 return False
             self._void[term] = False
             self._lookahead += 1
-            self._void[term] = all(self.is_hollow(case.draft) for case in cases)
+            self._void[term] = all(self.is_hollow(case.draft) for case in self.resolve(term))
             self._lookahead -= 1
         return self._void[term]
 
@@ -184,7 +177,7 @@ class Solver:
             return [Case(case.draft, (), (*case.gaps, Gap(place, str(error), remedy(place))))]
         self._spend(len(outside), place)
         pieces = [Case(piece.draft, (), case.gaps + piece.gaps) for piece in outside]
-        # A value of both drafts still escapes `other` if it fails a condition that is pending there.
+        # A value of both drafts still escapes `other` by failing what is pending there.
         for gap in other.gaps:
             if piece := _tested(Case(shared, (), (*case.gaps, _opposite(gap)))):
                 pieces.append(piece)

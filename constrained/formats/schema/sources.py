@@ -79,9 +79,7 @@ def _unwrap(format: dict[str, Any]) -> Any:
     if kind == "json_schema":
         envelope = format.get("json_schema", format)
         if not isinstance(envelope, dict) or "schema" not in envelope:
-            raise FormatError(
-                'a json_schema response_format needs {"json_schema": {"schema": ...}}'
-            )
+            raise FormatError('this response_format needs {"json_schema": {"schema": ...}}')
         return envelope["schema"]
     if kind == "text":
         raise FormatError("a text response_format constrains nothing; pass None as the format")

@@ -113,7 +113,6 @@ ANY_STRING = String()
 
 Regions: TypeAlias = tuple[tuple[String, Term], ...]
 OPEN: Regions = ((ANY_STRING, ANYTHING),)
-CLOSED: Regions = ((ANY_STRING, NOTHING),)
 
 
 class Quota(NamedTuple):
@@ -152,7 +151,7 @@ class Witness(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ObjectDraft:
-    """`properties` has all that is asked of its names; `regions` partitions the other keys.
+    """`properties` has all that is asked of its names; any other key is in one of `regions`.
 
     `required` and `declared` name only `properties`. Declared names are written first.
     """
@@ -169,7 +168,7 @@ class ObjectDraft:
     def member(self, name: str) -> Term:
         if name in self.properties:
             return self.properties[name]
-        if len(self.regions) == 1:
+        if is_uniform(self.regions):
             return self.regions[0][1]
         return next((term for keys, term in self.regions if keys.accepts(name)), NOTHING)
 
@@ -187,6 +186,15 @@ WHOLE_TYPES = {
 ANYTHING.cases.extend(WHOLE_TYPES.values())
 TYPES = {name: Plain([case]) for name, case in WHOLE_TYPES.items()}
 TYPES["integer"] = Plain([Case(Number(integer=True))])
+
+
+def uniform(term: Term) -> Regions:
+    """Any key, with a value of `term`."""
+    return OPEN if term is ANYTHING else () if term is NOTHING else ((ANY_STRING, term),)
+
+
+def is_uniform(regions: Regions) -> bool:
+    return len(regions) == 1 and regions[0][0] is ANY_STRING
 
 
 def only(draft: Draft) -> Plain:

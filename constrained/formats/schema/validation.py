@@ -10,7 +10,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from jsonschema import Draft7Validator, Draft202012Validator, ValidationError, validators
+from jsonschema import (
+    Draft4Validator,
+    Draft7Validator,
+    Draft202012Validator,
+    ValidationError,
+    validators,
+)
 from jsonschema.exceptions import best_match
 
 from .document import Document, escape, tuple_form
@@ -42,7 +48,9 @@ class Validator:
             "unevaluatedProperties": partial(self._unevaluated, dict),
             "unevaluatedItems": partial(self._unevaluated, list),
         }
-        kind = validators.create({}, keywords, type_checker=Draft202012Validator.TYPE_CHECKER)
+        # To draft 4, 1.0 is no integer.
+        draft = Draft4Validator if "draft-04" in document.dialect else Draft202012Validator
+        kind = validators.create({}, keywords, type_checker=draft.TYPE_CHECKER)
         self._validator = kind(document.root)
 
     def fault(self, value: Any) -> str | None:
