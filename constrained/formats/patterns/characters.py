@@ -66,7 +66,7 @@ class Characters:
     def __iter__(self) -> Iterator[str]:
         """The members in the order of `rank`."""
         yield from (character for character in _READABLE if ord(character) in self)
-        for low, high in ((_FIRST_PRINTABLE, LAST), (0, _FIRST_PRINTABLE - 1)):
+        for low, high in ((_FIRST_PRINTABLE, LAST), (1, _FIRST_PRINTABLE - 1), (0, 0)):
             for first, last in self.ranges():
                 codes = range(max(first, low), min(last, high) + 1)
                 yield from (chr(code) for code in codes if code not in _RANKS)
@@ -82,7 +82,8 @@ EVERY = Characters.between((0, 0xD7FF), (0xE000, LAST))
 def rank(character: str) -> int:
     """Lower for a character that makes better filler."""
     code = ord(character)
-    return _RANKS.get(code, code if code >= _FIRST_PRINTABLE else LAST + 1 + code)
+    unprintable = LAST + (code or _FIRST_PRINTABLE)
+    return _RANKS.get(code, code if code >= _FIRST_PRINTABLE else unprintable)
 
 
 def partition(sets: Iterable[Characters]) -> list[Characters]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
 from ...caching import Cache
 from .automaton import Automaton, State
-from .characters import EVERY, Characters
-from .terms import UNBOUNDED
+from .characters import Characters, rank
+from .terms import NOTHING, UNBOUNDED, Kind, Term
 
 # A search gives up after this many detours.
 _PATIENCE = 20_000
@@ -38,14 +39,10 @@ class _Family(NamedTuple):
 
 
 class Endings:
-    """Searches an automaton for endings that are made of `usable` characters."""
+    """Searches an automaton for endings, and remembers the last ones."""
 
-    def __init__(self, automaton: Automaton, usable: Characters = EVERY):
+    def __init__(self, automaton: Automaton):
         self._automaton = automaton
-        self._fillers = {
-            filler: filler if ord(filler) in usable else next(iter(characters & usable), "")
-            for characters, filler in automaton.classes
-        }
         self._found: Cache[tuple[State, int], str] = Cache(1024)
 
     def shortest(self, state: State, least: int = 0, most: float = UNBOUNDED) -> str | None:
@@ -53,6 +50,9 @@ class Endings:
 
         So what is left of an ending is the ending of each state on its way.
         """
+        term = state.term
+        if term.plain and least <= term.shortest:
+            return None if term is NOTHING or term.shortest > most else shortest_match(term)
         text = self._found.get((state, least))
         if text is None and (text := self._search(state, least, most)) is not None:
             self._found.put((state, least), text)
@@ -116,7 +116,7 @@ class Endings:
                 return text
             targets = set()
             for position, (_, filler, target) in enumerate(automaton.edges(state)):
-                if not (filler := self._fillers[filler]) or target in targets:
+                if target in targets:
                     continue
                 if final and target == state and not targets:
                     return text + filler * owed
@@ -125,3 +125,19 @@ class Endings:
                     length = len(text) + 1 + max(owed - 1, target.term.shortest)
                     heapq.heappush(queue, (length, path + chr(position), text + filler, target))
         return None
+
+
+@lru_cache(maxsize=4096)
+def shortest_match(term: Term) -> str:
+    """What the search would find for a plain term, read off its structure."""
+    if term.shortest == 0:
+        return ""
+    match term.kind:
+        case Kind.SEQUENCE:
+            return "".join(map(shortest_match, term.items))
+        case Kind.REPEAT:
+            return shortest_match(term.items[0]) * term.low
+        case Kind.CHOICE:
+            texts = [shortest_match(item) for item in term.items if item.shortest == term.shortest]
+            return min(texts, key=lambda text: list(map(rank, text)))
+    return next(iter(term.characters))

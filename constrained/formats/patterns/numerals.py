@@ -39,11 +39,59 @@ Bound = Fraction | float
 
 
 class _Span(NamedTuple):
-    """The numbers with this sign and a magnitude from `low` to `high`, which may be infinite."""
+    """The multiples of `step` with this sign and a magnitude from `low` to `high`."""
 
     sign: str
     low: Fraction
     high: Bound
+    step: Fraction | None = None
+
+    def allows(self, sign: str, digits: str, value: Fraction) -> bool:
+        if sign != self.sign or not self.low <= value <= self.high:
+            return False
+        places = len(digits.partition(".")[2])
+        if self.step is not None:
+            # Once the remaining decimals are determined, llguidance wants them all written.
+            spare = _places(self.step) - places
+            determined = 10**spare <= self.step * 10 ** _places(self.step)
+            if value % self.step or spare < 0 or (places and spare and determined):
+                return False
+        if not places or not digits.endswith("0") or not isinstance(self.high, Fraction):
+            return True
+        # It also refuses a last zero where the digits so far are those of the upper bound.
+        if self.high.denominator == 1:
+            return self.low != self.high
+        return not _spelled(self.high).ljust(len(digits), "0").startswith(digits)
+
+    def pieces(self) -> list[_Span]:
+        """Spans under which llguidance allows each member of this one in its shortest spelling."""
+        pieces = [self] if self.step is None else []
+        points: list[Fraction] = []
+        if self.step is not None:
+            for places in range(min(_places(self.step), 1), _places(self.step) + 1):
+                step = self.step * (self.step * 10**places).denominator
+                first = math.ceil(self.low / step) * step
+                if first + 2 * step <= self.high or step == 1:
+                    pieces.append(self._replace(step=step))
+                else:
+                    # Dividing floats, llguidance may find no multiple in so short a span.
+                    points += [first, first + step]
+        if isinstance(self.high, Fraction):
+            cuts = range(1, _places(self.high))
+            points += [Fraction(math.floor(self.high * 10**n), 10**n) for n in cuts]
+        for point in sorted(set(points)):
+            if self.low <= point <= self.high and not (self.step and point % self.step):
+                pieces.append(_Span(self.sign, point, point))
+        return list(dict.fromkeys(pieces))
+
+    def to_schema(self) -> dict[str, Any]:
+        schema = _multiples_of(self.step)
+        names = ("maximum", "minimum") if self.sign else ("minimum", "maximum")
+        for name, bound in zip(names, (self.low, self.high), strict=True):
+            if bound != math.inf:
+                magnitude = int(bound) if bound == int(bound) else float(bound)
+                schema[name] = -magnitude if self.sign else magnitude
+        return schema
 
 
 class Numerals:
@@ -61,7 +109,7 @@ class Numerals:
         self._places = math.inf if step is None else _places(step)
         self._unbounded = low == -math.inf and high == math.inf
         if self._unbounded:
-            self._spans = [_Span("", Fraction(0), high), _Span("-", Fraction(0), high)]
+            self._spans = [_Span(sign, Fraction(0), high, step) for sign in ("", "-")]
             return
         spans = (
             self._span("", max(low, Fraction(0)), high, exclusive_low and low >= 0, exclusive_high),
@@ -79,13 +127,8 @@ class Numerals:
             return False
         sign, digits = ("-", literal[1:]) if literal[0] == "-" else ("", literal)
         whole, _, fraction = digits.partition(".")
-        value = Fraction(int(whole + fraction), 10 ** len(fraction)) if fraction else int(whole)
-        if len(fraction) > self._places or (self._step and value % self._step):
-            return False
-        return any(
-            span.sign == sign and span.low <= value <= span.high and not _padded(digits, span)
-            for span in self._spans
-        )
+        value = Fraction(int(whole + fraction), 10 ** len(fraction))
+        return any(piece.allows(sign, digits, value) for piece in self._pieces)
 
     def completions(self, prefix: str) -> Iterator[str]:
         literals = self._distinct(prefix)
@@ -102,29 +145,28 @@ class Numerals:
 
     @cached_property
     def reach(self) -> int:
-        bounds = [bound for span in self._spans for bound in span[1:] if bound != math.inf]
+        bounds = [
+            bound for span in self._spans for bound in (span.low, span.high) if bound != math.inf
+        ]
         longest = max((len(_spelled(Fraction(bound))) for bound in bounds), default=0)
         if self._step is None:
             return 2 + longest + max((_places(span.low) for span in self._spans), default=0)
         return 3 + longest + len(_spelled(self._step))
 
     def to_schema(self) -> dict[str, Any]:
-        common: dict[str, Any] = {"type": "number" if self._places else "integer"}
-        if self._step not in (None, 1):
-            common["multipleOf"] = _readable_step(self._step or Fraction(1))
-        if self._unbounded:
-            return common
-        if not self._spans:
+        if not self._pieces:
             raise FormatError(
                 f"no number in the range is below 2**63 with at most {_PLACES} decimal places"
             )
-        options = []
-        for sign, low, high in self._spans:
-            options.append({**common, **_bounds(sign, low, high)})
-            for value in _truncations(high):
-                if value >= low and not (self._step and value % self._step):
-                    options.append({"type": "number", **_bounds(sign, value, value)})
+        if self._unbounded:
+            options = [_multiples_of(piece.step) for piece in self._pieces if not piece.sign]
+        else:
+            options = [piece.to_schema() for piece in self._pieces]
         return options[0] if len(options) == 1 else {"anyOf": options}
+
+    @cached_property
+    def _pieces(self) -> list[_Span]:
+        return [piece for span in self._spans for piece in span.pieces()]
 
     def _span(
         self, sign: str, low: Bound, high: Bound, exclusive_low: bool, exclusive_high: bool
@@ -142,7 +184,7 @@ class Numerals:
                 most = self._readable(Fraction(min(high, _LARGEST_ROUND)), -1, exclusive_high)
         if self._step is not None and math.ceil(least / self._step) * self._step > most:
             return None
-        return _Span(sign, least, most) if least <= most else None
+        return _Span(sign, least, most, self._step) if least <= most else None
 
     def _readable(self, bound: Fraction, direction: int, exclusive: bool) -> Fraction:
         """The nearest bound in `direction` that llguidance reads exactly."""
@@ -216,30 +258,11 @@ class Numerals:
             yield span.sign + _pointed(digits, places)
 
 
-def _padded(digits: str, span: _Span) -> bool:
-    """Whether llguidance refuses these digits for being their upper bound's, and then a zero."""
-    if "." not in digits or not digits.endswith("0") or not isinstance(span.high, Fraction):
-        return False
-    if span.high.denominator == 1:
-        return span.low == span.high
-    return _spelled(span.high).ljust(len(digits), "0").startswith(digits)
-
-
-def _truncations(high: Bound) -> list[Fraction]:
-    """The bound with each number of its last decimals cut off, which llguidance leaves out."""
-    if not isinstance(high, Fraction) or high.denominator == 1:
-        return []
-    cut = {Fraction(math.floor(high * 10**n), 10**n) for n in range(1, _places(high))}
-    return sorted(value for value in cut if value.denominator != 1)
-
-
-def _bounds(sign: str, low: Fraction, high: Bound) -> dict[str, float]:
-    names, factor = (("maximum", "minimum"), -1) if sign else (("minimum", "maximum"), 1)
-    return {
-        name: factor * (int(bound) if bound == int(bound) else float(bound))
-        for name, bound in zip(names, (low, high), strict=True)
-        if bound != math.inf
-    }
+def _multiples_of(step: Fraction | None) -> dict[str, Any]:
+    if step is None:
+        return {"type": "number"}
+    schema = {"type": "integer" if step.denominator == 1 else "number"}
+    return schema if step == 1 else {**schema, "multipleOf": _readable_step(step)}
 
 
 def _readable_step(step: Fraction) -> float:

@@ -209,7 +209,7 @@ class _Parser:
         )
         pairs = zip(after, before if negated else before[::-1], strict=True)
         boundary = terms.choice(terms.sequence(*pair) for pair in pairs)
-        if negated and self.python and not re.match(r"\B", ""):
+        if negated and self.dialect in (Dialect.PYTHON, Dialect.BOTH) and not re.match(r"\B", ""):
             # Before Python 3.14, \B does not match the empty text.
             some_text = terms.choice((terms.behind(EVERY), _look_ahead(terms.ANY, negated=False)))
             return terms.sequence(some_text, boundary)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from weakref import WeakValueDictionary
 
@@ -195,6 +195,19 @@ def ahead(rest: Term) -> Term:
 def behind(characters: Characters, *, negated: bool = False) -> Term:
     """Matches no text, after one of `characters`."""
     return _term(Kind.NOT_BEHIND if negated else Kind.BEHIND, characters=characters)
+
+
+def substituted(term: Term, change: Callable[[Characters], Term]) -> Term:
+    """A plain term with each of its sets of characters replaced."""
+    items = [substituted(item, change) for item in term.items]
+    match term.kind:
+        case Kind.SEQUENCE:
+            return sequence(*items)
+        case Kind.CHOICE:
+            return choice(items)
+        case Kind.REPEAT:
+            return repeat(items[0], term.low, term.high)
+    return change(term.characters)
 
 
 def _flattened(kind: Kind, terms: Iterable[Term]) -> frozenset[Term]:

@@ -11,17 +11,19 @@ from typing import Any
 from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.automaton import Automaton, State, automaton_of
+from ..patterns.characters import Characters
 from ..patterns.dialects import Dialect
 from ..patterns.endings import Endings, SearchLimitError
 from ..patterns.syntax import parse
 from ..patterns.terms import ANY, ANYTHING, UNBOUNDED, Kind, Term
-from ..patterns.writing import MAX_STATES, write
+from ..patterns.writing import MAX_STATES, plain, write
 from .string_formats import FORMATS, UNENFORCEABLE
 
 MAX_MIN_LENGTH = 1_000_000
 # No context holds a string this long, and llguidance counts in 32 bits.
 _ENDLESS = 2**31 - 1
 _SEARCH_SECONDS = 1.0
+_NUL = Characters.of("\0")
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,9 @@ class String:
             raise FormatError(f"a minimum length may be at most {MAX_MIN_LENGTH:,}")
         for pattern in self.patterns:
             for part in _conjuncts(_matching(pattern)):
-                write(part)
+                _anchored(part)
         for pattern in self.not_patterns:
-            write(_avoiding(pattern))
+            _anchored(_avoiding(pattern))
 
     @staticmethod
     def of_format(name: str) -> String | None:
@@ -76,7 +78,7 @@ class String:
         if self._most != UNBOUNDED:
             others.append(String(min_length=int(self._most) + 1))
         if self.excluded:
-            others.append(String(patterns=(_anchored(_any_of(self.excluded)),)))
+            others.append(String(patterns=(f"^{write(_any_of(self.excluded))}$",)))
         return others
 
     def without(self, values: Iterable[str]) -> String:
@@ -213,8 +215,21 @@ def _conjuncts(term: Term) -> tuple[Term, ...]:
     return term.items if term.kind is Kind.ALL else (term,)
 
 
+@lru_cache(maxsize=1024)
 def _anchored(term: Term) -> str:
+    term = plain(term)
+    if any(_leaks(part.characters) for part in term.parts()):
+        term = terms.substituted(term, lambda c: terms.one_of(c - _NUL if _leaks(c) else c))
     return f"^{write(term)}$"
+
+
+def _leaks(characters: Characters) -> bool:
+    """Whether llguidance would let a quote or a backslash into this class, as in `[^"]`.
+
+    It does so in any class that has all the control characters, so such a class gives up one.
+    """
+    quotable = ord('"') in characters and ord("\\") in characters
+    return 0 in characters and not quotable and characters != _NUL
 
 
 def _absorbing_lengths(term: Term, least: int, most: float) -> tuple[Term, int, float]:
