@@ -89,7 +89,8 @@ def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
     warnings: dict[tuple[int, str], SchemaWarning] = {}
     for place, reason, remedy, _ in gaps:
         if (key := (id(place.node), place.keyword)) not in warnings:
-            problem = f"cannot be enforced during generation: {reason}"
+            cause = "its branches overlap, and " if place.keyword == "oneOf" else ""
+            problem = f"cannot be enforced during generation: {cause}{reason}"
             warnings[key] = SchemaWarning(*document.error(place, problem, remedy).args)
     return list(warnings.values())
 

@@ -20,6 +20,7 @@ from .terms import (
     ObjectDraft,
     Place,
     Quota,
+    Term,
     Witness,
     identity,
     is_uniform,
@@ -78,7 +79,7 @@ def _object_failures(draft: ObjectDraft, place: Place) -> Iterator[ObjectDraft]:
             witness = Witness(only(keys), negate(term, place), tuple(draft.properties), place)
             yield ObjectDraft(witnesses=(witness,))
     if not is_uniform(draft.regions):
-        covered = [only(keys) for keys, _ in draft.regions]
+        covered: list[Term] = [only(keys) for keys, _ in draft.regions]
         others = negate(Disjunction(covered, place), place) if covered else ANYTHING
         yield ObjectDraft(witnesses=(Witness(others, ANYTHING, tuple(draft.properties), place),))
     for names, _ in draft.names:

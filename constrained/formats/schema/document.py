@@ -28,6 +28,7 @@ class Document:
         self.root = root
         dialect = root.get("$schema") if isinstance(root, dict) else None
         self.dialect = dialect if isinstance(dialect, str) else ""
+        self._refs_stand_alone = "json-schema.org/draft-0" in self.dialect
         self._bases: dict[int, str] = {}
         self._named: dict[str, Node] = {}
         self._dynamic: dict[str, list[Node]] = {}
@@ -56,6 +57,10 @@ class Document:
             found = self._find(place, key[0])
             self._targets[key] = found if keyword == "$ref" else self._outermost(place, found)
         return self._targets[key]
+
+    def in_force(self, node: Node) -> Node:
+        """The keywords of `node` that count. Up to draft 7, none beside a `$ref` does."""
+        return {"$ref": node["$ref"]} if self._refs_stand_alone and "$ref" in node else node
 
     def types(self, node: Node) -> list[str]:
         """Those that `type` names. OpenAPI's `nullable` adds to them, unless a draft is named."""
@@ -118,7 +123,7 @@ class Document:
                 f"{reference!r} is a remote reference, and those are never fetched",
                 "Copy that schema into `$defs` and refer to it there.",
             )
-        found = self._follow(address, fragment)
+        found: object = self._follow(address, fragment)
         if found is None and reference.startswith("#"):
             # Generators give every subschema an id, yet mean the whole document by "#".
             address = self._bases[id(self.root)]

@@ -62,7 +62,8 @@ def _held(values: tuple[Scalar, ...], draft: Draft) -> list[Scalar]:
     if isinstance(draft, String):
         return [value for value in values if isinstance(value, str) and draft.accepts(value)]
     if isinstance(draft, Number):
-        return [value for value in values if type(value) in (int, float) and draft.contains(value)]
+        numbers = (v for v in values if isinstance(v, int | float) and not isinstance(v, bool))
+        return [number for number in numbers if draft.contains(number)]
     if isinstance(draft, Literals):
         known = set(map(identity, draft.values))
         return [value for value in values if identity(value) in known]

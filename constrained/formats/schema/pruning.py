@@ -28,25 +28,24 @@ def _counts(shape: Shape) -> bool:
 def _keep_grounded(unions: list[Union]) -> None:
     """A least fixed point: a union counts as empty until one of its shapes is shown a value."""
     candidates = {union: union.shapes for union in unions}
-    waiting: dict[Union, list[Union]] = defaultdict(list)
+    waiting: dict[Union, set[Union]] = defaultdict(set)
     for union in unions:
         union.shapes = []
-    pending = list(unions)
+    pending = dict.fromkeys(unions)
     while pending:
-        union = pending.pop()
-        if union.shapes:
-            continue
+        union, _ = pending.popitem()
         if any(map(_has_value, candidates[union])):
             union.shapes = candidates[union]
-            pending += waiting.pop(union, ())
+            pending.update((other, None) for other in waiting.pop(union, ()) if not other.shapes)
         else:
-            for member in {member for shape in candidates[union] for member in members(shape)}:
-                waiting[member].append(union)
+            for shape in candidates[union]:
+                for member in _members(shape):
+                    waiting[member].add(union)
     for union in unions:
         union.shapes = [_trim(shape) for shape in union.shapes if _has_value(shape)]
 
 
-def members(shape: Shape) -> Iterator[Union]:
+def _members(shape: Shape) -> Iterator[Union]:
     if isinstance(shape, Array):
         yield from (*shape.prefix, shape.items)
     elif isinstance(shape, Object):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...errors import FormatError
 from . import regions, rewrites, scalars, unevaluated
 from .document import Document, tuple_form
@@ -49,6 +51,7 @@ _COMBINING = frozenset(
     | {"dependencies", "dependentRequired", "dependentSchemas"}
     | {"unevaluatedProperties", "unevaluatedItems"}
 )
+_NAMING = frozenset({"properties", "additionalProperties"})
 ASSERTIONS = _PLAIN | _COMBINING
 
 
@@ -72,7 +75,8 @@ class Reader:
             return ANYTHING if node else NOTHING
         term = self._terms.get(id(node))
         if term is None:
-            term = self._terms[id(node)] = self._read(node, ASSERTIONS.intersection(node))
+            keywords = ASSERTIONS.intersection(self.document.in_force(node))
+            term = self._terms[id(node)] = self._read(node, keywords)
         return term
 
     def _read(self, node: Node, keywords: frozenset[str]) -> Term:
@@ -80,14 +84,14 @@ class Reader:
             return self._plain(node, keywords)
         # Parts keep the order of their keywords, which gives the order of their properties.
         parts = []
-        anchor = "properties" if "properties" in keywords else None
+        anchor = next((key for key in node if key in _NAMING and key in keywords), None)
         plain = self._plain(node, keywords & _PLAIN)
         if anchor is None:
             parts.append((plain, Place(node, "type")))
         for keyword in node:
             if keyword == anchor:
                 parts.append((plain, Place(node, keyword)))
-            elif keyword in _COMBINING:
+            elif keyword in _COMBINING and keyword in keywords:
                 place = Place(node, keyword)
                 parts.append((self._combining(place), place))
         parts = [part for part in parts if part[0] is not ANYTHING]
@@ -103,7 +107,7 @@ class Reader:
             case "const":
                 return Plain(scalars.constant_cases([value], place), node)
             case "$ref" | "$dynamicRef" | "$recursiveRef":
-                return self._reference(place)
+                return self._refer(place, self.document.target(node, place.keyword))
             case "anyOf":
                 return Disjunction([self.read(part) for part in value], place)
             case "allOf":
@@ -116,11 +120,11 @@ class Reader:
                 then, otherwise = (self.read(node.get(key, True)) for key in ("then", "else"))
                 return rewrites.conditional(self.read(value), then, otherwise, place)
             case "unevaluatedProperties" | "unevaluatedItems":
-                return unevaluated.rewrite(place, self.document, self.read)
+                return unevaluated.rewrite(place, self.document, partial(self._refer, place))
         return rewrites.dependencies(value, self.read, place)
 
-    def _reference(self, place: Place) -> Term:
-        target = self.document.target(place.node, place.keyword)
+    def _refer(self, place: Place, target: Node | bool) -> Term:
+        """The term of `target`, which is read later, as it may be what is being read now."""
         if isinstance(target, bool):
             return self.read(target)
         if id(target) not in self.references:

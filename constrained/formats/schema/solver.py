@@ -267,7 +267,8 @@ def _tested(case: Case) -> Case | None:
         return case
     tests = [gap.test for gap in case.gaps if gap.test]
     left = keep(case.draft, [v for v in case.draft.values if all(test(v) for test in tests)])
-    return left and Case(left, case.excluded, tuple(gap for gap in case.gaps if not gap.test))
+    untested = tuple(gap for gap in case.gaps if not gap.test)
+    return None if left is None else Case(left, case.excluded, untested)
 
 
 def _opposite(gap: Gap) -> Gap:

@@ -48,7 +48,8 @@ def _twin(hint: Any, twins: dict[type, Any]) -> Any:
 
 def _make_twin(kind: Any, twins: dict[type, Any]) -> None:
     """Known before its fields are, since they may refer to it."""
-    twin: Any = typing_extensions.TypedDict(kind.__name__, {})  # type: ignore[operator]
+    declare: Any = typing_extensions.TypedDict
+    twin = declare(kind.__name__, {})
     hints = typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
     if dataclasses.is_dataclass(kind):
         fields = [field for field in dataclasses.fields(kind) if field.init]

@@ -50,7 +50,12 @@ class Validator:
         }
         # To draft 4, 1.0 is no integer.
         draft = Draft4Validator if "draft-04" in document.dialect else Draft202012Validator
-        kind = validators.create({}, keywords, type_checker=draft.TYPE_CHECKER)
+        kind = validators.create(
+            meta_schema={},
+            validators=keywords,
+            type_checker=draft.TYPE_CHECKER,
+            applicable_validators=lambda node: document.in_force(dict(node)).items(),
+        )
         self._validator = kind(document.root)
 
     def fault(self, value: Any) -> str | None:
@@ -70,8 +75,8 @@ class Validator:
     def _type(self, validator: Any, _: Any, value: Any, node: Node) -> Errors:
         yield from _STOCK["type"](validator, self._document.types(node), value, node)
 
-    def _unevaluated(self, kind: type, validator: Any, rest: Any, value: Any, node: Node) -> Errors:
-        if type(value) is kind:
+    def _unevaluated(self, kind: Any, validator: Any, rest: Any, value: Any, node: Node) -> Errors:
+        if isinstance(value, kind):
             evaluated = set(self._evaluated(validator, value, node, outermost=True))
             for key in _keys(value):
                 if key not in evaluated:
