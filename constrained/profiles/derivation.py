@@ -8,13 +8,13 @@ from typing import Any
 
 from .families import FAMILIES
 from .profile import MARKER_FIELDS, Profile
-from .samples import Samples, Thought
+from .samples import TAG, Samples, Thought
 
-TAG = re.compile(r"<+[^<>\n]{1,60}>+|\[+[^\[\]{}\"\n]{1,60}\]+")
 # A marker is made of whole atoms: tags, whitespace, and the text of one line between them.
 _WORD = rf"(?:(?!{TAG.pattern})\S)+"
 _ATOM = re.compile(rf"{TAG.pattern}|\s+|{_WORD}(?: {_WORD})*")
 _PIECE = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
+_ROLE = re.compile(r"\W*(assistant|model)\W*", re.IGNORECASE)
 _NAME = "derived"
 
 
@@ -78,7 +78,7 @@ def _role_and_opener(samples: Samples, thought: Thought) -> tuple[str, str]:
         role = "".join(head[: -len(atoms[-1])].rpartition(atoms[-1])[:2])
     else:
         role = _common_start(head, samples.prompt_off, *samples.answer_heads)
-        if role == head:
+        if role == head and atoms and not _ROLE.fullmatch(atoms[-1]):
             role = "".join(atoms[:-1])
     return role, _trimmed(head[len(role) :])
 
@@ -184,7 +184,7 @@ def _trimmed(marker: str) -> str:
 def with_rendered_tools(profile: Profile, samples: Samples) -> Profile:
     """`profile` with the tool opener that this template really writes."""
     head = samples.call_head
-    if head is None or (profile.message_start and profile.tool_openers):
+    if head is None or not samples.prompt or (profile.message_start and profile.tool_openers):
         return profile
     if known := [opener for opener in profile.tool_openers if opener in head]:
         shared = profile.tool_openers == FAMILIES["none"].tool_openers

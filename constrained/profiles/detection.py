@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from ..errors import ProfileError, TemplateError
 from ..vocabulary import Vocabulary
-from .derivation import TAG, from_prompts, from_thought, with_rendered_tools
+from .derivation import from_prompts, from_thought, with_rendered_tools
 from .families import FAMILIES
 from .profile import Profile
-from .samples import Samples, Thought
+from .samples import TAG, Samples, Thought
 from .templates import ChatTemplate
 
 _THINKING = [family for family in FAMILIES.values() if family.closings]

@@ -167,6 +167,7 @@ _PROFILES = (
         openers=["Here are my reasoning steps:"],
         closings=["[BEGIN FINAL RESPONSE]"],
         continuation="\n[BEGIN FINAL RESPONSE]\n",
+        terminators=["\n[END FINAL RESPONSE]", "[END FINAL RESPONSE]"],
         tool_openers=["<tool_calls>"],
         tool_syntax="json",
     ),

@@ -104,7 +104,9 @@ class Profile:
         if not isinstance(data, dict) or "closings" not in data:
             raise ProfileError(f'{path} must hold an object such as {{"closings": ["</think>"]}}')
         if (version := data.pop("version", _FILE_VERSION)) != _FILE_VERSION:
-            raise ProfileError(f"{path} has version {version!r}; only {_FILE_VERSION} can be read")
+            raise ProfileError(
+                f"{path} has version {version!r}; expected the number {_FILE_VERSION}"
+            )
         known = [field.name for field in fields(cls)]
         for key in data:
             if key not in known:

@@ -12,6 +12,8 @@ from jinja2 import nodes
 from .sandbox import SANDBOX
 from .templates import ChatTemplate
 
+TAG = re.compile(r"<+[^<>\n]{1,60}>+|\[+[^\[\]{}\"\n]{1,60}\]+")
+
 _QUESTION, _THOUGHT, _ANSWER, _TOOL = "Zq7question", "Zq7thought", "Zq7answer", "zq7tool"
 _THOUGHT_FIELDS = ("reasoning_content", "thinking", "reasoning", "thought")
 _TOOLS = [
@@ -109,6 +111,8 @@ class Samples:
         for shape in shapes:
             head, thought, rest = self._render_last(shape).partition(_THOUGHT)
             bridge, answer, _ = rest.partition(_ANSWER)
+            if _TOOL in bridge:
+                bridge = _before_call(bridge)
             if thought and answer and bridge.strip() and not _PRINTED_VALUE.search(head + bridge):
                 return Thought(head, bridge)
         return None
@@ -154,6 +158,12 @@ class Samples:
 
 def _text_parts(text: str) -> Any:
     return [{"type": "text", "text": text}]
+
+
+def _before_call(bridge: str) -> str:
+    """The closing of a thought that a call follows, if only the call's opener comes between."""
+    tags = list(TAG.finditer(bridge.partition(_TOOL)[0]))
+    return bridge[: tags[1].start()] if len(tags) == 2 else ""
 
 
 def _calls() -> list[Message]:

@@ -14,6 +14,7 @@ from ..profiles.scanner import Phase, Scanner
 
 ProfileLike = str | os.PathLike[str] | Profile | None
 _MOST_TOOL_NAMES = 32
+_CHUNK = 2048  # The scanner reads the rest of a feed again at each marker.
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,13 @@ def _scan(text: str, profile: Profile, state: StartState) -> Reading:
 
 
 def _feed(text: str, scanner: Scanner, state: StartState) -> Reading:
-    scan = scanner.feed(scanner.start(state), text.encode(errors="surrogatepass"))
-    last = scanner.flush(scan)
-    parts = (scan.reasoning + last.reasoning, scan.answer + last.answer, scan.tool + last.tool)
-    reasoning, answer, call = (part.decode(errors="surrogatepass") for part in parts)
-    return Reading(reasoning, answer, call, last.phase)
+    data, scans = text.encode(errors="surrogatepass"), [scanner.start(state)]
+    for at in range(0, len(data), _CHUNK):
+        scans.append(scanner.feed(scans[-1], data[at : at + _CHUNK]))
+    scans.append(scanner.flush(scans[-1]))
+    parts = zip(*((scan.reasoning, scan.answer, scan.tool) for scan in scans), strict=True)
+    reasoning, answer, call = (b"".join(part).decode(errors="surrogatepass") for part in parts)
+    return Reading(reasoning, answer, call, scans[-1].phase)
 
 
 @lru_cache(maxsize=64)

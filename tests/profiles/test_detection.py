@@ -61,6 +61,18 @@ def test_unknown_markers_are_derived(template, opener, closing):
     assert not profile.headers
 
 
+def test_a_call_between_thought_and_answer_is_no_part_of_the_closing():
+    calling = "<a>{{ m.reasoning }}<b><call>{{ m.tool_calls[0].function.name }}</call>"
+    template = chatml("{% if m.tool_calls %}" + calling + "{% endif %}{{ m.content }}")
+    profile = Profile.from_template(template)
+    assert (profile.closings, profile.tool_openers) == (("<b>",), ("<call>",))
+
+
+def test_a_thought_may_have_no_opener():
+    profile = Profile.from_template(chatml("{{ m.reasoning }}<say>{{ m.content }}"))
+    assert (profile.openers, profile.closings) == ((), ("<say>",))
+
+
 def test_an_opener_in_the_prompt_is_mirrored():
     assert Profile.from_template(chatml(prompt="<muse>\n")).closings == ("</muse>",)
 

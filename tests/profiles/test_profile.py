@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +94,11 @@ def test_an_unknown_profile_is_refused(profile, cause):
 )
 def test_the_start_state_comes_from_the_end_of_the_prompt(name, prompt, state):
     assert FAMILIES[name].start_state(prompt) == state
+
+
+def test_the_docs_list_every_family_with_its_markers():
+    page = (Path(__file__).parents[2] / "docs" / "families.md").read_text("utf-8")
+    for name, family in FAMILIES.items():
+        row = next(line for line in page.splitlines() if line.startswith(f"|`{name}`|"))
+        for marker in (*family.openers[:1], *family.closings[:1]):
+            assert f"`{marker}`" in row.replace("\\|", "|")
