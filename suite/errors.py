@@ -1,0 +1,7 @@
+"""What the suite raises on purpose."""
+
+from constrained import ConstrainedError
+
+
+class SuiteError(ConstrainedError):
+    """The run cannot start, or cannot go on."""

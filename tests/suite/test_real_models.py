@@ -1,0 +1,60 @@
+"""Real images through real weights."""
+
+import shutil
+import socket
+import subprocess
+import time
+
+import httpx
+import pytest
+
+pytest.importorskip("llama_cpp")
+
+from constrained import demo
+
+
+def test_the_demo_model_reads_the_invoice(suite, stored):
+    options = ["--cases", "document_single", "--max-tokens", 160, "--threads", 1, "--out", "out"]
+    assert suite("run", *options, "--fail-under", 1).status == 0
+    [record] = stored()
+    assert (record["json_valid"], record["right_shape"]) == (True, True)
+    # A whole invoice takes more tokens than these, and no prompt holds its number.
+    assert record["engine_closed"]
+    assert "582" in record["reply"]["content"]
+
+
+@pytest.fixture
+def llama_server():
+    program = shutil.which("llama-server")
+    if not program:
+        pytest.skip("llama-server is not on PATH")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    model, projector = demo.vision_paths()
+    options = f"--host 127.0.0.1 --port {port} --threads 1 --ctx-size 2048 --parallel 1"
+    command = [program, "--model", model, "--mmproj", projector, *options.split()]
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(command) as process:
+        try:
+            while process.poll() is None and not healthy(url):
+                time.sleep(0.2)
+            yield url
+        finally:
+            process.kill()
+
+
+def healthy(url):
+    try:
+        return httpx.get(f"{url}/health", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def test_a_real_llama_server_gets_the_image_and_the_schema(suite, stored, llama_server):
+    options = ["--cases", "document_single", "--max-tokens", 48, "--out", "out"]
+    assert suite("run", "--url", llama_server, *options).status == 0
+    [record] = stored()
+    assert (record["verdict"], record["reply"]["completion_tokens"]) == ("truncated", 48)
+    assert '"invoice_number"' in record["reply"]["content"]
+    assert "582" in record["reply"]["content"]
