@@ -1,5 +1,56 @@
 """Valid structured output from local reasoning models."""
 
+from .errors import (
+    BudgetError,
+    ConstrainedError,
+    FormatError,
+    GenerationError,
+    InvalidReplyError,
+    MissingExtraError,
+    ModelError,
+    OptionError,
+    ProfileError,
+    SchemaError,
+    SchemaWarning,
+    TemplateError,
+)
+from .formats.types import Choice, Grammar, Regex
+from .model import Model, load
+from .processor import Processor
+from .profiles import FAMILIES, Profile
+from .reply import Event, Reply, ToolCall, Usage
+from .transcripts import Split, has_thinking, repair, repair_file, split
 from .vocabulary import Vocabulary
 
-__all__ = ["Vocabulary"]
+__all__ = [
+    "FAMILIES",
+    "BudgetError",
+    "Choice",
+    "ConstrainedError",
+    "Event",
+    "FormatError",
+    "GenerationError",
+    "Grammar",
+    "InvalidReplyError",
+    "MissingExtraError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "Processor",
+    "Profile",
+    "ProfileError",
+    "Regex",
+    "Reply",
+    "SchemaError",
+    "SchemaWarning",
+    "Split",
+    "TemplateError",
+    "ToolCall",
+    "Usage",
+    "Vocabulary",
+    "has_thinking",
+    "load",
+    "repair",
+    "repair_file",
+    "split",
+]

@@ -45,6 +45,10 @@ class Mask:
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
 
+    def __bool__(self) -> bool:
+        """Always true, so that `mask or other` tells a mask from None. Use `len` for emptiness."""
+        return True
+
     def __contains__(self, token: int) -> bool:
         at = self.ids.searchsorted(token)
         listed = bool(at < len(self.ids) and self.ids[at] == token)
@@ -59,6 +63,14 @@ class Mask:
 
     def allowed(self) -> Ids:
         return self.ids if self.sparse else np.flatnonzero(self.flags())
+
+    def among(self, ids: Ids) -> Ids:
+        """Those of `ids` that are allowed."""
+        if not len(self.ids):
+            return ids[:0] if self.sparse else ids
+        listed = self.ids.take(self.ids.searchsorted(ids), mode="clip") == ids
+        allowed: Ids = ids[listed == self.sparse]
+        return allowed
 
     def plus(self, ids: Iterable[int]) -> Mask:
         return self._changed(ids, listed=self.sparse)
@@ -76,12 +88,20 @@ class Mask:
         return Mask(self.size, np.flatnonzero(flags), sparse=self.sparse)
 
     def apply(self, scores: Scores) -> None:
-        """Set every other score in the row to minus infinity, in place."""
-        if self.sparse:
+        """Set every other score in the row to minus infinity, in place.
+
+        If that leaves nothing to sample, as another processor may cause, the allowed tokens tie.
+        """
+        if len(scores) < self.size:
+            # A tokenizer may know tokens that its model cannot produce.
+            Mask.from_flags(self.flags(len(scores))).apply(scores)
+        elif self.sparse:
             kept = scores[self.ids]
             scores.fill(-np.inf)
-            scores[self.ids] = kept
+            scores[self.ids] = kept if kept.item(kept.argmax()) > -np.inf else 0
         else:
             scores[self.ids] = -np.inf
             if len(scores) > self.size:
                 scores[self.size :] = -np.inf
+            if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
+                scores[self.allowed()] = 0

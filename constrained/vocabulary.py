@@ -101,6 +101,12 @@ class Vocabulary:
         """The length of the longest token, in bytes."""
         return max(map(len, self.tokens))
 
+    @cached_property
+    def spells_every_byte(self) -> bool:
+        """Whether a text never takes more tokens than it has bytes, going by printable ASCII."""
+        singles = (self.ids_of(bytes([byte])) for byte in range(32, 127))
+        return all(set(ids) - self.special_ids for ids in singles)
+
     def _outranks(self, token: int, other: int) -> bool:
         # Of two ids with the same bytes, the later is the real piece and not a byte fallback,
         # and was seen first. Only a control token, which is how a model writes a marker, beats it.

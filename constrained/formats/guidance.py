@@ -15,10 +15,10 @@ from ..vocabulary import Vocabulary
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
 _LIMITS = llguidance.LLParserLimits(
-    max_items_in_row=20_000,
-    initial_lexer_fuel=10_000_000,
+    max_items_in_row=100_000,
+    initial_lexer_fuel=20_000_000,
     step_lexer_fuel=5_000_000,
-    step_max_items=1_000_000,
+    step_max_items=2_000_000,
     verbose_errors=False,
 )
 

@@ -150,7 +150,7 @@ class Scanner:
             return None
         # One held byte of a thought is more likely its text than the start of a marker.
         if not held or (place is self.thought and len(held.strip()) < 2):
-            return place.route
+            return place.route.lstrip() if scan.gap else place.route
         for usual in (place.route, place.route.lstrip()):
             if usual.startswith(held):
                 return usual[len(held) :]
@@ -171,7 +171,9 @@ class Scanner:
         tools = dict.fromkeys(_encoded(calls), self.call)
         closings = dict.fromkeys(_encoded(profile.closings), self._closed)
         next_message = {start: named} if start else {}
-        self.thought.exits = tools | next_message | dict.fromkeys(ends, between) | closings
+        # Where messages have headers, a call is one too, and its words are prose anywhere else.
+        inline = {} if start else tools
+        self.thought.exits = inline | next_message | dict.fromkeys(ends, between) | closings
 
         # Junctions are reached with the first part of a long marker already read.
         headers = dict.fromkeys(_encoded(profile.openers), self.thought) | tools | closings
@@ -193,7 +195,9 @@ class Scanner:
             terminators = _encoded(profile.terminators)
             last = [marker + _END for t in terminators for marker in (t, t.lstrip())]
             resumed = [end + start for end in (b"", *ends, *terminators) if start]
-            self.body.exits = tools | dict.fromkeys(last, self.body) | dict.fromkeys(resumed, named)
+            self.body.exits = (
+                inline | dict.fromkeys(last, self.body) | dict.fromkeys(resumed, named)
+            )
         for place in (self.thought, self.body):
             place.watch = _watch(place.exits)
 

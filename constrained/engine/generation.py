@@ -1,0 +1,135 @@
+"""One reply in progress: its trail, and what the scores added to it at the last step."""
+
+from __future__ import annotations
+
+from copy import copy, deepcopy
+
+import numpy as np
+
+from ..masks import Mask, Scores
+from ..reply import Intervention, Reply
+from .budget import Budget
+from .request import Request
+from .steering import Decision, Steering
+from .text import Stream
+from .trail import Trail, with_intervention
+from .verdict import judge
+
+
+class Generation:
+    """Masks follow from the tokens alone. The scores decide just two things, anew at each visit
+    to a step: whether the model wanted to end inside its thought, and whether a guard overruled it.
+    """
+
+    def __init__(self, request: Request, prompt: str):
+        self.start_state, self._gap_limit = request.start(prompt)
+        start = request.scanner.start(self.start_state)
+        self.trail = Trail(request, start, Budget(request, start, self._gap_limit))
+        self.stream = Stream()
+        self.wants_end = False
+        self._steering = Steering(self.trail, self._gap_limit)
+        self._decision: Decision | None = None
+        # By step: the closing that the scores called for, and the guards that they showed to bite.
+        self._by_scores: dict[int, tuple[bytes, tuple[Intervention, ...]]] = {}
+
+    def clone(self) -> Generation:
+        other = copy(self)
+        other.trail, other.stream = self.trail.clone(), deepcopy(self.stream)
+        other._steering = Steering(other.trail, self._gap_limit)
+        other._by_scores = dict(self._by_scores)
+        return other
+
+    def push(self, token: int) -> None:
+        trail = self.trail
+        last = trail.steps[-1]
+        if self._decision is None and trail.budget.answer and last.scan.phase == "answer":
+            self.decide()  # For its plan, which later steps may inherit.
+        forcing, interventions = last.forcing, last.interventions
+        if self._by_scores and (added := self._by_scores.get(len(trail.steps))):
+            forcing, interventions = added[0] or forcing, added[1]
+        trail.push(token, forcing, interventions)
+        self._decision = None
+
+    def rewind(self, count: int) -> None:
+        self.trail.rewind(count)
+        self._decision = None
+        self._by_scores = {at: added for at, added in self._by_scores.items() if at <= count + 1}
+
+    def decide(self) -> Decision:
+        if self._decision is None:
+            self._decision = self._steering.decide()
+        return self._decision
+
+    def visit(self) -> Decision:
+        """The decision for a token that is about to be sampled."""
+        decision = self.decide()
+        self.wants_end = False
+        if decision.cuts:
+            self._note(b"", *(name for name, _ in decision.cuts))
+        elif self._by_scores:
+            self._by_scores.pop(len(self.trail.steps), None)
+        return decision
+
+    def weigh(self, scores: Scores) -> None:
+        """Blame a guard only if it removed the token that the model ranks first."""
+        decision = self.decide()
+        masks = [*(before for _, before in decision.cuts), decision.mask]
+        blamed = []
+        for (name, before), after in zip(decision.cuts, masks[1:], strict=True):
+            kept = after.flags(len(scores))
+            removed = before.flags(len(scores)) & ~kept
+            best = np.max(scores, where=removed, initial=-np.inf)
+            if best > -np.inf and best >= np.max(scores, where=kept, initial=-np.inf):
+                blamed.append(name)
+        self._note(b"", *blamed)
+
+    def closing_mask(self) -> Mask | None:
+        if not self.decide().holds_thought:
+            return None
+        return self._steering.spelling(self.trail.closing(self.trail.steps[-1]))
+
+    def close_thought(self) -> None:
+        if self.decide().holds_thought:
+            self._note(self.trail.closing(self.trail.steps[-1]), "thinking_closed")
+
+    def header(self) -> bytes:
+        trail = self.trail
+        step = trail.steps[-1]
+        if step.ended or step.scan.place is trail.request.scanner.body:
+            return b""
+        if forcing := step.forcing or self._by_scores.get(len(trail.steps), (b"",))[0]:
+            return forcing
+        # With tools, which header comes next is the model's choice.
+        thought_over = step.scan.phase == "header" and step.reasoning_end > 0
+        if thought_over and not trail.request.settings.tools:
+            return trail.budget.route(step.scan) or b""
+        return b""
+
+    def forced(self) -> bytes:
+        trail = self.trail
+        step, matcher, scanner = trail.steps[-1], trail.matcher, trail.request.scanner
+        if step.ended or step.terminator is not None:
+            return b""
+        if step.scan.place is not scanner.body and step.forcing:
+            return step.forcing
+        no_choice = step.scan.place.junction and not step.scan.place.exits and self._gap_limit == 0
+        if matcher is None or not (step.scan.place is scanner.body or no_choice):
+            return b""
+        return b"" if self.decide().cuts else matcher.forced()
+
+    def reply(self, generated: list[int], prompt_tokens: int, *, sampled_more: bool) -> Reply:
+        """`sampled_more` says that the host has probably sampled a token that it never showed."""
+        trail = self.trail
+        step, matcher = trail.steps[-1], trail.matcher
+        interventions, unseen_end = step.interventions, False
+        if sampled_more and not step.ended and step.count < trail.budget.cap:
+            interventions = self._by_scores.get(len(trail.steps), (b"", interventions))[1]
+            complete = matcher is not None and step.scan.phase == "answer" and matcher.complete()
+            unseen_end = complete or self.wants_end or step.scan.phase == "tool"
+        return judge(trail, generated, prompt_tokens, interventions, unseen_end=unseen_end)
+
+    def _note(self, closing: bytes, *names: Intervention) -> None:
+        interventions = self.trail.steps[-1].interventions
+        for name in names:
+            interventions = with_intervention(interventions, name)
+        self._by_scores[len(self.trail.steps)] = closing, interventions

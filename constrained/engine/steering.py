@@ -1,0 +1,142 @@
+"""Deciding which tokens may come next."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..caching import Cache
+from ..errors import GenerationError
+from ..formats.json.matcher import JsonMatcher
+from ..masks import Mask
+from ..reply import Intervention
+from ..vocabulary import Vocabulary
+from .markers import MarkerMasks
+from .trail import Step, Trail
+
+
+class Decision(NamedTuple):
+    mask: Mask
+    cuts: tuple[tuple[Intervention, Mask], ...] = ()
+    """Each guard that removed tokens, with the mask as it found it."""
+    holds_thought: bool = False
+    """Whether an end token, which is masked, should close the thought if the model wants one."""
+
+
+class _Common:
+    """Masks that depend on no format. Get it with `vocabulary.table(_Common)`."""
+
+    def __init__(self, vocabulary: Vocabulary):
+        self.free = Decision(Mask.banning(len(vocabulary), ()))
+        self.end = Decision(Mask.allowing(len(vocabulary), vocabulary.eos_ids))
+        self.variants: Cache[Hashable, Mask] = Cache(256)
+
+
+class Steering:
+    def __init__(self, trail: Trail, gap_limit: int | None):
+        self._trail = trail
+        self._request = request = trail.request
+        self._vocabulary = request.vocabulary
+        self._budget = trail.budget
+        self._common = request.vocabulary.table(_Common)
+        self._matcher = trail.matcher
+        self._markers = trail.matcher and MarkerMasks(
+            request, trail.matcher, trail.budget, gap_limit
+        )
+
+    def decide(self) -> Decision:
+        """The decision at the trail's last step."""
+        step, scanner = self._trail.steps[-1], self._request.scanner
+        place, left = step.scan.place, self._budget.cap - step.count
+        if step.ended or left <= 0:
+            return self._common.end
+        if step.forcing and place is not scanner.body:
+            return Decision(self.spelling(step.forcing))
+        if self._markers is None or place is scanner.call:
+            return self._common.free
+        if place is scanner.thought:
+            holds = self._request.settings.close_thinking
+            return Decision(self._markers.thought(step.scan, left), (), holds)
+        decision = self._answer(step, left) if place is scanner.body else self._junction(step, left)
+        if decision.mask.sparse and not len(decision.mask.ids):
+            raise GenerationError(
+                f"no token of this vocabulary can follow {bytes(self._trail.answer[-40:])!r}"
+            )
+        return decision
+
+    def spelling(self, marker: bytes) -> Mask:
+        """Only the first token of `marker`."""
+
+        def spell() -> Mask:
+            ids = self._vocabulary.spell(marker, special=True)
+            ids = ids or self._vocabulary.spell(marker.strip(), special=True)
+            if not ids:
+                raise GenerationError(f"this vocabulary cannot spell the marker {marker!r}")
+            return Mask.allowing(len(self._vocabulary), ids[:1])
+
+        return self._common.variants.fetch(marker, spell)
+
+    def _junction(self, step: Step, left: float) -> Decision:
+        assert self._markers is not None
+        mask = self._markers.junction(step.scan, step.marked)
+        if self._budget.answer is None:
+            return Decision(mask)
+        fitting = self._markers.fitting_junction(step.scan, step.marked, left)
+        if fitting is not None and not len(fitting):
+            route = self._budget.route(step.scan)
+            fitting = self.spelling(route) if route else self._planned(step, left)
+        if fitting is None or len(fitting) == len(mask):
+            return Decision(mask)
+        return Decision(fitting, (("answer_closed", mask),))
+
+    def _answer(self, step: Step, left: float) -> Decision:
+        matcher = self._matcher
+        assert matcher is not None
+        if step.terminator is not None:
+            return Decision(self._ending(None, step.terminator, left))
+        mask = wide = matcher.mask()
+        cuts: list[tuple[Intervention, Mask]] = []
+        if self._budget.answer is not None:
+            fitting = matcher.fitting(int(left) - 2) if left > 1 else self._nothing()
+            if fitting is not None and not len(fitting) and not matcher.complete():
+                fitting = self._planned(step, left)
+            if fitting is not None and len(fitting) < len(mask):
+                cuts, mask = [("answer_closed", wide)], fitting
+        if isinstance(matcher, JsonMatcher):
+            capped = matcher.within_digit_cap(mask)
+            if capped is not mask and (len(capped) or matcher.complete()):
+                cuts, mask = [*cuts, ("loop", mask)], capped
+        if step.forcing and len(escaping := self._escaping(mask, step.forcing)):
+            return Decision(escaping)
+        if matcher.complete():
+            cuts = [(name, self._ending(before, b"", left)) for name, before in cuts]
+            mask = self._ending(mask, b"", left)
+        return Decision(mask, tuple(cuts))
+
+    def _planned(self, step: Step, left: float) -> Mask | None:
+        """The next token of an ending that fits, where the matcher vouches for no token."""
+        assert self._matcher is not None
+        if not step.plan:
+            ending = self._matcher.ending()
+            step.plan = None if ending is None else self._vocabulary.spell(ending)
+        if not step.plan or len(step.plan) >= left:
+            return None
+        return Mask.allowing(len(self._vocabulary), step.plan[:1])
+
+    def _escaping(self, mask: Mask, escape: bytes) -> Mask:
+        ids = self._vocabulary.prefixes_of(escape) + self._vocabulary.starting_with(escape)
+        return Mask.allowing(mask.size, (token for token in ids if token in mask))
+
+    def _ending(self, mask: Mask | None, written: bytes, left: float) -> Mask:
+        """`mask` and the ways to end: an end token, or more of a terminator."""
+        markers = self._request.terminators if left > 1 else ()
+        rests = frozenset(m[len(written) :] for m in markers if m.startswith(written))
+
+        def widen() -> Mask:
+            ids = [token for rest in rests for token in self._vocabulary.prefixes_of(rest)]
+            return (mask or self._nothing()).plus([*ids, *self._vocabulary.eos_ids])
+
+        return self._common.variants.fetch((mask, rests), widen)
+
+    def _nothing(self) -> Mask:
+        return self._common.variants.fetch(None, lambda: Mask.allowing(len(self._vocabulary), ()))

@@ -1,0 +1,223 @@
+"""The state after each generated token, so that any rewind is a truncation."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass
+
+from ..errors import GenerationError
+from ..profiles.scanner import Scan
+from ..reply import Intervention
+from .budget import Budget
+from .loops import TOKEN_RUN, repeating_span
+from .request import Request
+
+
+@dataclass(slots=True)
+class Step:
+    """Where a reply stands after some tokens."""
+
+    scan: Scan
+    count: int = 0
+    reasoning_end: int = 0
+    answer_end: int = 0
+    tool_end: int = 0
+    pushes: int = 0
+    """How many times the matcher has moved."""
+    reasoning_tokens: int = 0
+    held_tokens: int = 0
+    """Tokens of the thought that may yet turn out to be its closing."""
+    interventions: tuple[Intervention, ...] = ()
+    run: tuple[bytes, int, int] = (b"", 0, 0)
+    """The last token without its whitespace, how often it came in a row, and those bytes."""
+    forcing: bytes = b""
+    """What has to be written next."""
+    terminator: bytes | None = None
+    """What has been written after the answer; None until the answer is over."""
+    marked: bool = False
+    """Whether a control token is among the held bytes, which then cannot become the answer."""
+    ended: bool = False
+    """By an end token or a stop string."""
+    plan: list[int] | None = None
+    """Tokens that end the answer in time, kept where no other way is known."""
+
+
+class Trail:
+    """The steps of one generation, with its text and its matcher."""
+
+    def __init__(self, request: Request, start: Scan, budget: Budget):
+        self.request = request
+        self.budget = budget
+        self.matcher = request.format.matcher() if request.format else None
+        self.reasoning, self.answer, self.tool = bytearray(), bytearray(), bytearray()
+        self.steps = [Step(start)]
+        self._pushed: list[tuple[bytes, int | None]] = []
+        self._breaks_loops = request.settings.break_loops and self.matcher is not None
+        if start.place is request.scanner.thought:
+            self._watch_thought(self.steps[0], 0)
+
+    def clone(self) -> Trail:
+        other = copy(self)
+        other.steps, other._pushed = list(map(copy, self.steps)), list(self._pushed)
+        other.reasoning, other.answer = copy(self.reasoning), copy(self.answer)
+        other.tool = copy(self.tool)
+        if self.request.format:
+            other.matcher = self.request.format.matcher()
+            for data, token in self._pushed:
+                other.matcher.push(data, token)
+        return other
+
+    def rewind(self, count: int) -> None:
+        """Go back to the state after `count` tokens."""
+        del self.steps[count + 1 :]
+        step = self.steps[-1]
+        del self.reasoning[step.reasoning_end :], self.answer[step.answer_end :]
+        del self.tool[step.tool_end :]
+        if self.matcher is not None:
+            self.matcher.pop(len(self._pushed) - step.pushes)
+            del self._pushed[step.pushes :]
+
+    def push(self, token: int, forcing: bytes, interventions: tuple[Intervention, ...]) -> None:
+        """Take one token, sampled under `forcing` and with these `interventions` so far."""
+        last, request = self.steps[-1], self.request
+        if last.ended or last.count >= self.budget.cap:
+            # Hosts that run ahead go on past the end.
+            self.steps.append(last)
+            return
+        step = Step(
+            last.scan,
+            last.count + 1,
+            last.reasoning_end,
+            last.answer_end,
+            last.tool_end,
+            last.pushes,
+            last.reasoning_tokens,
+            0,
+            interventions,
+        )
+        vocabulary, scanner = request.vocabulary, request.scanner
+        if token in vocabulary.eos_ids:
+            step.ended = True
+            self._release_held(step)
+            self.steps.append(step)
+            return
+        data = vocabulary.tokens[token] if 0 <= token < len(vocabulary.tokens) else b""
+        if forcing and forcing.startswith(data):
+            step.forcing = forcing[len(data) :]
+        if last.plan and last.plan[0] == token:
+            step.plan = last.plan[1:]
+        if self.matcher is not None and last.scan.place is scanner.body:
+            self._continue_answer(step, last, token, data)
+        else:
+            self._scan(step, last, token, data, forced=bool(forcing))
+        if step.answer_end > last.answer_end and request.stops:
+            self._watch_stops(step, last.answer_end)
+        self.steps.append(step)
+
+    def closing(self, step: Step) -> bytes:
+        """The bytes that close the thought at `step`."""
+        budget, thought = self.budget, self.request.scanner.start("reasoning")
+        route = budget.route(step.scan)
+        if budget.cost(route) + (budget.answer or 0) > budget.cap - step.count:
+            route = min(route, budget.route(thought), key=budget.cost)
+        return route or b""
+
+    def _scan(self, step: Step, last: Step, token: int, data: bytes, *, forced: bool) -> None:
+        scanner = self.request.scanner
+        step.scan = scan = scanner.feed(last.scan, data)
+        if scan.reasoning:
+            self.reasoning += scan.reasoning
+            if not forced:
+                step.reasoning_tokens += last.held_tokens + 1
+        if scan.place is scanner.thought:
+            if last.scan.place is scanner.thought:
+                step.held_tokens = 0 if scan.reasoning else last.held_tokens + 1
+            elif last.reasoning_end:
+                self.reasoning += b"\n\n"
+            if not step.forcing:
+                self._watch_thought(step, self._loop(step, last, data, self.reasoning))
+        else:
+            special = token in self.request.vocabulary.special_ids
+            step.marked = bool(scan.held) and (special or last.marked)
+            if scan.answer and self.matcher is None:
+                self._add_answer(step, scan.answer.replace(data, b"") if special else scan.answer)
+            elif scan.answer and (special or last.marked or not self._bind(step, scan.answer)):
+                del self.reasoning[last.reasoning_end :]
+                raise self._masked(token, data)
+            self.tool += scan.tool
+            step.tool_end = len(self.tool)
+        step.reasoning_end = len(self.reasoning)
+
+    def _continue_answer(self, step: Step, last: Step, token: int, data: bytes) -> None:
+        matcher, request = self.matcher, self.request
+        assert matcher is not None
+        ordinary = last.terminator is None and token not in request.vocabulary.special_ids
+        if not (ordinary and data and self._bind(step, data, token)):
+            step.terminator = written = (last.terminator or b"") + data
+            known = any(marker.startswith(written) for marker in request.terminators)
+            if not (data and known and matcher.complete()):
+                raise self._masked(token, data)
+        elif not step.forcing and (span := self._loop(step, last, data, self.answer)):
+            escape = matcher.escape(span)
+            if escape is not None:
+                step.forcing, step.terminator = escape, None if escape else b""
+                step.interventions = with_intervention(step.interventions, "loop")
+
+    def _bind(self, step: Step, data: bytes, token: int | None = None) -> bool:
+        assert self.matcher is not None
+        if not self.matcher.push(data, token):
+            return False
+        self._pushed.append((data, token))
+        step.pushes += 1
+        self._add_answer(step, data)
+        return True
+
+    def _add_answer(self, step: Step, data: bytes) -> None:
+        self.answer += data
+        step.answer_end = len(self.answer)
+
+    def _release_held(self, step: Step) -> None:
+        """An answer may be so short that it could still have been the start of a marker."""
+        scan, matcher = step.scan, self.matcher
+        if scan.place.junction and matcher is not None and self._bind(step, scan.held):
+            step.scan = Scan(self.request.scanner.body)
+
+    def _loop(self, step: Step, last: Step, data: bytes, text: bytearray) -> int:
+        """How many of the last bytes of `text` are a loop."""
+        if not self._breaks_loops:
+            return 0
+        word = data.strip()
+        before, count, size = last.run
+        if word != before:
+            count = size = 0
+        step.run = word, count + 1, size + len(data)
+        if (count + 1) % TOKEN_RUN == 0:
+            return min(size + len(data), len(text))
+        return repeating_span(text, len(text) - len(data))
+
+    def _watch_thought(self, step: Step, loop: int) -> None:
+        budget = self.budget
+        spent = step.reasoning_tokens + step.held_tokens >= budget.thought
+        if loop or spent or budget.cap - step.count <= budget.reserve:
+            step.forcing = self.closing(step)
+            if loop:
+                step.interventions = with_intervention(step.interventions, "loop")
+            step.interventions = with_intervention(step.interventions, "thinking_closed")
+
+    def _watch_stops(self, step: Step, checked: int) -> None:
+        found = (self.answer.find(s, max(checked - len(s) + 1, 0)) for s in self.request.stops)
+        cut = min((at for at in found if at >= 0), default=None)
+        if cut is not None:
+            step.ended, step.answer_end = True, cut
+
+    def _masked(self, token: int, data: bytes) -> GenerationError:
+        return GenerationError(
+            f"token {token} ({data!r}) cannot follow {bytes(self.answer[-40:])!r} in this format: "
+            "the host sampled a masked token, or changed the scores after this processor"
+        )
+
+
+def with_intervention(
+    interventions: tuple[Intervention, ...], new: Intervention
+) -> tuple[Intervention, ...]:
+    return interventions if new in interventions else (*interventions, new)

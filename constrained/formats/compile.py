@@ -1,0 +1,88 @@
+"""From a user's format to a matcher, compiled once and cached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..caching import Cache
+from ..errors import SchemaWarning
+from ..options import Settings
+from ..vocabulary import Vocabulary
+from .json.digits import DigitCap
+from .json.matcher import JsonMatcher
+from .json.rules import Rules
+from .matcher import Matcher
+from .schema import SchemaSource, compile_schema, read_format
+from .types import Choice, Grammar, Regex
+
+
+@dataclass(eq=False)
+class CompiledFormat:
+    """A format for one vocabulary. Threads may share it; each generation takes a matcher."""
+
+    vocabulary: Vocabulary
+    matcher: Callable[[], Matcher]
+    parse: Callable[[str], Any]
+    """Gives an answer's value, or raises a ValueError that says why it is not valid."""
+    is_json: bool = False
+    unenforced: Sequence[SchemaWarning] = ()
+
+    def __post_init__(self) -> None:
+        self.derived: Cache[Hashable, Any] = Cache(128)
+        """What the layers above work out for this format, kept only as long as it is."""
+
+    @cached_property
+    def shortest(self) -> int | None:
+        """The tokens of the shortest answer, or None if none was found."""
+        ending = self.matcher().ending()
+        ids = None if ending is None else self.vocabulary.spell(ending)
+        return None if ids is None else len(ids)
+
+
+def compile_format(
+    format: Any, vocabulary: Vocabulary, settings: Settings
+) -> CompiledFormat | None:
+    """None for a format that constrains nothing."""
+    if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
+        return None
+    compiled = vocabulary.table(_compiled_formats)
+    if isinstance(format, Regex | Choice | Grammar):
+        return compiled.fetch(format, lambda: _compile_text(format, vocabulary))
+    source = read_format(format)
+    layout = settings.separators, settings.max_whitespace
+    key = source.key, layout, settings.strict, settings.unique_keys, settings.max_digits
+    return compiled.fetch(key, lambda: _compile_json(source, vocabulary, settings))
+
+
+def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]:
+    return Cache(64)
+
+
+def _digit_caps(vocabulary: Vocabulary) -> Cache[tuple[int, int, int], DigitCap]:
+    return Cache(4)
+
+
+def _compile_json(
+    source: SchemaSource, vocabulary: Vocabulary, settings: Settings
+) -> CompiledFormat:
+    schema = compile_schema(source, strict=settings.strict)
+    rules, caps = Rules(schema, vocabulary, settings), settings.max_digits
+    digits = caps and vocabulary.table(_digit_caps).fetch(caps, lambda: DigitCap(vocabulary, caps))
+    return CompiledFormat(
+        vocabulary, lambda: JsonMatcher(rules, digits), schema.parse, True, schema.unenforced
+    )
+
+
+def _compile_text(format: Regex | Choice | Grammar, vocabulary: Vocabulary) -> CompiledFormat:
+    # Imported here, so that JSON does not pay for the other engines.
+    from .grammar import compile_grammar
+    from .regular import compile_regular
+
+    if isinstance(format, Grammar):
+        grammar = compile_grammar(format, vocabulary)
+        return CompiledFormat(vocabulary, grammar.matcher, grammar.parse)
+    regular = compile_regular(format, vocabulary)
+    return CompiledFormat(vocabulary, regular.matcher, regular.parse)

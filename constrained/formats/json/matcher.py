@@ -1,0 +1,198 @@
+"""The matcher for JSON: llguidance's masks, with our guards and endings on top."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import islice
+
+from ...masks import Mask, as_ids
+from ..schema.shapes import Array, Object
+from ..schema.strings import String
+from .digits import DigitCap
+from .position import IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
+from .rules import Rules
+from .sieve import Sieve
+
+MAX_REPEATED_NESTING = 256
+"""Containers that open in a regular pattern are a loop only beyond this depth."""
+
+_ESCAPE_ENDINGS = b'"\\n0u123456789dcabefDCABEFtr/'
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+
+class JsonMatcher:
+    """A `Matcher` that keeps a `Position` in step with the grammar."""
+
+    def __init__(self, rules: Rules, digits: DigitCap | None):
+        self._rules = rules
+        self._digits = digits
+        self._grammar = rules.grammar.cursor()
+        self._positions = [rules.walker.start()]
+        self._offsets = [0]
+        self._mask: Mask | None = None
+        self._tangles: dict[Mask, list[int]] = {}
+
+    def push(self, data: bytes, token: int | None = None) -> bool:
+        if not self._grammar.push(data, token):
+            return False
+        position = self._rules.walker.advance(self._positions[-1], data)
+        if position is None:
+            self._grammar.pop(1)
+            return False
+        self._positions.append(position)
+        self._offsets.append(self._offsets[-1] + len(data))
+        self._mask = None
+        return True
+
+    def pop(self, count: int) -> None:
+        if count:
+            self._grammar.pop(count)
+            del self._positions[-count:], self._offsets[-count:]
+            self._mask = None
+
+    def accepts(self, data: bytes) -> bool:
+        walk = self._rules.walker.advance
+        return self._grammar.accepts(data) and walk(self._positions[-1], data) is not None
+
+    def complete(self) -> bool:
+        return self._positions[-1].frame.parent is None and self._grammar.complete()
+
+    def mask(self) -> Mask:
+        if self._mask is None:
+            self._mask = self._guarded(self._grammar.mask())
+        return self._mask
+
+    def forced(self) -> bytes:
+        return self._grammar.forced()
+
+    def ending(self) -> bytes | None:
+        ending = self._ending_after(b"")
+        return ending if ending is not None and self._grammar.accepts(ending) else None
+
+    def fitting(self, room: int) -> Mask | None:
+        rules, position = self._rules, self._positions[-1]
+        if rules.vocabulary.spells_every_byte and rules.reach.within(position.frame, room):
+            return None
+        mask = self.mask()
+        fitting = Sieve(rules, position, self._ending_after, room).sift(mask)
+        return None if fitting is mask else fitting
+
+    def within_digit_cap(self, mask: Mask) -> Mask:
+        """`mask` less the tokens that would make a number too long, unless the schema needs it."""
+        excess = self._digits and self._digits.excess(self._positions[-1])
+        if excess is None:
+            return mask
+        capped = self._rules.tokens.without(mask, excess)
+        if capped is not mask and (ending := self.ending() or b"")[:1].isdigit():
+            return capped.plus(i for i in self._rules.vocabulary.prefixes_of(ending) if i in mask)
+        return capped
+
+    def escape(self, span: int) -> bytes | None:
+        now = self._positions[-1]
+        then = self._positions[bisect_left(self._offsets, self._offsets[-1] - span)]
+        if now.mode >= IN_STRING and now.frame is then.frame:
+            looping = self._is_endless_string(now, span)
+            return self._ending_until(now.frame, string_only=True) if looping else None
+        # A frame's parent stays the same object for as long as its container is open.
+        earlier = {frame.parent: frame for frame in then.frame.outward()}
+        frame = next(frame for frame in now.frame.outward() if frame.parent in earlier)
+        repeats_members = frame.count - earlier[frame.parent].count >= 2
+        if repeats_members and any(_is_endless(option.shape, frame) for option in frame.options):
+            return self._ending_until(frame)
+        return self._ending_until(frame) if now.frame.depth > MAX_REPEATED_NESTING else None
+
+    def _guarded(self, mask: Mask) -> Mask:
+        rules, position = self._rules, self._positions[-1]
+        if position.frame.guarded or rules.counts_properties:
+            mask = Sieve(rules, position, self._ending_after, None).sift(mask)
+        suspects = self._tangles.get(mask)
+        if suspects is None:
+            if len(self._tangles) > 256:
+                self._tangles.clear()
+            suspects = self._tangles[mask] = mask.among(rules.tokens.tangled).tolist()
+        if position.mode == IN_KEY:
+            suspects = suspects + self._closing_a_used_key(position)
+        if not suspects:
+            return mask
+        spell, walk = rules.vocabulary.tokens, rules.walker.advance
+        suspects = mask.among(as_ids(suspects)).tolist()
+        if rules.unique_items:
+            dead = (token for token in suspects if self._ending_after(spell[token]) is None)
+        else:
+            dead = (token for token in suspects if walk(position, spell[token]) is None)
+        return rules.tokens.without(mask, as_ids(dead))
+
+    def _closing_a_used_key(self, position: Position) -> list[int]:
+        tokens, seen = self._rules.tokens, position.frame.seen
+        raw = position.tail if position.head is None else position.raw()
+        if b"\\" in raw or not raw.isascii():
+            # An escape can spell a declared name, or dodge a pattern, past the grammar.
+            return tokens.quoted
+        odd = tokens.odd_closers if self._rules.patterned_keys else []
+        if not seen.recent:
+            return odd
+        written = raw.decode()
+        stems: Iterable[str]
+        if seen.older:
+            stems = (stem for stem in tokens.stems if seen.has(written + stem))
+        else:
+            stems = (key[len(written) :] for key in seen.recent if key.startswith(written))
+        return odd + [token for stem in stems for token in tokens.stems.get(stem, ())]
+
+    def _ending_after(self, data: bytes) -> bytes | None:
+        walk = self._rules.walker.advance
+        position, rest = walk(self._positions[-1], data), b""
+        while position is not None and position.mode >= IN_STRING:
+            pending = position.text()[1]
+            if not pending:
+                break
+            # Only the grammar knows which characters the string's patterns allow.
+            choices = _ESCAPE_ENDINGS if pending.startswith(b"\\") else _CONTINUATION_BYTES
+            options = (choices[at : at + 1] for at in range(len(choices)))
+            byte = next((b for b in options if self._grammar.accepts(data + rest + b)), None)
+            if byte is None:
+                return None
+            position, rest = walk(position, byte), rest + byte
+        ending = position and self._rules.endings.find(position)
+        return None if ending is None else rest + ending
+
+    def _ending_until(self, frame: Frame, *, string_only: bool = False) -> bytes | None:
+        """The start of the ending, up to where it closes `frame`, or the string open in it."""
+        ending = self.ending() or b""
+        position: Position | None = self._positions[-1]
+        for end in range(1, len(ending) + 1):
+            position = position and self._rules.walker.advance(position, ending[end - 1 : end])
+            if position and (
+                position.mode < IN_SCALAR if string_only else position.frame.depth < frame.depth
+            ):
+                return ending[:end]
+        return ending or None
+
+    def _is_endless_string(self, position: Position, span: int) -> bool:
+        """Whether the schema neither asks for more of this string nor sets it a limit."""
+        text, options = position.text()[0], position.frame.options
+        shapes: list[object] = [shape for option in options for shape in option.value.shapes]
+        if position.mode == IN_KEY:
+            objects = (option.shape for option in options if isinstance(option.shape, Object))
+            shapes = [names for shape in objects for names, _ in shape.extras]
+        for shape in shapes:
+            if isinstance(shape, String) and shape.max_length is None:
+                rests = islice(shape.completions(text), 1)
+                nearly_done = any(len(encode(rest)) < span for rest in rests)
+                if nearly_done and len(text) >= shape.min_length and not shape.is_finite:
+                    return True
+        return False
+
+
+def _is_endless(shape: Array | Object | None, frame: Frame) -> bool:
+    """Whether the schema neither asks for more members nor limits their number."""
+    if isinstance(shape, Array):
+        open_ended = shape.max_items is None and bool(shape.items.shapes)
+        return open_ended and frame.count >= max(shape.min_items, len(shape.prefix))
+    return (
+        shape is not None
+        and shape.max_properties is None
+        and bool(shape.extras)
+        and frame.count >= shape.min_properties
+    )

@@ -1,0 +1,88 @@
+"""All that the generations under one schema, layout and vocabulary have in common."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+
+from ...caching import Cache
+from ...errors import FormatError, SchemaError
+from ...options import Settings
+from ...vocabulary import Vocabulary
+from ..guidance import GuidanceGrammar, GuidanceTokens
+from ..schema import Schema
+from ..schema.shapes import Array, Object
+from .endings import Endings
+from .outline import Outline
+from .reach import Reach
+from .shortest import Shortest
+from .tokens import JsonTokens
+from .walker import ANY_STRING, Walker
+
+
+class Rules:
+    def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: Settings):
+        self.vocabulary = vocabulary
+        self.separators = settings.separators
+        self.tokens = vocabulary.table(JsonTokens)
+        self.grammar = _grammar(schema, vocabulary, settings)
+        self.outline = Outline(schema.root)
+        self.walker = Walker(
+            self.outline, unique_keys=settings.unique_keys, risky_keys=self.tokens.risky_keys
+        )
+        containers = self.outline.containers()
+        objects = [shape for shape in containers if isinstance(shape, Object)]
+        self.counts_properties = any(map(_is_counted, objects))
+        self.patterned_keys = any(names != ANY_STRING for s in objects for names, _ in s.extras)
+        self.unique_items = any(s.unique for s in containers if isinstance(s, Array))
+        shortest = Shortest(self.outline, self.separators)
+        self.endings = Endings(self.walker, shortest, unique_items=self.unique_items)
+        self._counts: Cache[bytes, float] = Cache(1024)
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.outline, self.separators, self.tokens.most_openings)
+
+    def spells_within(self, text: bytes, room: int) -> bool:
+        if len(text) <= room and self.vocabulary.spells_every_byte:
+            return True
+        count = self.count(text)
+        if room < count <= room + 2 or count == float("inf"):
+            # The quick count is greedy, and may be just too high.
+            ids = self._counts.fetch(b"\xff" + text, lambda: _length(self.vocabulary.spell(text)))
+            return ids <= room
+        return count <= room
+
+    def count(self, text: bytes) -> float:
+        """At least as many tokens as it takes to spell `text`."""
+        count = self._counts.get(text)
+        if count is None:
+            whole = text.decode(errors="ignore")
+            greedy = self.vocabulary.table(GuidanceTokens).count(whole)
+            stray = len(text) - len(whole.encode())
+            count = self._counts.put(text, float("inf") if greedy is None else greedy + stray)
+        return count
+
+
+def _length(ids: list[int] | None) -> float:
+    return float("inf") if ids is None else len(ids)
+
+
+def _is_counted(shape: Object) -> bool:
+    return shape.min_properties > len(shape.required) or shape.max_properties is not None
+
+
+def _grammar(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> GuidanceGrammar:
+    layout: dict[str, object] = {"json_allow_general_unicode_escapes": True}
+    if settings.separators is not None:
+        layout["item_separator"], layout["key_separator"] = settings.separators
+    if settings.separators is not None or settings.max_whitespace == 0:
+        layout["whitespace_flexible"] = False
+    elif settings.max_whitespace is not None:
+        layout["whitespace_pattern"] = rf"[ \t\r\n]{{1,{settings.max_whitespace}}}"
+    text = json.dumps({"x-guidance": layout, **schema.engine_schema})
+    try:
+        return GuidanceGrammar(vocabulary, f"start: %json {text}")
+    except FormatError as error:
+        problem = f"the grammar engine refused it: {str(error).partition(' 1 | ')[0]}"
+        raise SchemaError(problem, remedy="Simplify the part that this names.") from error

@@ -1,0 +1,152 @@
+"""The shortest text of each shape, and of what is left of an open container."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from ..schema.numbers import Number
+from ..schema.shapes import Array, Literals, Object, Shape, Union
+from ..schema.strings import String
+from .outline import Outline, item, members
+from .position import Seen, encode
+
+MAX_LENGTH = 2**20
+"""A value whose shortest text is longer counts as having none."""
+
+Lookup = Callable[[Union], bytes | None]
+
+
+class Shortest:
+    """Shortest texts in one layout. They ignore that items may have to be unique."""
+
+    def __init__(self, outline: Outline, separators: tuple[str, str] | None):
+        self.outline = outline
+        self.comma, self.colon = (part.encode() for part in separators or (",", ":"))
+        self._texts: dict[Union, bytes | None] = {}
+        self._remainders: dict[tuple[Object, int, bool], bytes | None] = {}
+        self._lock = threading.Lock()
+
+    def value(self, union: Union) -> bytes | None:
+        if union not in self._texts:
+            with self._lock:
+                self._solve(union)
+        return self._texts[union]
+
+    def remainder(
+        self, shape: Array | Object, next_name: int, count: int, seen: Seen
+    ) -> bytes | None:
+        """What must follow `count` whole members, up to the closing bracket."""
+        if isinstance(shape, Array):
+            return self._items(shape, count, self.value)
+        if count < shape.min_properties or shape.max_properties is not None:
+            return self._properties(shape, next_name, count, seen, self.value)
+        key = shape, self.outline.order(shape).next_required[next_name], count > 0
+        if key not in self._remainders:
+            self._remainders[key] = self._properties(shape, next_name, count, seen, self.value)
+        return self._remainders[key]
+
+    def leaf(self, shape: String | Number) -> bytes | None:
+        text = next(shape.completions(""), None)
+        if text is None:
+            return None
+        return b'"%s"' % encode(text) if isinstance(shape, String) else text.encode()
+
+    def _solve(self, root: Union) -> None:
+        """Shorten the texts of all that `root` needs until none changes, as cycles demand."""
+        found: dict[Union, bytes | None] = {}
+        pending = [root]
+        while pending:
+            union = pending.pop()
+            if union not in found and union not in self._texts:
+                found[union] = None
+                pending += (needed for shape in union.shapes for needed in _needed(shape))
+
+        def lookup(union: Union) -> bytes | None:
+            text = found[union] if union in found else self._texts[union]
+            if union in unsettled:
+                early.add(union)
+            return text
+
+        changed: set[Union] = set(found)
+        early = changed
+        while changed & early:
+            unsettled, changed, early = set(found), set(), set()
+            for union in reversed(found):
+                known = found[union]
+                texts = filter(None, [known, *(self._text(s, lookup) for s in union.shapes)])
+                found[union] = min(texts, key=len, default=None)
+                unsettled.remove(union)
+                if found[union] is not known:
+                    changed.add(union)
+        self._texts.update(found)
+
+    def _text(self, shape: Shape, lookup: Lookup) -> bytes | None:
+        if isinstance(shape, Literals):
+            strings, scalars = self.outline.choices(shape)
+            texts = [b'"%s"' % encode(text) for text in islice(strings, 1)]
+            return min([*texts, *map(str.encode, islice(scalars, 1))], key=len, default=None)
+        if isinstance(shape, Array):
+            rest = self._items(shape, 0, lookup)
+            return rest and b"[" + rest
+        if isinstance(shape, Object):
+            rest = self._properties(shape, 0, 0, Seen(), lookup)
+            return rest and b"{" + rest
+        return self.leaf(shape)
+
+    def _items(self, shape: Array, count: int, lookup: Lookup) -> bytes | None:
+        if shape.min_items > MAX_LENGTH:
+            return None
+        texts = [lookup(item(shape, index)) for index in range(count, shape.min_items)]
+        return self._joined(texts, count, b"]")
+
+    def _properties(
+        self, shape: Object, next_name: int, count: int, seen: Seen, lookup: Lookup
+    ) -> bytes | None:
+        def member(name: str, value: Union) -> bytes | None:
+            text = lookup(value)
+            return text and b'"%s"%s%s' % (encode(name), self.colon, text)
+
+        def declared(at: int) -> tuple[int, bytes | None]:
+            return at, member(order.names[at], shape.properties[order.names[at]])
+
+        order = self.outline.order(shape)
+        chosen = [declared(at) for at in order.required if at >= next_name]
+        if shape.max_properties is not None and count + len(chosen) > shape.max_properties:
+            return None
+        lacking = shape.min_properties - count - len(chosen)
+        if lacking > 0:
+            end = len(order.names)
+            spare = [declared(at) for at in range(next_name, end) if at not in order.required]
+            for names, value in shape.extras:
+                keys = islice(fresh_keys(shape, names, "", seen), min(lacking, MAX_LENGTH // 8))
+                spare += [(end, member(key, value)) for key in keys]
+            usable = sorted((pair for pair in spare if pair[1]), key=lambda p: len(p[1] or b""))
+            if len(usable) < lacking:
+                return None
+            chosen = sorted(chosen + usable[:lacking], key=lambda pair: pair[0])
+        return self._joined([text for _, text in chosen], count, b"}")
+
+    def _joined(self, texts: list[bytes | None], count: int, bracket: bytes) -> bytes | None:
+        whole = [text for text in texts if text]
+        if len(whole) < len(texts) or sum(map(len, whole)) > MAX_LENGTH:
+            return None
+        return self.comma.join([b"", *whole] if count else whole) + bracket
+
+
+def fresh_keys(shape: Object, names: String, prefix: str, seen: Seen) -> Iterator[str]:
+    """The extra keys that start with `prefix` and are still free, shortest first."""
+    keys = (prefix + rest for rest in names.completions(prefix))
+    return (key for key in keys if key not in shape.properties and not seen.has(key))
+
+
+def _needed(shape: Shape) -> Iterator[Union]:
+    """The members that the shortest text of `shape` may hold."""
+    if isinstance(shape, Array):
+        yield from (item(shape, at) for at in range(min(shape.min_items, len(shape.prefix) + 1)))
+    elif isinstance(shape, Object):
+        if shape.min_properties > len(shape.required):
+            yield from members(shape)
+        else:
+            yield from (value for name, value in shape.properties.items() if name in shape.required)

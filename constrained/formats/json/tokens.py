@@ -1,0 +1,154 @@
+"""What a vocabulary's tokens do to a JSON text, worked out once for each vocabulary."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...caching import Cache
+from ...masks import Ids, Mask, as_ids
+from ...vocabulary import Vocabulary
+from .position import decode
+
+FILLER = b"~"
+"""Stands for any text in a string whose content is of no consequence."""
+
+_STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
+_STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*"?)|\s+', re.DOTALL)
+_OPENS_STRING = re.compile(rb'(\s*")([^"]+)', re.DOTALL)
+_NUMERIC = re.compile(rb"\s*[\d.eE+-]*\d[\d.eE+-]*")
+_DIGITS = re.compile(rb"\d+")
+# A key and then another, or an item and then a comma: enough to repeat within one token.
+_TANGLED = re.compile(rb'".*:.*,\s*".*"|\[\s*[^\]\s].*,', re.DOTALL)
+
+
+class View(NamedTuple):
+    """What can be ignored about a token, at some position."""
+
+    in_string: bool
+    any_text: bool
+    any_digits: bool
+    any_spacing: bool
+
+
+class Classes(NamedTuple):
+    """A mask's tokens, sorted so that few of them have to be tried."""
+
+    alike: dict[bytes, Ids]
+    """Tokens that lead to the same ending as the text that they are filed under."""
+    inner: Ids
+    """The others, which stay within one string or number. Shortest first."""
+
+
+class JsonTokens:
+    """Get it with `vocabulary.table(JsonTokens)`."""
+
+    def __init__(self, vocabulary: Vocabulary):
+        self._tokens = vocabulary.tokens
+        usable = [i for i in range(len(vocabulary)) if i not in vocabulary.special_ids]
+        self.quoted = [i for i in usable if b'"' in self._tokens[i]]
+        self.stems: dict[str, list[int]] = {}
+        """The tokens that close a string, by the text that they add to it first."""
+        self.risky_keys: set[str] = set()
+        for token in self.quoted:
+            data = self._tokens[token]
+            if stem := _STEM.match(data):
+                self.stems.setdefault(_lenient(stem[1]), []).append(token)
+            self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
+        odd = (stem for stem in self.stems if not (stem.isascii() and stem.isprintable()))
+        self.odd_closers = [token for stem in odd for token in self.stems[stem]]
+        brackets = [i for i in usable if b"[" in self._tokens[i] or b"{" in self._tokens[i]]
+        self.tangled = as_ids(
+            i for i in {*brackets, *self.quoted} if _TANGLED.search(self._tokens[i])
+        )
+        self.most_openings = max((_openings(self._tokens[i]) for i in brackets), default=1)
+        self.numeric = [i for i in usable if _DIGITS.search(self._tokens[i])]
+        runs = (run for i in self.numeric for run in _DIGITS.findall(self._tokens[i]))
+        self.most_digits = max(map(len, runs), default=0)
+        self._classes: Cache[tuple[Mask, View], Classes] = Cache(256)
+        self._trimmed: Cache[tuple[Mask, bytes], Mask] = Cache(256)
+
+    def without(self, mask: Mask, ids: Ids) -> Mask:
+        """`mask.minus(ids)`, the same object each time, and `mask` itself if nothing goes."""
+
+        def trim() -> Mask:
+            trimmed = mask.minus(ids)
+            return mask if len(trimmed) == len(mask) else trimmed
+
+        return self._trimmed.fetch((mask, ids.tobytes()), trim) if len(ids) else mask
+
+    def classes(self, mask: Mask, view: View) -> Classes:
+        return self._classes.fetch((mask, view), lambda: self._classify(mask.allowed(), view))
+
+    def _classify(self, ids: Ids, view: View) -> Classes:
+        alike: dict[bytes, Ids] = {}
+        inner = ids[:0]
+        if view.in_string:
+            # Most of the vocabulary, so it is not looked at one by one.
+            unquoted = ~self._is_quoted[ids]
+            plain = unquoted & self._is_plain[ids] & view.any_text
+            if plain.any():
+                alike[FILLER] = ids[plain]
+            inner, ids = ids[unquoted & ~plain], ids[~unquoted]
+        groups: dict[bytes | None, list[int]] = {None: []}
+        for token in ids.tolist():
+            groups.setdefault(_sketch(self._tokens[token], view), []).append(token)
+        inner = np.concatenate([inner, as_ids(groups[None])])
+        alike |= {text: as_ids(group) for text, group in groups.items() if text is not None}
+        return Classes(alike, inner[np.argsort(self._lengths[inner], kind="stable")])
+
+    @cached_property
+    def _is_quoted(self) -> np.typing.NDArray[np.bool_]:
+        return Mask.allowing(len(self._tokens), self.quoted).flags()
+
+    @cached_property
+    def _is_plain(self) -> np.typing.NDArray[np.bool_]:
+        return np.array([_is_plain(data) for data in self._tokens])
+
+    @cached_property
+    def _lengths(self) -> Ids:
+        return np.array([min(len(data), 255) for data in self._tokens], dtype=np.uint8)
+
+
+def _sketch(data: bytes, view: View) -> bytes | None:
+    """The simplest text with the effect of `data`. None if it only adds to a value that matters."""
+    lead = b""
+    if view.in_string:
+        stem = _STEM.match(data)
+        if not (stem and view.any_text and _is_plain(stem[1])):
+            return data
+        lead, data = (FILLER if stem[1] else b"") + b'"', data[stem.end() :]
+    elif opening := _OPENS_STRING.fullmatch(data):
+        if not (view.any_text and _is_plain(opening[2])):
+            return None
+        data = opening[1] + FILLER
+    elif _NUMERIC.fullmatch(data):
+        if not view.any_digits:
+            return None
+        data = _DIGITS.sub(b"1", data)
+    if not view.any_spacing:
+        return lead + data
+    squeezed = _STRING_OR_SPACE.sub(lambda match: match[1] or b"", data)
+    # Whitespace still ends a number.
+    ends_scalar = data[-1:].isspace() and not lead and (not squeezed or squeezed[-1:].isalnum())
+    return lead + squeezed + (b" " if ends_scalar and b'"' not in data else b"")
+
+
+def _is_plain(data: bytes) -> bool:
+    """Whether `data` is whole characters that stand for themselves in a string."""
+    return b"\\" not in data and (data.isascii() or "\ufffd" not in data.decode(errors="replace"))
+
+
+def _lenient(raw: bytes) -> str:
+    try:
+        return decode(raw)
+    except ValueError:
+        return raw.decode(errors="replace")
+
+
+def _openings(data: bytes) -> int:
+    # In valid JSON a brace is followed by a key, so a run of them opens just one object.
+    return data.count(b"[") + len(re.findall(rb"\{+", data))
