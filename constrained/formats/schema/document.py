@@ -7,14 +7,15 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
-from ...errors import SchemaError
-from . import wellformed
+from ...errors import FormatError, SchemaError
+from . import draft3, wellformed
 from .limits import MAX_MINIMUM, MAX_NESTING
+from .strings import search
 from .terms import Node, Place
-from .wellformed import DEFINITIONS, MINIMUMS, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, TESTS
+from .wellformed import HOLDERS, MAPS, MINIMUMS, TESTS
 
-_MAPS = frozenset((*SCHEMA_MAPS, *DEFINITIONS, "dependencies"))
-_HOLDERS = _MAPS | {*ONE_SCHEMA, *SCHEMA_LISTS, "items"}
+_PATTERNS = ("pattern", "patternProperties")
+_LOOKED_INTO = HOLDERS | {*_PATTERNS, *MINIMUMS}
 _ANCHORS = ("$anchor", "$dynamicAnchor")
 _NAMING = frozenset({"$schema", "$id", "id", "$recursiveAnchor", *_ANCHORS})
 # urljoin resolves nothing against an empty base, or one of an unknown scheme.
@@ -29,6 +30,7 @@ class Document:
         dialect = root.get("$schema") if isinstance(root, dict) else None
         self.dialect = dialect if isinstance(dialect, str) else ""
         self._refs_stand_alone = "json-schema.org/draft-0" in self.dialect
+        self._is_draft3 = "json-schema.org/draft-03" in self.dialect
         self._bases: dict[int, str] = {}
         self._named: dict[str, Node] = {}
         self._dynamic: dict[str, list[Node]] = {}
@@ -79,22 +81,36 @@ class Document:
     def _walk(self, node: Node, base: str, depth: int) -> None:
         if not _NAMING.isdisjoint(node):
             base = self._register(node, base)
+        if self._is_draft3:
+            draft3.respell(node)
         self._bases[id(node)] = base
         for keyword, value in node.items():
             test = TESTS.get(keyword)
             if test is not None and not test(value):
                 problem = f"malformed: {wellformed.fault(keyword, value)}"
                 raise self.error(Place(node, keyword), problem, wellformed.remedy(keyword))
-            if keyword in _HOLDERS:
-                if depth > MAX_NESTING:
-                    problem = f"subschemas nest past the limit of {MAX_NESTING} levels"
-                    raise self.error(Place(node, keyword), problem, "Flatten the schema.")
-                for child in _children(keyword, value):
-                    if type(child) is dict:
-                        self._walk(child, base, depth + 1)
-            elif keyword in MINIMUMS and value > MAX_MINIMUM:
-                problem = f"{value} is past the limit of {MAX_MINIMUM:,}"
-                raise self.error(Place(node, keyword), problem, "Lower it.")
+            if keyword in _LOOKED_INTO:
+                self._look_into(node, keyword, base, depth)
+
+    def _look_into(self, node: Node, keyword: str, base: str, depth: int) -> None:
+        value = node[keyword]
+        if keyword in _PATTERNS:
+            try:
+                for pattern in [value] if keyword == "pattern" else value:
+                    search(pattern, "")
+            except FormatError as error:
+                remedy = "Write it in the syntax of ECMA-262."
+                raise self.error(Place(node, keyword), str(error), remedy) from error
+        if keyword in HOLDERS:
+            if depth > MAX_NESTING:
+                problem = f"subschemas nest past the limit of {MAX_NESTING} levels"
+                raise self.error(Place(node, keyword), problem, "Flatten the schema.")
+            for child in children(keyword, value):
+                if type(child) is dict:
+                    self._walk(child, base, depth + 1)
+        elif keyword in MINIMUMS and value > MAX_MINIMUM:
+            problem = f"{value} is past the limit of {MAX_MINIMUM:,}"
+            raise self.error(Place(node, keyword), problem, "Lower it.")
 
     def _register(self, node: Node, base: str) -> str:
         """Record the names that `node` gives itself, and return the base of its references."""
@@ -185,8 +201,9 @@ def escape(step: str | int) -> str:
     return str(step).replace("~", "~0").replace("/", "~1")
 
 
-def _children(keyword: str, value: Any) -> Iterable[Any]:
-    if keyword in _MAPS:
+def children(keyword: str, value: Any) -> Iterable[Any]:
+    """What a keyword of `HOLDERS` holds: subschemas, and in `dependencies` lists of names."""
+    if keyword in MAPS:
         return value.values() if type(value) is dict else ()
     return value if type(value) is list else (value,)
 

@@ -147,8 +147,6 @@ class Reader:
             elif name == "array":
                 cases.append(self._array(node))
             elif name == "string":
-                if "pattern" in node:
-                    self._check_pattern(node["pattern"], Place(node, "pattern"))
                 cases += scalars.string_cases(node)
             else:
                 cases += scalars.number_cases(node, name == "integer")
@@ -193,10 +191,7 @@ class Reader:
 
     def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Term) -> Case:
         place = Place(node, "patternProperties")
-        patterns = {}
-        for pattern, schema in node["patternProperties"].items():
-            self._check_pattern(pattern, place)
-            patterns[pattern] = self.read(schema)
+        patterns = {pattern: self.read(schema) for pattern, schema in node[place.keyword].items()}
         properties = dict(draft.properties)
         for name in dict.fromkeys((*properties, *node.get("required", ()))):
             matches = [term for pattern, term in patterns.items() if search(pattern, name)]
@@ -212,10 +207,3 @@ class Reader:
             draft.regions = uniform(Disjunction([*patterns.values(), rest], place))
             return Case(draft, gaps=(Gap(place, str(error), scalars.PATTERN_REMEDY),))
         return Case(draft)
-
-    def _check_pattern(self, pattern: str, place: Place) -> None:
-        try:
-            search(pattern, "")
-        except FormatError as error:
-            remedy = "Write it in the syntax of ECMA-262."
-            raise self.document.error(place, f"malformed: {error}", remedy) from error

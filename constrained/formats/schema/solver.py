@@ -6,14 +6,16 @@ then subtracts those. Neither goes into a value's members, except to see if they
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...errors import FormatError
 from . import settling
 from .branches import Rivals
+from .cases import join, leave_out, opposite, tested, tidy
 from .difference import difference, remedy
 from .document import Document
-from .intersection import covers, keep, meet
+from .intersection import covers, meet
 from .limits import MAX_ALTERNATIVES, MAX_NESTING, MAX_STEPS
-from .shapes import Literals
 from .terms import (
     ANYTHING,
     NOTHING,
@@ -32,10 +34,11 @@ from .terms import (
     Plain,
     Reference,
     Term,
-    identity,
 )
 
+_COSTLY = ("patternProperties", "pattern", "format", "multipleOf", "enum")
 _MAX_LOOKAHEAD = 24
+_MAX_UNTIDY = MAX_ALTERNATIVES * 3 // 2
 
 
 class Solver:
@@ -113,7 +116,10 @@ class Solver:
             case Conjunction():
                 return self._multiply(term.parts)
             case Meet():
-                return self._multiply([(part, self.place_of(part)) for part in term.order])
+                # Most are one that was solved before, with one more member.
+                stem = Meet(term.members - {term.order[-1]}, term.order[:-1])
+                parts = (stem, term.order[-1]) if stem in self._expanded else term.order
+                return self._multiply([(part, self.place_of(part)) for part in parts])
         assert isinstance(term, Negation)
         if not isinstance(term.inner, Branches):
             self.expand(term.inner)  # A cycle through `not` shows here.
@@ -126,7 +132,7 @@ class Solver:
             try:
                 cases = self._product(cases, others, place)
             except Overgrown as reason:
-                cases = _leave(cases, place, reason)
+                cases = leave_out(cases, place, reason)
         return cases
 
     def _product(self, cases: list[Case], others: list[Case], place: Place) -> list[Case]:
@@ -135,9 +141,9 @@ class Solver:
         for case in cases:
             self._spend(len(others), place)
             for other in others:
-                if (joined := _join(case, other, place)) is not None:
+                if (joined := join(case, other, place)) is not None:
                     product.append(joined)
-            if len(product) > 4 * limit:
+            if len(product) > 2 * limit:
                 raise Overgrown
         if len(product := self._tidy(product)) > limit:
             raise Overgrown
@@ -153,17 +159,22 @@ class Solver:
                         left = self._subtract_from_all(left, other, negation.place)
                 cases = left
             except Overgrown as reason:
-                cases = _leave(cases, negation.place, reason)
+                cases = leave_out(cases, negation.place, reason)
         return cases
 
     def _subtract_from_all(self, cases: list[Case], other: Case, place: Place) -> list[Case]:
         self._spend(len(cases), place)
-        left: list[Case] = []
+        untouched, changed = [], []
         for case in cases:
-            left += self._subtract(case, other, place)
-            if len(left) > 4 * MAX_ALTERNATIVES:
+            pieces = self._subtract(case, other, place)
+            if pieces == [case]:
+                untouched.append(case)
+            else:
+                changed += pieces
+            if len(untouched) + len(changed) > _MAX_UNTIDY:
                 raise Overgrown
-        if left != cases and len(left := self._tidy(left)) > MAX_ALTERNATIVES:
+        left = self._tidy(changed, untouched) if changed else untouched
+        if len(left) > MAX_ALTERNATIVES:
             raise Overgrown
         return left
 
@@ -179,7 +190,7 @@ class Solver:
         pieces = [Case(piece.draft, (), case.gaps + piece.gaps) for piece in outside]
         # A value of both drafts still escapes `other` by failing what is pending there.
         for gap in other.gaps:
-            if piece := _tested(Case(shared, (), (*case.gaps, _opposite(gap)))):
+            if piece := tested(Case(shared, (), (*case.gaps, opposite(gap)))):
                 pieces.append(piece)
         for negation in other.excluded:
             for term in self._rivals.of(negation):
@@ -191,30 +202,9 @@ class Solver:
                         pieces += self._exclude(escape)
         return [piece for piece in pieces if not self.is_hollow(piece.draft)]
 
-    def _tidy(self, cases: list[Case]) -> list[Case]:
-        """The same values, with literals gathered and without cases that another one holds."""
-        if len(cases) < 2:
-            return cases
-        literals: dict[tuple[Negation, ...], list[Literals]] = {}
-        kinds: dict[type, list[Case]] = {}
-        for case in dict.fromkeys(cases):
-            if isinstance(case.draft, Literals) and not case.gaps:
-                literals.setdefault(case.excluded, []).append(case.draft)
-            else:
-                kinds.setdefault(type(case.draft), []).append(case)
-        tidy = [Case(_gather(drafts), excluded) for excluded, drafts in literals.items()]
-        for alike in kinds.values():
-            tidy += self._widest(alike) if 1 < len(alike) <= 2 * MAX_ALTERNATIVES else alike
-        return tidy
-
-    def _widest(self, cases: list[Case]) -> list[Case]:
-        self._steps += len(cases) ** 2 // 16
-        kept: list[Case] = []
-        for case in cases:
-            if not any(_holds(other, case) for other in kept):
-                kept = [other for other in kept if not _holds(case, other)]
-                kept.append(case)
-        return kept
+    def _tidy(self, cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
+        self._steps += len(cases) * min(len(cases) + len(known), _MAX_UNTIDY) // 16
+        return tidy(cases, known)
 
     def _spend(self, steps: int, place: Place) -> None:
         """Past the limit, rewrites are left out. Far past it, so is the schema."""
@@ -246,47 +236,3 @@ class Solver:
                 assert isinstance(node, dict)
                 return Place(node, next((key for key in _COSTLY if key in node), "allOf"))
         return term.place
-
-
-_COSTLY = ("patternProperties", "pattern", "format", "multipleOf", "enum")
-
-
-def _join(case: Case, other: Case, place: Place) -> Case | None:
-    gaps = case.gaps + tuple(gap for gap in other.gaps if gap not in case.gaps)
-    excluded = case.excluded + tuple(one for one in other.excluded if one not in case.excluded)
-    try:
-        draft = meet(case.draft, other.draft)
-    except FormatError as error:
-        return Case(case.draft, excluded, (*gaps, Gap(place, str(error), "Simplify it.")))
-    return None if draft is None else _tested(Case(draft, excluded, gaps))
-
-
-def _tested(case: Case) -> Case | None:
-    """Literals can simply be tried against a gap, which closes it."""
-    if not case.gaps or not isinstance(case.draft, Literals):
-        return case
-    tests = [gap.test for gap in case.gaps if gap.test]
-    left = keep(case.draft, [v for v in case.draft.values if all(test(v) for test in tests)])
-    untested = tuple(gap for gap in case.gaps if not gap.test)
-    return None if left is None else Case(left, case.excluded, untested)
-
-
-def _opposite(gap: Gap) -> Gap:
-    test = gap.test
-    return gap if test is None else gap._replace(test=lambda value: not test(value))
-
-
-def _leave(cases: list[Case], place: Place, reason: Overgrown) -> list[Case]:
-    gap = reason.gap(place)
-    return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]
-
-
-def _holds(wide: Case, narrow: Case) -> bool:
-    return covers(wide, narrow) and all(gap in narrow.gaps for gap in wide.gaps)
-
-
-def _gather(drafts: list[Literals]) -> Literals:
-    if len(drafts) == 1:
-        return drafts[0]
-    values = {identity(value): value for draft in drafts for value in draft.values}
-    return Literals(tuple(values.values()))

@@ -6,7 +6,7 @@ time, reads patterns as Python does, divides in floats, or would go to the netwo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -54,7 +54,7 @@ class Validator:
             meta_schema={},
             validators=keywords,
             type_checker=draft.TYPE_CHECKER,
-            applicable_validators=lambda node: document.in_force(dict(node)).items(),
+            applicable_validators=self._applicable,
         )
         self._validator = kind(document.root)
 
@@ -68,6 +68,9 @@ class Validator:
         if len(message) > _LONGEST_MESSAGE:
             message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
         return f"at #{pointer} ({error.validator or 'false'}): {message}"
+
+    def _applicable(self, node: Any) -> Iterable[tuple[str, Any]]:
+        return self._document.in_force(node).items()
 
     def _reference(self, keyword: str, validator: Any, _: str, value: Any, node: Node) -> Errors:
         yield from validator.descend(value, self._document.target(node, keyword))

@@ -20,6 +20,8 @@ ONE_SCHEMA = (
 SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
 DEFINITIONS = ("$defs", "definitions")
+MAPS = frozenset((*SCHEMA_MAPS, *DEFINITIONS, "dependencies"))
+HOLDERS = MAPS | {*ONE_SCHEMA, *SCHEMA_LISTS, "items"}
 MINIMUMS = ("minLength", "minItems", "minProperties", "minContains")
 MAXIMUMS = ("maxLength", "maxItems", "maxProperties", "maxContains")
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -73,7 +75,7 @@ TESTS: dict[str, Callable[[Any], bool]] = {
     ),
     "type": _types,
     "enum": lambda value: type(value) is list,
-    "items": lambda value: _schema(value) or value == [] or _schemas(value),
+    "items": lambda value: _schema(value) or _schemas(value),
     "required": _names,
     "multipleOf": lambda value: _number(value) and value > 0,
     "uniqueItems": lambda value: type(value) is bool,
@@ -84,10 +86,11 @@ TESTS: dict[str, Callable[[Any], bool]] = {
 
 def fault(keyword: str, value: Any) -> str:
     """What the metaschema has against a `value` that failed its test."""
-    from jsonschema import Draft202012Validator
+    from jsonschema import Draft7Validator, Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    metaschema = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+    draft = Draft7Validator if keyword == "additionalItems" else Draft202012Validator
+    metaschema = draft(draft.META_SCHEMA)
     error = best_match(metaschema.iter_errors({keyword: value}))
     return "JSON has no infinity or NaN" if error is None else error.message[:300]
 

@@ -1,0 +1,77 @@
+"""Joining cases, and keeping lists of them short."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+
+from ...errors import FormatError
+from .intersection import covers, keep, meet
+from .limits import MAX_ALTERNATIVES
+from .shapes import Literals
+from .terms import Case, Gap, Negation, Overgrown, Place, identity
+
+
+def join(case: Case, other: Case, place: Place) -> Case | None:
+    """The values of both, or None."""
+    gaps = case.gaps + other.gaps
+    try:
+        draft = meet(case.draft, other.draft)
+    except FormatError as error:
+        draft, gaps = case.draft, (*gaps, Gap(place, str(error), "Simplify it."))
+    if draft is None:
+        return None
+    excluded = tuple(dict.fromkeys(case.excluded + other.excluded))
+    return tested(Case(draft, excluded, tuple(dict.fromkeys(gaps))))
+
+
+def tested(case: Case) -> Case | None:
+    """Literals can simply be tried against a gap, which closes it."""
+    if not case.gaps or not isinstance(case.draft, Literals):
+        return case
+    tests = [gap.test for gap in case.gaps if gap.test]
+    left = keep(case.draft, [v for v in case.draft.values if all(test(v) for test in tests)])
+    untested = tuple(gap for gap in case.gaps if not gap.test)
+    return None if left is None else Case(left, case.excluded, untested)
+
+
+def opposite(gap: Gap) -> Gap:
+    test = gap.test
+    return gap if test is None else gap._replace(test=lambda value: not test(value))
+
+
+def leave_out(cases: list[Case], place: Place, reason: Overgrown) -> list[Case]:
+    """`cases`, marked as not enforcing the keyword at `place`."""
+    gap = reason.gap(place)
+    return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]
+
+
+def tidy(cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
+    """`cases` and the already tidy `known`, less each one that another holds."""
+    if len(cases) + len(known) < 2:
+        return [*known, *cases]
+    literals: dict[tuple[Negation, ...], list[Literals]] = {}
+    kinds: dict[type, list[Case]] = {}
+    compared = set(known)
+    for case in dict.fromkeys((*known, *cases)):
+        if isinstance(case.draft, Literals) and not case.gaps:
+            literals.setdefault(case.excluded, []).append(case.draft)
+            continue
+        alike = kinds.setdefault(type(case.draft), [])
+        if case in compared or not alike or len(cases) > 2 * MAX_ALTERNATIVES:
+            alike.append(case)
+        elif not any(_holds(other, case) for other in alike):
+            alike[:] = [*(other for other in alike if not _holds(case, other)), case]
+    gathered = [Case(_gather(drafts), excluded) for excluded, drafts in literals.items()]
+    return [*gathered, *chain.from_iterable(kinds.values())]
+
+
+def _holds(wide: Case, narrow: Case) -> bool:
+    return covers(wide, narrow) and all(gap in narrow.gaps for gap in wide.gaps)
+
+
+def _gather(drafts: list[Literals]) -> Literals:
+    if len(drafts) == 1:
+        return drafts[0]
+    values = {identity(value): value for draft in drafts for value in draft.values}
+    return Literals(tuple(values.values()))
