@@ -46,6 +46,11 @@ def download(repository: str, files: Sequence[str]) -> Path:
         return Path(snapshot_download(repository, allow_patterns=list(map(escape, files))))
 
 
+def has_folder(files: Sequence[str]) -> bool:
+    """Whether MLX can load the repository."""
+    return "config.json" in files and any(name.endswith(".safetensors") for name in files)
+
+
 def folder_files(files: Sequence[str]) -> list[str]:
     """What MLX needs of a repository: no code, and no other export of the weights."""
     return [name for name in files if "/" not in name and name.endswith(_FOLDER_SUFFIXES)]

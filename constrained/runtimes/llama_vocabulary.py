@@ -1,4 +1,4 @@
-"""The vocabulary of a llama.cpp model."""
+"""The vocabulary and chat template of a llama.cpp model."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ import re
 import threading
 from weakref import WeakKeyDictionary
 
+import llama_cpp
+
 from ..errors import OptionError
 from ..vocabulary import Vocabulary
-from .extras import requiring
-
-with requiring("llamacpp"):
-    import llama_cpp
 
 _NEVER_TEXT = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL
@@ -35,6 +33,12 @@ def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
         if llm not in _vocabularies:
             _vocabularies[llm] = _read(llm)
         return _vocabularies[llm]
+
+
+def template_of(llm: llama_cpp.Llama) -> str | None:
+    """The Jinja source of the chat template in the model's file."""
+    template = llama_cpp.llama_model_chat_template(llm.model, None)
+    return template.decode(errors="replace") if template else None
 
 
 def _read(llm: llama_cpp.Llama) -> Vocabulary:

@@ -1,0 +1,63 @@
+"""The options that commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator that adds several options, in the order given."""
+
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+model_options = stacked(
+    click.option(
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help="A .gguf file, an MLX folder or a hub name. Default: a small demo model.",
+    ),
+    click.option("--projector", metavar="FILE", help="The mmproj file of a GGUF vision model."),
+    click.option(
+        "--context",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Most tokens of prompt and reply together.",
+    ),
+    click.option(
+        "--profile",
+        metavar="NAME|FILE",
+        help="The model's markers, if not those detected from its template.",
+    ),
+    click.option(
+        "--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads, for GGUF models."
+    ),
+)
+
+
+def open_model(
+    model: str | None,
+    projector: str | None,
+    context: int | None,
+    profile: str | None,
+    threads: int | None,
+) -> Model:
+    """Load the model that the values of `model_options` describe."""
+    from ..model import load
+
+    options: dict[str, Any] = {} if threads is None else {"n_threads": threads}
+    return load(model, projector=projector, context=context, profile=profile, **options)

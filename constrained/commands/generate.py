@@ -1,0 +1,203 @@
+"""`constrained generate`: one prompt in, one valid answer out."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import FormatError, OptionError
+from ..files import encoding_of, read_json, read_text
+from ..formats.schema import read_format
+from ..formats.types import Choice, Grammar, Regex
+from ..model import MODES
+from ..options import OPTION_NAMES, Settings
+from ..reply import Event, Reply
+from .common import model_options, open_model, stacked
+
+# The demo model can ramble for minutes before its context ends.
+_DEMO_MAX_TOKENS = 256
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_EXPLANATIONS = {
+    "thinking_closed": "the thought was closed for the model",
+    "answer_closed": "the answer was ended for the model, so it may be incomplete or hold filler",
+    "loop": "the model was repeating itself",
+}
+
+
+class _Limit(click.ParamType):  # type: ignore[type-arg]
+    """A number, several with commas between, or `off`."""
+
+    name = "limit"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "off":
+            return value
+        try:
+            numbers = tuple(int(part) for part in value.split(","))
+        except ValueError:
+            self.fail(f"{value!r} is neither a whole number nor 'off'", param, ctx)
+        return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _guard(name: str, description: str) -> Any:
+    flag = f"--no-{name.replace('_', '-')}"
+    return click.option(flag, name, is_flag=True, flag_value=False, default=True, help=description)
+
+
+_format_options = stacked(
+    click.option("--schema", type=_FILE, help="Answer under this JSON Schema."),
+    click.option("--json", "any_json", is_flag=True, help="Answer with any object. The default."),
+    click.option("--regex", metavar="PATTERN", help="Answer with a whole match of this pattern."),
+    click.option("--choice", multiple=True, help="Answer with one of these. Repeat for each."),
+    click.option("--grammar", type=_FILE, help="Answer under this Lark or GBNF grammar."),
+    click.option("--text", is_flag=True, help="Constrain nothing; only split off the thought."),
+)
+_prompt_options = stacked(
+    click.option("--system", help="A system message."),
+    click.option("--image", "images", type=_FILE, multiple=True, help="An image. Repeatable."),
+    click.option("--tools", type=_FILE, help="A JSON list of tools that the model may call."),
+    click.option("--think/--no-think", default=None, help="Set the template's thinking switch."),
+    click.option("--raw", is_flag=True, help="PROMPT is already rendered; use no template."),
+)
+_engine_options = stacked(
+    click.option("--mode", type=click.Choice(MODES), help="Default: single-pass."),
+    click.option("--max-tokens", type=int, metavar="N", help="Budget for thought and answer."),
+    click.option("--think-budget", type=int, metavar="N", help="Most tokens of thought."),
+    click.option("--separators", nargs=2, metavar="COMMA COLON", help="A fixed JSON layout."),
+    click.option("--strict", is_flag=True, help="Refuse a schema that is not wholly enforced."),
+    click.option("--stop", multiple=True, help="End the answer at this text. Repeatable."),
+    click.option(
+        "--max-whitespace", type=_Limit(), metavar="N|off", help="Longest run. Default: 22."
+    ),
+    click.option(
+        "--max-digits",
+        type=_Limit(),
+        metavar="N|N,N,N|off",
+        help="In a number's integer, fraction and exponent. Default: 40,40,3.",
+    ),
+    _guard("close_thinking", "Never close a thought for the model."),
+    _guard("close_answer", "Never steer the answer to end within the budget."),
+    _guard("break_loops", "Let the model repeat itself."),
+    _guard("unique_keys", "Let an object repeat a key."),
+    _guard("jump_forward", "Sample even the tokens that the format forces."),
+)
+_sampling_options = stacked(
+    click.option("--temperature", type=float, metavar="X", help="Default: 0, which is greedy."),
+    click.option("--top-k", type=int, metavar="N", help="Sample from the N likeliest tokens."),
+    click.option("--top-p", type=float, metavar="X", help="Sample from this much probability."),
+    click.option("--min-p", type=float, metavar="X", help="Drop tokens under X times the best."),
+    click.option("--seed", type=int, metavar="N", help="Make sampling repeatable."),
+)
+
+
+@click.command("generate", short_help="Answer a prompt in a given format.")
+@click.argument("prompt")
+@_format_options
+@model_options
+@_prompt_options
+@_engine_options
+@_sampling_options
+@click.option("--reply", "whole", is_flag=True, help="Print the whole reply as a chat completion.")
+def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None:
+    """Answer PROMPT in a given format. With - for PROMPT, read it from standard input.
+
+    The answer goes to standard output, the thought to standard error. The exit status is 0 only
+    if the answer is valid.
+    """
+    format = _format(*map(values.pop, ("schema", "any_json", "regex", "choice", "grammar", "text")))
+    source = values.pop("model")
+    loading = [values.pop(name) for name in ("projector", "context", "profile", "threads")]
+    request = _request(values)
+    messages = _messages(prompt, system, raw=request["raw"])
+    if source is None:
+        source = "demo-vision" if request["images"] else "demo"
+    if source in ("demo", "demo-vision"):
+        request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
+    with open_model(source, *loading) as model:
+        reply = _show(model.stream(messages, format, **request), content=not whole)
+    completion = reply.to_openai(source)
+    if whole:
+        _write(json.dumps(completion, ensure_ascii=False, indent=2) + "\n")
+    elif reply.tool_calls:
+        calls = completion["choices"][0]["message"]["tool_calls"]
+        _write(json.dumps({"tool_calls": calls}, ensure_ascii=False) + "\n")
+    for name in reply.interventions:
+        click.echo(f"note: {name}: {_EXPLANATIONS[name]}", err=True)
+    if not reply.valid:
+        raise click.ClickException(f"the reply is not valid: {reply.error}")
+
+
+def _format(
+    schema: Path | None,
+    any_json: bool,
+    regex: str | None,
+    choice: tuple[str, ...],
+    grammar: Path | None,
+    text: bool,
+) -> Any:
+    if sum(map(bool, (schema, any_json, regex is not None, choice, grammar, text))) > 1:
+        raise click.UsageError("give one of --schema, --json, --regex, --choice, --grammar, --text")
+    if schema:
+        read_format(schema)  # Fails now, not after a download.
+        return schema
+    if regex is not None:
+        return Regex(regex)
+    if choice:
+        return Choice(choice)
+    if grammar:
+        return Grammar(read_text(grammar, FormatError))
+    return None if text else "json"
+
+
+def _request(values: dict[str, Any]) -> dict[str, Any]:
+    request = {name: value for name, value in values.items() if value is not None}
+    for name in ("max_whitespace", "max_digits"):
+        if request.get(name) == "off":
+            request[name] = None
+    if "tools" in request:
+        request["tools"] = read_json(request["tools"], OptionError)
+    Settings.of({name: request[name] for name in request.keys() & OPTION_NAMES})
+    return request
+
+
+def _messages(prompt: str, system: str | None, *, raw: bool) -> str | list[dict[str, str]]:
+    if prompt == "-":
+        data = sys.stdin.buffer.read()
+        try:
+            prompt = data.decode(encoding_of(data)).replace("\r\n", "\n")
+        except UnicodeDecodeError as cause:
+            raise OptionError(f"standard input is not UTF-8 at byte {cause.start}") from cause
+        prompt = prompt if raw else prompt.strip("\n")
+    if not prompt.strip():
+        raise click.UsageError("the prompt is empty")
+    if system is None:
+        return prompt
+    if raw:
+        raise click.UsageError("--system needs the chat template, which --raw skips")
+    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+
+
+def _show(events: Iterable[Event], *, content: bool) -> Reply:
+    """Print the thought and, if `content`, the answer as they come, each ended by a newline."""
+    open_line = None
+    for event in events:
+        if open_line and event.kind != open_line:
+            _write("\n", err=open_line == "reasoning")
+            open_line = None
+        if event.reply is not None:
+            return event.reply
+        if content or event.kind == "reasoning":
+            _write(event.text, err=event.kind == "reasoning")
+            open_line = event.kind
+    raise AssertionError("a stream always ends with its reply")
+
+
+def _write(text: str, *, err: bool = False) -> None:
+    # As bytes, so that the answer is exact UTF-8 whatever the locale.
+    click.echo(text.encode(errors="replace"), nl=False, err=err)

@@ -1,0 +1,66 @@
+"""Reading the images of a request."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import io
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import numpy as np
+
+from ..errors import OptionError
+from .extras import requiring
+
+with requiring("llamacpp"):
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+
+def read_image(source: object) -> Image.Image:
+    """A path, a `data:` or `file:` URL, encoded bytes or a PIL image, upright and in RGB."""
+    file = source if isinstance(source, Image.Image) else _file_of(source)
+    name = f"the image {file}" if isinstance(file, Path) else "an image"
+    try:
+        if isinstance(file, Image.Image):
+            return _as_rgb(file)
+        with Image.open(file) as image:
+            return _as_rgb(image)
+    except UnidentifiedImageError as cause:
+        raise OptionError(f"cannot read {name}: it is in no known image format") from cause
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as cause:
+        reason = getattr(cause, "strerror", None) or cause
+        raise OptionError(f"cannot read {name}: {reason}") from cause
+
+
+def _file_of(source: object) -> Path | io.BytesIO:
+    if isinstance(source, bytes | bytearray):
+        return io.BytesIO(source)
+    if isinstance(source, os.PathLike):
+        return Path(source)
+    if not isinstance(source, str):
+        raise OptionError(f"an image is a path, bytes or a PIL image, not {type(source).__name__}")
+    if source.startswith(("http://", "https://")):
+        raise OptionError(f"remote images are not fetched; download {source} and pass the file")
+    if source.startswith("file:"):
+        return Path(url2pathname(urlsplit(source).path))
+    if not source.startswith("data:"):
+        return Path(source).expanduser()
+    try:
+        return io.BytesIO(base64.b64decode(source.partition(",")[2]))
+    except (binascii.Error, ValueError) as cause:
+        raise OptionError(f"an image's data URL is not base64: {cause}") from cause
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if not (image.width and image.height):
+        raise ValueError("it has no pixels")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion clips 16 bits, which turns nearly everything white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,213 @@
+"""The runtime protocol on llama-cpp-python."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import ModelError, OptionError
+from ..masks import Mask, Scores
+from ..profiles.templates import Segment
+from .extras import requiring
+from .protocol import Prompt, Sampling
+from .sampler import Sampler
+from .tokenizing import encode, with_one_bos
+
+with requiring("llamacpp"):
+    import llama_cpp
+
+    from .llama_logs import SILENT, collecting_errors, logging_to
+    from .llama_memory import Cell, ImageCell, Memory
+    from .llama_vision import MEDIA_MARKER, Projector, Tile
+    from .llama_vocabulary import template_of, vocabulary_of
+
+if TYPE_CHECKING:
+    from ..vocabulary import Vocabulary
+
+DEFAULT_CONTEXT = 8192
+IMAGE_ID = -1
+"""What a history holds at the positions of an image."""
+
+_SAMPLING_KEYS = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
+
+
+class LlamaRuntime:
+    """A GGUF model. `options` go to `llama_cpp.Llama`."""
+
+    def __init__(self, path: Path, *, projector: Path | None, context: int | None, **options: Any):
+        for file in filter(None, (path, projector)):
+            _check_is_gguf(file)
+        # `Llama` would keep every row of scores for a draft model, and we need only a batch's.
+        self._drafter = options.pop("draft_model", None)
+        context = context or options.pop("n_ctx", None)
+        self._llm = llm = _load(path, {**options, "n_ctx": context or DEFAULT_CONTEXT})
+        self.context: int = context or min(
+            DEFAULT_CONTEXT, llama_cpp.llama_model_n_ctx_train(llm.model) or DEFAULT_CONTEXT
+        )
+        self.vocabulary: Vocabulary = vocabulary_of(llm)
+        self.template = template_of(llm)
+        self.bos_token = self.vocabulary.decode([llm.token_bos()]).decode(errors="replace")
+        self.eos_token = self.vocabulary.decode([llm.token_eos()]).decode(errors="replace")
+        self.published_sampling = _published_sampling(llm.metadata)
+        self._vocab = llama_cpp.llama_model_get_vocab(llm.model)
+        self._bos_id = llm.token_bos() if llama_cpp.llama_vocab_get_add_bos(self._vocab) else None
+        self._memory = Memory(llm)
+        self._projector = None if projector is None else Projector(projector, llm)
+        # No message can spell this, and so claim an image.
+        self._image_marker = f"<image-{uuid.uuid4().hex}>"
+
+    @property
+    def image_part(self) -> Mapping[str, Any] | None:
+        return None if self._projector is None else {"type": "text", "text": self._image_marker}
+
+    def tokenize(self, text: str) -> list[int]:
+        # Not `Llama.tokenize`, which allocates a whole context's worth of ids at each call.
+        data = text.encode()
+        ids = (llama_cpp.llama_token * (len(data) + 1))()
+        while (
+            count := llama_cpp.llama_tokenize(
+                self._vocab, data, len(data), ids, len(ids), False, True
+            )
+        ) < 0:
+            ids = (llama_cpp.llama_token * -count)()
+        return list(ids[:count])
+
+    def start(self, prompt: Prompt, sampling: Sampling) -> LlamaSession:
+        first, *others = (encode(self, text) for text in self._around_images(prompt))
+        cells: list[Cell] = list(with_one_bos(first, self._bos_id))
+        for image, ids in zip(prompt.images, others, strict=True):
+            cells += self._image_cells(image)
+            cells += ids
+        if not cells or isinstance(cells[-1], ImageCell):
+            raise OptionError("the prompt must end with some text")
+        return LlamaSession(self._memory, cells, sampling, self._draft)
+
+    def close(self) -> None:
+        if self._projector is not None:
+            self._projector.close()
+        self._llm.close()
+
+    def _around_images(self, prompt: Prompt) -> list[list[Segment]]:
+        if not prompt.images:
+            return [list(prompt.segments)]
+        # The caller of a raw prompt places images with llama.cpp's own marker.
+        marker = self._image_marker if self._image_marker in prompt.text else MEDIA_MARKER
+        texts: list[list[Segment]] = [[]]
+        for segment in prompt.segments:
+            first, *others = segment.text.split(marker)
+            texts[-1].append(Segment(first, segment.literal))
+            texts += [[Segment(text, segment.literal)] for text in others]
+        if len(texts) - 1 != len(prompt.images):
+            raise OptionError(
+                f"the prompt has places for {len(texts) - 1} images, not {len(prompt.images)}; "
+                f"a raw prompt needs one {MEDIA_MARKER} for each"
+            )
+        return texts
+
+    def _image_cells(self, image: Any) -> Iterator[Cell]:
+        if self._projector is None:
+            raise ModelError("images need a projector")
+        for piece in self._projector.split(image):
+            if isinstance(piece, Tile):
+                cell = ImageCell(piece.image_hash, piece.index, piece, self._projector)
+                yield from [cell] * piece.size
+            else:
+                yield piece
+
+    def _draft(self, history: Sequence[int]) -> list[int]:
+        if self._drafter is None:
+            return []
+        draft: list[int] = self._drafter(np.array(history, dtype=np.intc)).tolist()
+        if IMAGE_ID in draft:
+            del draft[draft.index(IMAGE_ID) :]
+        return draft[: self.context - len(history)]
+
+
+class LlamaSession:
+    """One request to a `LlamaRuntime`."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        prompt: list[Cell],
+        sampling: Sampling,
+        draft: Callable[[Sequence[int]], list[int]],
+    ):
+        self.prompt_ids = [IMAGE_ID if isinstance(cell, ImageCell) else cell for cell in prompt]
+        self._memory = memory
+        self._cells = prompt
+        self._processors = sampling.logits_processors
+        self._sampler = Sampler(sampling)
+        self._draft = draft
+        self._scores: Scores = np.empty(0)
+
+    def evaluate(self, history: Sequence[int]) -> None:
+        self._cells += history[len(self._cells) :]
+        scores = self._memory.scores(self._cells)
+        if scores is None:
+            scores = self._memory.evaluate(self._cells, self._draft(history))
+        for processor in self._processors:
+            edited = processor(np.array(history, dtype=np.intc), scores)
+            if np.shape(edited) != scores.shape:
+                raise OptionError("a logits processor must return the scores, in the same shape")
+            scores[:] = edited
+        self._scores = scores
+
+    def best(self) -> int:
+        return int(self._scores.argmax())
+
+    def scores(self) -> Scores:
+        return self._scores
+
+    def sample(self, mask: Mask) -> int:
+        return self._sampler.draw(self._scores, mask)
+
+
+def _published_sampling(metadata: Mapping[str, str]) -> dict[str, float]:
+    settings = {}
+    for key, name in _SAMPLING_KEYS.items():
+        with suppress(KeyError, ValueError):
+            value = float(metadata[f"general.sampling.{key}"])
+            settings[name] = max(int(value), 0) if name == "top_k" else value
+    return settings
+
+
+def _check_is_gguf(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError as cause:
+        raise ModelError(f"cannot read {path}: {cause.strerror}") from cause
+    if magic != b"GGUF":
+        raise ModelError(f"{path} is not a GGUF file")
+
+
+def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
+    known = inspect.signature(llama_cpp.Llama).parameters.keys() - {"model_path", "kwargs"}
+    if unknown := sorted(options.keys() - known):
+        raise OptionError(f"neither load nor llama_cpp.Llama has the option {unknown[0]!r}")
+    threads = options.get("n_threads") or _default_threads()
+    defaults = {"n_gpu_layers": -1, "n_threads_batch": threads, "verbose": False}
+    options = defaults | options | {"n_threads": threads}
+    with suppress(Exception), nullcontext() if options["verbose"] else logging_to(SILENT):
+        return llama_cpp.Llama(str(path), **options)
+    # Only the log says why it failed, so try again and listen.
+    with collecting_errors() as errors:
+        try:
+            return llama_cpp.Llama(str(path), **options)
+        except Exception as cause:
+            reason = errors[0].split(": ", 1)[-1] if errors else cause
+            raise ModelError(f"cannot load {path}: {reason}") from cause
+
+
+def _default_threads() -> int:
+    """One for each physical core, if each has two logical ones, that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return max((len(affinity(0)) if affinity else os.cpu_count() or 1) // 2, 1)

@@ -1,0 +1,180 @@
+"""From a request's messages and images to the prompt that a runtime takes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from ..errors import ModelError, OptionError
+from ..profiles.templates import ChatTemplate, Segment, Tools
+from .protocol import Prompt, Runtime
+
+Message = Mapping[str, Any]
+Part = Mapping[str, Any]
+
+_IMAGE_TYPES = ("image", "image_url", "input_image")
+_TEXT_TYPES = ("text", "input_text")
+_SENTINEL = "a sentinel text"
+
+
+class Prompter:
+    """Renders the requests of one model."""
+
+    def __init__(self, runtime: Runtime, template: str | None):
+        self._runtime = runtime
+        self._source = template or ""
+
+    def raw(self, text: object, images: object) -> Prompt:
+        """A prompt that the caller has rendered, control tokens and all."""
+        if not isinstance(text, str) or not text:
+            raise OptionError("with raw=True, give the rendered prompt as a string with some text")
+        return self._prompt([Segment(text, False)], _as_list(images))
+
+    def chat(self, messages: object, images: object, think: bool | None, tools: Tools) -> Prompt:
+        """`images` fill the messages' bare image parts, or else lead the last user message."""
+        turns = _with_images(_turns(messages), _as_list(images))
+        sources = [part["image"] for turn in turns for part in _parts(turn) if _is_image(part)]
+        self._check_vision(sources)
+        rendered = [self._for_template(turn) for turn in turns]
+        segments = self._template.segments(rendered, self._control, think=think, tools=tools)
+        return self._prompt(segments, sources)
+
+    def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
+        self._check_vision(sources)
+        try:
+            Prompt(segments).text.encode()
+        except UnicodeEncodeError as cause:
+            raise OptionError("the prompt is not valid Unicode: it has a lone surrogate") from cause
+        if not sources:
+            return Prompt(segments)
+        from .images import read_image
+
+        return Prompt(segments, [read_image(source) for source in sources])
+
+    def _check_vision(self, sources: Sequence[object]) -> None:
+        if sources and self._runtime.image_part is None:
+            raise ModelError(
+                "this model cannot take images; load a vision model and, for GGUF, its projector"
+            )
+
+    def _for_template(self, turn: Message) -> Message:
+        """`turn` with its content in the form that the template reads: one string, or parts."""
+        parts = [self._runtime.image_part or {} if _is_image(p) else p for p in _parts(turn)]
+        all_text = all(part["type"] == "text" for part in parts)
+        if all_text and self._takes_strings:
+            return {**turn, "content": "".join(part["text"] for part in parts)}
+        return {**turn, "content": parts}
+
+    @cached_property
+    def _template(self) -> ChatTemplate:
+        runtime = self._runtime
+        return ChatTemplate(self._source, bos_token=runtime.bos_token, eos_token=runtime.eos_token)
+
+    @cached_property
+    def _takes_strings(self) -> bool:
+        # Some vision templates loop over the parts, and render nothing of a string.
+        def shows(content: object) -> bool:
+            message = {"role": "user", "content": content}
+            return _SENTINEL in (self._template.attempt([message], {}) or "")
+
+        return shows(_SENTINEL) or not shows([_text(_SENTINEL)])
+
+    @cached_property
+    def _control(self) -> frozenset[str]:
+        vocabulary = self._runtime.vocabulary
+        spellings = (vocabulary.tokens[token] for token in vocabulary.special_ids)
+        return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
+
+
+def _turns(messages: object) -> list[Message]:
+    """Copies of the messages, each with a list of parts for its content."""
+    if isinstance(messages, str):
+        messages = [{"role": "user", "content": messages}]
+    if not isinstance(messages, list | tuple) or not messages:
+        raise OptionError("messages must be a string, or a list of at least one chat message")
+    turns: list[Message] = []
+    for at, message in enumerate(messages):
+        where = f"messages[{at}]"
+        if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+            raise OptionError(f"{where} needs a role, as in {{'role': 'user', 'content': 'Hi'}}")
+        turn = {**message, "content": _read_content(message.get("content"), where)}
+        if isinstance(calls := message.get("tool_calls"), list):
+            turn["tool_calls"] = list(map(_with_parsed_arguments, calls))
+        turns.append(turn)
+    return turns
+
+
+def _read_content(content: object, where: str) -> list[Part]:
+    if content is None or isinstance(content, str):
+        return [_text(content or "")]
+    if not isinstance(content, list | tuple):
+        raise OptionError(f"the content of {where} must be a string or a list of parts")
+    return [_read_part(part, where) for part in content]
+
+
+def _read_part(part: object, where: str) -> Part:
+    match part:
+        case {"type": kind, "text": str(text)} if kind in _TEXT_TYPES:
+            return _text(text)
+        case {"type": kind, **fields} if kind in _IMAGE_TYPES:
+            found = (fields.get(name) for name in ("image_url", "image", "url", "path"))
+            source = next((value for value in found if value is not None), None)
+            return _image(source.get("url") if isinstance(source, Mapping) else source)
+        case {"type": "thinking", "thinking": thought}:
+            return {"type": "thinking", "thinking": thought}
+    raise OptionError(f"{where} has a part that is neither text nor an image: {str(part)[:80]}")
+
+
+def _with_parsed_arguments(call: Any) -> Any:
+    """OpenAI's format holds a call's arguments as JSON text, where templates expect an object."""
+    match call:
+        case {"function": {"arguments": str(arguments)} as function}:
+            with suppress(ValueError):
+                return {**call, "function": {**function, "arguments": json.loads(arguments)}}
+    return call
+
+
+def _with_images(turns: list[Message], images: list[object]) -> list[Message]:
+    bare = [
+        (parts, at)
+        for parts in map(_parts, turns)
+        for at, part in enumerate(parts)
+        if _is_image(part) and part["image"] is None
+    ]
+    if bare:
+        if len(bare) != len(images):
+            raise OptionError(f"the messages have places for {len(bare)} images, not {len(images)}")
+        for (parts, at), image in zip(bare, images, strict=True):
+            parts[at] = _image(image)
+    elif images:
+        last = next((turn for turn in reversed(turns) if turn["role"] == "user"), None)
+        if last is None:
+            raise OptionError("images need a user message to go with")
+        _parts(last)[:0] = map(_image, images)
+    return turns
+
+
+def _as_list(images: object) -> list[object]:
+    if images is None:
+        return []
+    return list(images) if isinstance(images, list | tuple) else [images]
+
+
+def _parts(turn: Message) -> list[Part]:
+    parts: list[Part] = turn["content"]
+    return parts
+
+
+def _is_image(part: Part) -> bool:
+    return bool(part["type"] == "image")
+
+
+def _text(text: str) -> Part:
+    return {"type": "text", "text": text}
+
+
+def _image(source: object) -> Part:
+    return {"type": "image", "image": source}
