@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -58,7 +59,11 @@ class ChatTemplate:
             variables = {**switched, **variables}
         context = {**self._defaults, "tools": list(tools) if tools else None, **variables}
         try:
-            return self._template.render(context, messages=list(messages))
+            try:
+                return self._template.render(context, messages=list(messages))
+            except TypeError:
+                # Most templates take a call's arguments as an object, but some join them as text.
+                return self._template.render(context, messages=list(map(_text_calls, messages)))
         except Exception as cause:  # A template is a program, and can fail in any way.
             raise TemplateError(f"the chat template failed on these messages: {cause}") from cause
 
@@ -101,9 +106,26 @@ class ChatTemplate:
             return "".join(segment.text for segment in cut(spellings))
 
         spelled = disguise.spellings_in([m for m in messages if m["role"] == "assistant"])
-        if spelled and prompt(spelled) != (plain := prompt(())):
-            spelled = {text for text in spelled if prompt([text]) == plain}
+        if spelled and (all_hidden := prompt(spelled)) != (none_hidden := prompt(())):
+            # Tried both ways, as a template may be content with either marker of a pair.
+            spelled = {
+                text
+                for text in spelled
+                if prompt([text]) == none_hidden and prompt(spelled - {text}) == all_hidden
+            }
         return cut(spelled)
+
+
+def _text_calls(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    def as_text(call: Any) -> Any:
+        match call:
+            case {"function": {"arguments": dict(arguments)} as function}:
+                text = json.dumps(arguments, ensure_ascii=False)
+                return {**call, "function": {**function, "arguments": text}}
+        return call
+
+    calls = message.get("tool_calls")
+    return {**message, "tool_calls": list(map(as_text, calls))} if calls else message
 
 
 def _check(messages: object, think: object) -> None:

@@ -83,6 +83,12 @@ def test_bad_arguments_are_refused(messages, think):
         ChatTemplate(PLAIN).render(messages, think=think)
 
 
+def test_a_template_that_joins_a_calls_arguments_gets_them_as_text():
+    template = ChatTemplate("{{ 'f' + messages[0].tool_calls[0].function.arguments }}")
+    call = {"function": {"name": "f", "arguments": {"a": "é"}}}
+    assert template.render([{"role": "assistant", "tool_calls": [call]}]) == 'f{"a": "é"}'
+
+
 def literals(segments):
     return [segment.text for segment in segments if segment.literal]
 
@@ -125,8 +131,15 @@ def test_tools_and_their_results_stay_text():
     assert literals(segments) == ["<|im_end|>", "◁x▷", "<think>"]
 
 
-def test_a_template_still_strips_an_earlier_thought():
-    template = ChatTemplate(STRIPPING)
+FILLING = chatml(
+    "{{ '<think></think>' if '<think>' not in m.content and '</think>' not in m.content }}"
+    "{{ m.content }}"
+)
+
+
+@pytest.mark.parametrize("text", [STRIPPING, FILLING], ids=["strips", "fills"])
+def test_a_template_still_sees_the_markers_of_an_earlier_thought(text):
+    template = ChatTemplate(text)
     messages = [*HI, {"role": "assistant", "content": "<think>hm</think>a<|im_end|>"}, *HI]
     segments = template.segments(messages, CONTROL)
     assert "".join(segment.text for segment in segments) == template.render(messages)
