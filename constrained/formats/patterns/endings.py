@@ -114,7 +114,7 @@ class Endings:
             final = automaton.accepts(state)
             if final and not owed:
                 return text
-            targets = set()
+            targets: set[State] = set()
             for position, (_, filler, target) in enumerate(automaton.edges(state)):
                 if target in targets:
                     continue

@@ -30,7 +30,7 @@ _NAMED = re.compile(r"N\{([^}]+)\}")
 _PROPERTY = re.compile(r"([pP])(?:\{([\w =&-]+)\}|([A-Z]))")
 _POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\]")
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-_QUANTIFIERS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
+QUANTIFIERS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +109,7 @@ class _Parser:
 
     def count(self) -> tuple[int, float] | None:
         if (symbol := self.peek()) != "{":
-            return _QUANTIFIERS[self.next()] if symbol in _QUANTIFIERS else None
+            return QUANTIFIERS[self.next()] if symbol in QUANTIFIERS else None
         if self.pattern.startswith("{}", self.at) or not (found := self.match(_COUNT)):
             return None
         low, comma, high = found.groups()

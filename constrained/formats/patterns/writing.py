@@ -56,6 +56,11 @@ def plain(term: Term) -> Term:
     return _eliminate(_minimal(machine, [characters for characters, _ in automaton.classes]))
 
 
+def escape(text: str) -> str:
+    """A pattern for exactly `text`."""
+    return "".join(_escaped(ord(character)) for character in text)
+
+
 def _too_complex() -> FormatError:
     return FormatError(
         "the pattern is too complex: with its look-arounds, negations and intersections "

@@ -1,0 +1,27 @@
+"""`Grammar`: read from Lark or GBNF into one form, which llguidance runs and endings come from."""
+
+from __future__ import annotations
+
+import re
+
+from ...errors import FormatError
+from ...vocabulary import Vocabulary
+from ..text.machine import ByteMachine
+from ..text.matching import GuidanceEngine, TextFormat
+from ..types import Grammar
+from .gbnf import read_gbnf
+from .lark import read_lark
+from .lexer import Lexer
+
+MAX_LENGTH = 1_000_000
+
+# The first line that is no comment decides, so what a literal or a comment holds cannot.
+_GBNF = re.compile(r"(?:\s|#[^\n]*\n)*[\w-]+\s*::=")
+
+
+def compile_grammar(format: Grammar, vocabulary: Vocabulary) -> TextFormat:
+    if len(format.text) > MAX_LENGTH:
+        raise FormatError(f"a Grammar may have at most {MAX_LENGTH:,} characters")
+    rules = (read_gbnf if _GBNF.match(format.text) else read_lark)(format.text)
+    machine = ByteMachine(Lexer(rules))
+    return TextFormat("Grammar", machine, GuidanceEngine(vocabulary, rules.to_lark()), vocabulary)

@@ -1,0 +1,119 @@
+"""Earley rows that know the cheapest way to finish. llguidance's parser does not tell."""
+
+from __future__ import annotations
+
+import threading
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from ...caching import Cache
+from ..patterns import terms
+from ..patterns.terms import EMPTY, Kind, Term
+from .rules import NO_PLAN, Plan, Rules, Symbol, joined, symbol_of
+
+# The head of the item for the whole text.
+_TOP: Symbol = 0
+
+
+class Item(NamedTuple):
+    """Once `rest` is read, `head` is complete since `origin`; None is the row that holds it."""
+
+    rest: Term
+    head: Symbol
+    origin: Row | None
+
+
+class Row:
+    """The parses between two lexemes. Rows are interned, so a loop comes back to the same one."""
+
+    __slots__ = ("__weakref__", "accepts", "plans", "waiting")
+
+    def __init__(self) -> None:
+        self.accepts = False
+        self.waiting: dict[Symbol, set[Item]] = {}  # What each symbol would turn into.
+        self.plans: dict[Symbol, Plan] = {_TOP: (0, "")}  # How to finish after each symbol.
+
+
+class Chart:
+    def __init__(self, rules: Rules):
+        self._rules = rules
+        self._plans: Cache[Term, Plan] = Cache(16_384)
+        self._rows: WeakValueDictionary[frozenset[Item], Row] = WeakValueDictionary()
+        self._lock = threading.Lock()
+        self.start = self._build(frozenset({Item(rules.start, _TOP, None)}))
+
+    def scan(self, row: Row, lexemes: list[Symbol]) -> Row:
+        """The row after a text that each of `lexemes` matches."""
+        kernel = frozenset(self._advanced(row, lexemes))
+        following = self._rows.get(kernel)
+        if following is None:
+            following = self._build(kernel)
+            with self._lock:
+                following = self._rows.setdefault(kernel, following)
+        return following
+
+    def _advanced(self, row: Row, symbols: list[Symbol]) -> list[Item]:
+        items = (item for symbol in symbols for item in row.waiting.get(symbol, ()))
+        return [Item(rest, head, origin or row) for rest, head, origin in items]
+
+    def _build(self, kernel: frozenset[Item]) -> Row:
+        row, seen, pending = Row(), set(kernel), list(kernel)
+        bodies = self._rules.bodies
+        while pending:
+            rest, head, origin = pending.pop()
+            fresh = []
+            if rest.shortest == 0 and head == _TOP:
+                row.accepts = True
+            elif rest.shortest == 0 and origin is not None:
+                fresh += self._advanced(origin, [head])
+            for symbol, after in _firsts(rest):
+                if symbol in bodies and after is EMPTY:
+                    # A tail call, so that right recursion does not pile up origins.
+                    fresh.append(Item(bodies[symbol], head, origin))
+                    continue
+                row.waiting.setdefault(symbol, set()).add(Item(after, head, origin))
+                if symbol in bodies:
+                    fresh.append(Item(bodies[symbol], symbol, None))
+                    if self._plan(terms.character(chr(symbol)))[0] == 0:
+                        fresh.append(Item(after, head, origin))
+            pending += (new := set(fresh) - seen)
+            seen |= new
+        self._make_plans(row)
+        return row
+
+    def _make_plans(self, row: Row) -> None:
+        changed = True
+        while changed:
+            changed = False
+            for symbol, items in row.waiting.items():
+                plan = min(
+                    joined(self._plan(rest), (origin or row).plans.get(head, NO_PLAN))
+                    for rest, head, origin in items
+                )
+                if plan < row.plans.get(symbol, NO_PLAN):
+                    row.plans[symbol] = plan
+                    changed |= symbol in self._rules.bodies
+
+    def _plan(self, term: Term) -> Plan:
+        return self._plans.fetch(term, lambda: self._rules.plan(term))
+
+
+@lru_cache(maxsize=16_384)
+def _firsts(term: Term) -> tuple[tuple[Symbol, Term], ...]:
+    """Each symbol that `term` may start with, and what is then left of it."""
+    match term.kind:
+        case Kind.CHARACTER:
+            return ((symbol_of(term), EMPTY),)
+        case Kind.CHOICE:
+            return tuple(first for item in term.items for first in _firsts(item))
+        case Kind.REPEAT:
+            more = terms.repeat(term.items[0], max(term.low - 1, 0), term.high - 1)
+            return tuple((s, terms.sequence(after, more)) for s, after in _firsts(term.items[0]))
+    firsts = []
+    for index, item in enumerate(term.items):
+        tail = term.items[index + 1 :]
+        firsts += [(symbol, terms.sequence(after, *tail)) for symbol, after in _firsts(item)]
+        if item.shortest:
+            break
+    return tuple(firsts)

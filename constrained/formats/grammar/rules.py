@@ -1,0 +1,173 @@
+"""A context-free grammar. A rule's body is a term whose characters stand for symbols."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from ...errors import FormatError
+from ..patterns import terms
+from ..patterns.terms import NOTHING, UNBOUNDED, Kind, Term
+from ..patterns.writing import plain, write
+
+# llguidance recurses once for each rule of a chain.
+MAX_RULES = 1_000
+MAX_SYMBOLS = 50_000
+MAX_SHORTEST = 100_000
+_FIRST_CODE = 0x10000
+
+Symbol: TypeAlias = int
+# A number of characters, and the lexemes that have them as a string of symbols.
+Plan: TypeAlias = tuple[float, str]
+NO_PLAN: Plan = (UNBOUNDED, "")
+
+
+class Rules:
+    """Filled by a reader, then `finish`ed and never changed again."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[Symbol, Term] = {}
+        self.lexemes: dict[Symbol, Term] = {}
+        self.ignored = NOTHING
+        self.start = NOTHING
+        self._symbols: dict[str | Term, Symbol] = {}
+        self._names: dict[Symbol, str] = {}
+        self._plans: dict[Symbol, Plan] = {}
+
+    def rule(self, name: str) -> Term:
+        symbol = self._symbol(name)
+        self._names[symbol] = name
+        return _mention(symbol)
+
+    def lexeme(self, text: Term) -> Term:
+        """The symbol that matches `text`, a term over real characters."""
+        text = plain(text)
+        if text.longest == 0:
+            return text
+        symbol = self._symbol(text)
+        self.lexemes[symbol] = text
+        return terms.repeat(_mention(symbol), int(text.shortest > 0), 1)
+
+    def define(self, name: str, body: Term) -> None:
+        symbol = symbol_of(self.rule(name))
+        if symbol in self.bodies:
+            raise FormatError(f"the Grammar defines the rule {name!r} twice")
+        if len(self.bodies) == MAX_RULES:
+            raise FormatError(f"a Grammar may have at most {MAX_RULES:,} rules")
+        self.bodies[symbol] = body
+
+    def finish(self, start: str) -> Rules:
+        self.start = self.rule(start)
+        for symbol, name in self._names.items():
+            if symbol not in self.bodies:
+                raise FormatError(f"the Grammar has no rule {name!r}")
+        for symbol in list(self.bodies):
+            self._disambiguate(symbol)
+        self._drop_unreachable()
+        self._make_plans()
+        return self
+
+    def plan(self, term: Term) -> Plan:
+        """The cheapest lexemes that `term` derives."""
+        match term.kind:
+            case Kind.SEQUENCE:
+                return joined(*map(self.plan, term.items))
+            case Kind.CHOICE:
+                return min(map(self.plan, term.items), default=NO_PLAN)
+            case Kind.REPEAT:
+                length, lexemes = self.plan(term.items[0]) if term.low else (0, "")
+                too_long = length * term.low > MAX_SHORTEST
+                return NO_PLAN if too_long else (length * term.low, lexemes * term.low)
+        return self._plans.get(symbol_of(term), NO_PLAN)
+
+    def to_lark(self) -> str:
+        lines = [f"start: {self._write(self.start)}"]
+        lines += [f"r{symbol}: {self._write(body)}" for symbol, body in self.bodies.items()]
+        lines += [f"T{symbol}: /{write(text)}/" for symbol, text in self.lexemes.items()]
+        if self.ignored is not NOTHING:
+            lines.append(f"%ignore /{write(self.ignored)}/")
+        return "\n".join(lines)
+
+    def _symbol(self, key: str | Term) -> Symbol:
+        if len(self._symbols) > MAX_SYMBOLS:
+            raise FormatError(f"a Grammar may have at most {MAX_SYMBOLS:,} rules and terminals")
+        return self._symbols.setdefault(key, _FIRST_CODE + len(self._symbols))
+
+    def _disambiguate(self, symbol: Symbol) -> None:
+        """Make `e: e "+" e | n` into `e: e "+" n | n`: the same texts, without cubic parsing."""
+        itself = _mention(symbol)
+        branches = []
+        for branch in _parts(Kind.CHOICE, self.bodies[symbol]):
+            named = self.bodies.get(symbol_of(branch)) if branch.kind is Kind.CHARACTER else None
+            inline = named is not None and _parts(Kind.SEQUENCE, named)[:1] == (itself,)
+            branches.append(_parts(Kind.SEQUENCE, named if named and inline else branch))
+        left = any(items[:1] == (itself,) for items in branches)
+        if not left or not any(items[1:][-1:] == (itself,) for items in branches):
+            return
+        operand = self.rule(f"{self._names[symbol]} (as an operand)")
+        operations, operands = [operand], list[Term]()
+        for items in branches:
+            if items[1:] and items[-1] is itself:
+                items = (*items[:-1], operand)
+            (operations if items[:1] == (itself,) else operands).append(terms.sequence(*items))
+        self.bodies[symbol] = terms.choice(operations)
+        self.bodies[symbol_of(operand)] = terms.choice(operands)
+
+    def _drop_unreachable(self) -> None:
+        reached, pending = set[Symbol](), [self.start]
+        while pending:
+            fresh = _mentioned(pending.pop()) - reached
+            reached |= fresh
+            pending += [self.bodies[symbol] for symbol in fresh if symbol in self.bodies]
+        self.bodies = {s: body for s, body in self.bodies.items() if s in reached}
+        self.lexemes = {s: text for s, text in self.lexemes.items() if s in reached}
+
+    def _make_plans(self) -> None:
+        self._plans = {s: (max(text.shortest, 1), chr(s)) for s, text in self.lexemes.items()}
+        users: dict[Symbol, set[Symbol]] = {}
+        for symbol, body in self.bodies.items():
+            for used in _mentioned(body):
+                users.setdefault(used, set()).add(symbol)
+        pending = set(self.bodies)
+        while pending:
+            plan = self.plan(self.bodies[symbol := pending.pop()])
+            if plan[0] <= MAX_SHORTEST and plan < self._plans.get(symbol, NO_PLAN):
+                self._plans[symbol] = plan
+                pending |= users.get(symbol, set())
+        for symbol in reversed(self.bodies):
+            if symbol not in self._plans:
+                raise FormatError(
+                    f"the Grammar's rule {self._names[symbol]!r} matches no text "
+                    f"of up to {MAX_SHORTEST:,} characters"
+                )
+
+    def _write(self, term: Term) -> str:
+        parts = [self._write(item) for item in term.items]
+        match term.kind:
+            case Kind.SEQUENCE:
+                return " ".join(parts) or '""'
+            case Kind.CHOICE:
+                return f"({' | '.join(sorted(parts))})"
+            case Kind.REPEAT:
+                return f"({parts[0]}){{{term.low},{'' if term.high == UNBOUNDED else term.high}}}"
+        symbol = symbol_of(term)
+        return f"T{symbol}" if symbol in self.lexemes else f"r{symbol}"
+
+
+def symbol_of(term: Term) -> Symbol:
+    return term.characters.bounds[0]
+
+
+def joined(*plans: Plan) -> Plan:
+    return sum(length for length, _ in plans), "".join(lexemes for _, lexemes in plans)
+
+
+def _mention(symbol: Symbol) -> Term:
+    return terms.character(chr(symbol))
+
+
+def _mentioned(term: Term) -> set[Symbol]:
+    return {symbol_of(part) for part in term.parts() if part.kind is Kind.CHARACTER}
+
+
+def _parts(kind: Kind, term: Term) -> tuple[Term, ...]:
+    return term.items if term.kind is kind else (term,)

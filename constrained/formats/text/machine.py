@@ -1,0 +1,170 @@
+"""A language as a machine over characters, and that machine over UTF-8 bytes."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from ..patterns.characters import Characters, rank
+
+_MAX_MOVES = 200_000
+_DEAD = -1
+
+
+class Machine(Protocol):
+    """Deterministic, and shared by threads. States are hashable values, and never None."""
+
+    @property
+    def start(self) -> Hashable: ...
+
+    @property
+    def classes(self) -> list[tuple[Characters, str]]:
+        """The characters that act alike, each class with its best filler."""
+
+    @property
+    def reach(self) -> float:
+        """At least the characters of any state's ending."""
+
+    def step(self, state: Any, character: str) -> Hashable | None: ...
+
+    def accepts(self, state: Any) -> bool: ...
+
+    def ending(self, state: Any) -> str | None:
+        """A shortest ending. What is left of it is the ending of each state on its way."""
+
+
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """The first bytes of a character. Beginnings that can go on in the same ways share one.
+
+    From each of `offsets`, the value of the `missing` bytes gives the class at the same index.
+    """
+
+    missing: int
+    offsets: tuple[int, ...]
+    classes: tuple[int, ...]
+
+
+class Position(NamedTuple):
+    state: Hashable
+    partial: Partial | None = None
+
+
+class Spellings(NamedTuple):
+    used: set[int]
+    states: int
+
+
+class ByteMachine:
+    def __init__(self, machine: Machine):
+        self.machine = machine
+        self.start = Position(machine.start)
+        self._fillers = [filler for _, filler in machine.classes]
+        changes = {
+            last + 1: _DEAD for members, _ in machine.classes for _, last in members.ranges()
+        }
+        for index, (members, _) in enumerate(machine.classes):
+            changes.update((first, index) for first, _ in members.ranges())
+        changes.setdefault(0, _DEAD)
+        offsets, classes = zip(*sorted(changes.items()), strict=True)
+        self._all = Partial(4, offsets, classes)
+        self._partials: dict[object, Partial] = {}
+        self._decoded: dict[tuple[Partial | None, int], Partial | int] = {}
+        self._moves: dict[tuple[Position, int], Position | None] = {}
+
+    def accepts(self, position: Position) -> bool:
+        return position.partial is None and self.machine.accepts(position.state)
+
+    def step(self, position: Position, byte: int) -> Position | None:
+        try:
+            return self._moves[position, byte]
+        except KeyError:
+            if len(self._moves) > _MAX_MOVES:
+                self._moves = {}
+            target = self._moves[position, byte] = self._step(position, byte)
+            return target
+
+    def walk(self, position: Position, data: bytes) -> list[Position]:
+        """The position after each byte, as far as the bytes are legal."""
+        path = []
+        for byte in data:
+            if (target := self.step(position, byte)) is None:
+                break
+            path.append(position := target)
+        return path
+
+    def ending(self, position: Position) -> bytes | None:
+        state, partial = position
+        if partial is None:
+            text = self.machine.ending(state)
+            return None if text is None else text.encode()
+        options = []
+        for offset, index in zip(partial.offsets, partial.classes, strict=True):
+            target = self._after(state, index)
+            if target is not None and (text := self.machine.ending(target)) is not None:
+                options.append((len(text), rank(self._fillers[index]), offset, text))
+        if not options:
+            return None
+        *_, offset, text = min(options)
+        places = reversed(range(partial.missing))
+        return bytes(0x80 | offset >> 6 * place & 0x3F for place in places) + text.encode()
+
+    def spellings(self, index: int) -> Spellings:
+        """How UTF-8 spells the class at `index`."""
+        used: set[int] = set()
+        partials: list[Partial | None] = [None]
+        for partial in partials:
+            for byte in range(256) if partial is None else range(0x80, 0xC0):
+                decoded = self._decode(partial, byte)
+                if index in ((decoded,) if isinstance(decoded, int) else decoded.classes):
+                    used.add(byte)
+                    if isinstance(decoded, Partial) and decoded not in partials:
+                        partials.append(decoded)
+        return Spellings(used, len(partials) - 1)
+
+    def _step(self, position: Position, byte: int) -> Position | None:
+        state, partial = position
+        decoded = self._decode(partial, byte)
+        if isinstance(decoded, int):
+            target = self._after(state, decoded)
+            return None if target is None else Position(target)
+        live = any(self._after(state, index) is not None for index in set(decoded.classes))
+        return Position(state, decoded) if live else None
+
+    def _after(self, state: Hashable, index: int) -> Hashable | None:
+        return None if index == _DEAD else self.machine.step(state, self._fillers[index])
+
+    def _decode(self, partial: Partial | None, byte: int) -> Partial | int:
+        """The index of a whole character's class, or else what may follow."""
+        decoded = self._decoded.get((partial, byte))
+        if decoded is None:
+            decoded = self._decoded[partial, byte] = self._decode_afresh(partial, byte)
+        return decoded
+
+    def _decode_afresh(self, partial: Partial | None, byte: int) -> Partial | int:
+        if partial is not None:
+            continues = 0x80 <= byte < 0xC0
+            return self._narrow(partial, byte & 0x3F, partial.missing - 1) if continues else _DEAD
+        if byte < 0x80:
+            return self._narrow(self._all, byte, 0)
+        if not 0xC2 <= byte <= 0xF4:
+            return _DEAD
+        missing = 1 + (byte >= 0xE0) + (byte >= 0xF0)
+        # These two leading bytes could also begin a longer spelling of a smaller character.
+        overlong = {0xE0: 0x800, 0xF0: 0x10000}.get(byte, 0)
+        return self._narrow(self._all, byte & 0x3F >> missing, missing, overlong)
+
+    def _narrow(self, wider: Partial, bits: int, missing: int, skip: int = 0) -> Partial | int:
+        base = bits << 6 * missing
+        first = bisect_right(wider.offsets, base + skip) - 1
+        if not missing:
+            return wider.classes[first]
+        stop = bisect_left(wider.offsets, base + (1 << 6 * missing))
+        offsets = (skip, *(offset - base for offset in wider.offsets[first + 1 : stop]))
+        classes = wider.classes[first:stop]
+        if skip:
+            offsets, classes = (0, *offsets), (_DEAD, *classes)
+        key = (missing, offsets, classes)
+        return self._partials.setdefault(key, Partial(*key))

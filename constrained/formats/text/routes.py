@@ -1,0 +1,102 @@
+"""How a machine's text can end in the tokens of one vocabulary."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...caching import Cache
+from ...masks import Ids
+from ...vocabulary import Vocabulary
+from .machine import ByteMachine, Position
+from .tokens import TokenBytes
+
+# A search for a detour gives up once it has tried this many tokens. To visit a position counts
+# for as many as its fixed cost would.
+_PATIENCE = 2_000_000
+_VISIT = 500
+
+
+class Route(NamedTuple):
+    tokens: float
+    text: bytes | None
+
+
+NO_ROUTE = Route(math.inf, None)
+
+
+class Routes:
+    def __init__(self, machine: ByteMachine, vocabulary: Vocabulary):
+        self._machine = machine
+        self._vocabulary = vocabulary
+        self._bytes = vocabulary.table(TokenBytes)
+        self._direct: Cache[Position, Route] = Cache(16_384)
+        self._detours: Cache[Position, Route] = Cache(4_096)
+        self._moves: Cache[Position, dict[Position, bytes]] = Cache(4_096)
+        classes = machine.machine.classes
+        needed = {byte for _, filler in classes for byte in filler.encode()}
+        if any(members.bounds[-1] > 0x80 for members, _ in classes):
+            needed.update(range(0x80, 0xC0))
+        # Whether a legal token may lead to where the vocabulary cannot go on.
+        self.gaps = not needed <= self._bytes.single_bytes
+
+    def best(self, position: Position) -> Route:
+        """The machine's own ending if it has one that can be spelled, and else a detour.
+
+        After the first token of a route, the best one is at least a token shorter.
+        """
+        route = self._directly(position)
+        if route is NO_ROUTE:
+            return self._detours.fetch(position, lambda: self._detour(position))
+        return route
+
+    def costs(self, position: Position, tokens: Ids) -> NDArray[np.float32]:
+        """How many more tokens each of `tokens` needs to end; infinite if it has no way."""
+        leads, targets = self._bytes.moves(self._machine, position, tokens)
+        costs = [math.inf if target is None else self.best(target).tokens for target in targets]
+        return np.array(costs, dtype=np.float32)[leads]
+
+    def _directly(self, position: Position) -> Route:
+        route = self._direct.get(position)
+        if route is None:
+            text = self._machine.ending(position)
+            ids = None if text is None else self._vocabulary.spell(text)
+            route = self._direct.put(position, NO_ROUTE if ids is None else Route(len(ids), text))
+        return route
+
+    def _detour(self, start: Position) -> Route:
+        """Breadth first over tokens, to the positions that can end directly."""
+        best, layer, seen, depth, work = NO_ROUTE, {start: b""}, {start}, 0, 0
+        while layer and (depth := depth + 1) < best.tokens:
+            following: dict[Position, bytes] = {}
+            for position, text in layer.items():
+                if (work := work + len(self._vocabulary) + _VISIT) > _PATIENCE:
+                    break
+                for target, spelling in self._neighbours(position).items():
+                    if target in seen:
+                        continue
+                    seen.add(target)
+                    path, rest = text + spelling, self._directly(target)
+                    if rest.text is None:
+                        following[target] = path
+                    elif depth + rest.tokens < best.tokens:
+                        best = Route(depth + rest.tokens, path + rest.text)
+            layer = following
+        return best
+
+    def _neighbours(self, position: Position) -> dict[Position, bytes]:
+        """Each position that one token leads to, with the first such token."""
+        neighbours = self._moves.get(position)
+        if neighbours is None:
+            leads, targets = self._bytes.moves(self._machine, position, self._bytes.ids)
+            tokens = self._bytes.ids[np.unique(leads, return_index=True)[1]]
+            neighbours = {
+                target: self._vocabulary.tokens[token]
+                for target, token in zip(targets, tokens, strict=True)
+                if target is not None
+            }
+            self._moves.put(position, neighbours)
+        return neighbours
