@@ -1,17 +1,28 @@
 """Builders of tiny MLX model folders: real tokenizers and architectures, random weights."""
 
+import atexit
 import json
 import shutil
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import mlx.core as mx
-from huggingface_hub import snapshot_download
 from mlx.utils import tree_flatten
+
+from constrained.runtimes import hub
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SPARE_IDS = range(3, 17)
 """Control tokens that neither model's template uses. Markers take their places, in order."""
+
+THINKING_TEMPLATE = (
+    "{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}<|im_start|>assistant\n<think>\n"
+    "{% if enable_thinking is false %}\n\n</think>\n\n{% endif %}"
+)
 
 _LANGUAGE = {
     "model_type": "llama",
@@ -89,8 +100,23 @@ def real_model(folder, *, template=None, markers=(), special=True):
     return folder
 
 
+@cache
+def tiny_folder():
+    return text_model(_scratch())
+
+
+@cache
+def tiny_vision_folder():
+    return vision_model(_scratch())
+
+
+def smollm_folder():
+    return published(TEXT_MODEL)
+
+
+@cache
 def published(name):
-    return Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+    return hub.download(name, hub.folder_files(hub.list_files(name)))
 
 
 def read(path):
@@ -99,6 +125,12 @@ def read(path):
 
 def write(path, value):
     path.write_text(json.dumps(value), encoding="utf-8")
+
+
+def _scratch():
+    folder = tempfile.mkdtemp(prefix="constrained-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _with_tokenizer(folder, name, template, markers, special):

@@ -1,0 +1,169 @@
+"""For mlx-lm and mlx-vlm: wrappers of `generate` and `stream_generate`, and a logits processor."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Generator, Sequence
+from dataclasses import fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from typing_extensions import Unpack
+
+from .errors import OptionError
+from .options import Options
+from .processor import Processor
+from .profiles import Profile, resolve
+from .profiles.detection import detect
+from .reply import Event, Reply
+from .runtimes.extras import requiring
+from .runtimes.protocol import Sampling
+
+with requiring("mlx"):
+    import mlx.core as mx
+    import mlx_lm
+    from mlx_lm.generate import generate_step, speculative_generate_step
+
+from .runtimes.mlx_loading import trained_context
+from .runtimes.mlx_processor import LogitsProcessor
+from .runtimes.mlx_sampling import make_sampler
+from .runtimes.mlx_stream import Stream
+from .runtimes.mlx_tokenizer import Tokenizer, template_of, text_tokenizer, vocabulary_of
+
+__all__ = ["LogitsProcessor", "generate", "logits_processor", "stream_generate", "vocabulary_of"]
+
+_HOST_OPTIONS = {
+    *inspect.signature(generate_step).parameters,
+    *inspect.signature(speculative_generate_step).parameters,
+} - {"max_tokens", "logits_processors"}
+_SAMPLER_OPTIONS = ("temperature", "top_k", "top_p", "min_p", "seed")
+# mlx-lm's own -1 for "no limit" turns drafting off.
+_UNLIMITED = 2**31
+
+
+def logits_processor(
+    tokenizer: Any,
+    format: Any,
+    *,
+    prompt: str | Sequence[int] | mx.array | None = None,
+    profile: str | Path | Profile | None = None,
+    **options: Unpack[Options],
+) -> LogitsProcessor:
+    """A processor to put last in `logits_processors=[...]` of mlx-lm or mlx-vlm.
+
+    Give `prompt` with a draft model or a prompt cache, which hide most of it from processors,
+    and the host's `max_tokens`, so that the answer ends in time. `reply()` gives the result.
+    """
+    ids = [] if prompt is None else _prompt_ids(tokenizer, prompt)
+    profile = _detected(tokenizer) if profile is None else resolve(profile)
+    text = None if prompt is None else _prompt_text(tokenizer, prompt, ids)
+    vocabulary = vocabulary_of(tokenizer)
+    return LogitsProcessor(
+        Processor(vocabulary, format, profile=profile, prompt=text, **options),
+        vocabulary,
+        prompt_tokens=len(ids),
+        needs_prompt=prompt is None and bool(profile.closings),
+    )
+
+
+def generate(
+    model: Any,
+    tokenizer: Any,
+    prompt: str | Sequence[int] | mx.array,
+    format: Any = None,
+    *,
+    verbose: bool = False,
+    **options: Any,
+) -> Reply:
+    """`mlx_lm.generate`, with an answer that is valid for `format` or a reply that says why not.
+
+    Takes the options of `stream_generate`. `verbose` prints the text as it comes.
+    """
+    for event in stream_generate(model, tokenizer, prompt, format, **options):
+        if verbose:
+            print(event.text, end="\n" if event.reply else "", flush=True)
+    assert event.reply is not None
+    return event.reply
+
+
+def stream_generate(
+    model: Any,
+    tokenizer: Any,
+    prompt: str | Sequence[int] | mx.array,
+    format: Any = None,
+    *,
+    mode: Literal["single-pass", "two-pass"] = "single-pass",
+    profile: str | Path | Profile | None = None,
+    max_tokens: int | None = None,
+    **options: Any,
+) -> Generator[Event, None, None]:
+    """`"reasoning"` and `"content"` events for a rendered `prompt`, then `"done"` with the reply.
+
+    `options` are this package's, the sampling options, and those of `mlx_lm.stream_generate`,
+    such as `draft_model` and `prompt_cache`. A request that cannot work raises at the call.
+    """
+    if mode not in ("single-pass", "two-pass"):
+        raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
+    host = {name: options.pop(name) for name in _HOST_OPTIONS & options.keys()}
+    given = {field.name: options.pop(field.name, None) for field in fields(Sampling)}
+    sampling = Sampling(**{name: value for name, value in given.items() if value is not None})
+    if host.get("sampler") is None:
+        host["sampler"] = make_sampler(sampling)
+    elif clash := [name for name in _SAMPLER_OPTIONS if given[name] is not None]:
+        raise OptionError(f"{clash[0]} would do nothing beside a sampler; give one or the other")
+    ids = _prompt_ids(tokenizer, prompt)
+    if max_tokens in (None, -1):
+        max_tokens = _room(model, len(ids))
+    processor = Processor(
+        vocabulary_of(tokenizer),
+        format,
+        profile=_detected(tokenizer) if profile is None else profile,
+        prompt=_prompt_text(tokenizer, prompt, ids),
+        max_tokens=max_tokens,
+        **options,
+    )
+    stream = Stream(Tokenizer(tokenizer), processor, two_pass=mode == "two-pass")
+    responses = mlx_lm.stream_generate(
+        model,
+        tokenizer,
+        ids,
+        max_tokens=max_tokens or _UNLIMITED,
+        logits_processors=[*sampling.logits_processors, stream],
+        **host,
+    )
+    return stream.events(responses, len(ids))
+
+
+def _detected(tokenizer: Any) -> Profile:
+    return detect(template_of(tokenizer), vocabulary_of(tokenizer)).profile
+
+
+def _prompt_ids(tokenizer: Any, prompt: object) -> list[int]:
+    if isinstance(prompt, str):
+        tokenizer = text_tokenizer(tokenizer)
+        has_bos = bool(tokenizer.bos_token) and prompt.startswith(tokenizer.bos_token)
+        prompt = tokenizer.encode(prompt, add_special_tokens=not has_bos)
+    elif isinstance(prompt, mx.array | np.ndarray):
+        prompt = prompt.tolist()
+    if not isinstance(prompt, list | tuple) or not all(isinstance(x, Integral) for x in prompt):
+        raise OptionError(
+            "prompt must be text or token ids; render messages with "
+            "tokenizer.apply_chat_template(messages, add_generation_prompt=True)"
+        )
+    if not prompt:
+        raise OptionError("the prompt is empty")
+    return list(map(int, prompt))
+
+
+def _prompt_text(tokenizer: Any, prompt: object, ids: list[int]) -> str:
+    if isinstance(prompt, str):
+        return prompt
+    return vocabulary_of(tokenizer).decode(ids).decode(errors="replace")
+
+
+def _room(model: Any, prompt_tokens: int) -> int | None:
+    """What the prompt leaves of the trained context. mlx-lm lets a prompt go past it."""
+    context = trained_context(getattr(getattr(model, "args", None), "__dict__", {}))
+    return context - prompt_tokens if context and context > prompt_tokens else None

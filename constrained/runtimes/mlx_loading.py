@@ -1,0 +1,111 @@
+"""Opening an MLX folder with mlx-lm or mlx-vlm, with one clear error for whatever is wrong."""
+
+from __future__ import annotations
+
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx_lm
+
+from ..errors import ConstrainedError, ModelError, OptionError
+from ..files import read_json
+from .extras import requiring
+from .protocol import Sampling
+from .quantization import read_config, require_sound
+
+_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
+_SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p")
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tekken.json", "*.model", "*.tiktoken")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    tokenizer: Any
+    """mlx-lm's tokenizer or, with `vision`, mlx-vlm's processor."""
+    vision: bool
+    context: int | None
+
+
+def load_folder(folder: Path, *, adapter_path: str | None, trust_remote_code: bool) -> Loaded:
+    config = read_config(folder)
+    if not isinstance(config.get("model_type"), str):
+        raise ModelError(f"{folder / 'config.json'} has no model_type")
+    if not any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
+        raise ModelError(f"{folder} has no tokenizer.json")
+    require_sound(folder)
+    options = {"adapter_path": adapter_path, "trust_remote_code": trust_remote_code}
+    vision = bool(config.get("vision_config") or config.get("mm_vision_tower"))
+    if not vision:
+        model, tokenizer = _load_text(folder, options)
+    else:
+        try:
+            model, tokenizer = _load_vision(folder, config, options)
+        except ConstrainedError as refusal:
+            # mlx-lm runs the language half of many vision models.
+            try:
+                (model, tokenizer), vision = _load_text(folder, options), False
+            except ModelError:
+                raise refusal from refusal.__cause__
+            warnings.warn(f"loaded for text only, because {refusal}", stacklevel=2)
+    mx.eval(model.state)  # What is still lazy could not be evaluated by another thread.
+    return Loaded(model, tokenizer, vision, trained_context(config))
+
+
+def published_sampling(folder: Path) -> dict[str, float]:
+    """The sampling settings in generation_config.json. They are advice: bad ones are left out."""
+    settings = {}
+    with suppress(ModelError):
+        published = read_json(folder / "generation_config.json", ModelError)
+        for name in _SAMPLING_KEYS:
+            if isinstance(published, dict) and name in published:
+                with suppress(OptionError):
+                    Sampling(**{name: published[name]})
+                    settings[name] = published[name]
+    return settings
+
+
+def trained_context(config: Mapping[str, Any]) -> int | None:
+    """The context length in a model's configuration, if it has one."""
+    for section in (config.get("text_config"), config):
+        for key in _CONTEXT_KEYS:
+            if isinstance(section, Mapping) and isinstance(length := section.get(key), int):
+                return length
+    return None
+
+
+def _load_text(folder: Path, options: dict[str, Any]) -> Any:
+    # Left unset for the tokenizer, transformers asks on standard input whether to run the code.
+    trust = {"trust_remote_code": options["trust_remote_code"]}
+    with _explaining("mlx-lm", folder):
+        return mlx_lm.load(str(folder), tokenizer_config=trust, **options)
+
+
+def _load_vision(folder: Path, config: Mapping[str, Any], options: dict[str, Any]) -> Any:
+    match config:
+        case {"is_encoder_decoder": True} | {"text_config": {"cross_attention_layers": [_, *_]}}:
+            raise ModelError(
+                f"{folder} attends to images at every step, which Model does not support; "
+                f"use constrained.mlx.logits_processor with mlx_vlm.generate"
+            )
+    with requiring("mlx"):
+        import mlx_vlm
+
+    with _explaining("mlx-vlm", folder):
+        return mlx_vlm.load(str(folder), **options)
+
+
+@contextmanager
+def _explaining(loader: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as cause:  # A bad folder surfaces as any type, from any of four libraries.
+        reason = f"the key {cause} is missing" if isinstance(cause, KeyError) else str(cause)
+        reason = textwrap.shorten(reason or type(cause).__name__, 400 + len(str(folder)))
+        raise ModelError(f"{loader} cannot load {folder}: {reason}") from cause

@@ -1,0 +1,242 @@
+"""Whether an MLX folder's tensors are packed as its config.json says. Reads only headers."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import MissingExtraError, ModelError
+from ..files import read_json
+
+# The bits and group sizes of each mode, defaults first. Only mlx-vlm has 1-bit kernels.
+_MODES = {
+    "affine": ((4, 1, 2, 3, 5, 6, 8), (64, 32, 128)),
+    "mxfp4": ((4,), (32,)),
+    "nvfp4": ((4,), (16,)),
+    "mxfp8": ((8,), (32,)),
+}
+# Other tools' layouts, which the runtime repacks as it loads them.
+_REPACKED = ("awq", "bitnet", "compressed-tensors", "fp8", "gptq", "modelopt", "mxfp4", "mxfp8")
+_FLOATS = ("F16", "BF16", "F32", "F64")
+_SHARD = re.compile(r"(.+)-\d+-of-(\d+)\.safetensors")
+
+# A packed shape fixes only bits times group size: 4 bits in groups of 64 look like 8 in groups
+# of 32. For these layers a neighbour's shape gives the true input width, which settles it.
+_WIDTH_WITNESSES = (
+    (re.compile(r"(.*)embed_tokens"), "norm.weight", -1),
+    (re.compile(r"(.*)lm_head"), "model.norm.weight", -1),
+    (re.compile(r"(.*)(?:self_attn\.[qkv]|mlp\.gate|mlp\.up)_proj"), "input_layernorm.weight", -1),
+    (re.compile(r"(.*)down_proj"), "gate_proj.weight", -2),
+)
+
+
+class Scheme(NamedTuple):
+    mode: str
+    bits: int
+    group_size: int
+
+    def __str__(self) -> str:
+        return f"{self.mode}, {self.bits} bits in groups of {self.group_size}"
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What the check found. Each of `problems` names a tensor."""
+
+    layers: Mapping[Scheme, int] = field(default_factory=dict)
+    """How many quantized layers are declared with each scheme."""
+    overrides: int = 0
+    """How many layers have an entry of their own in config.json."""
+    problems: tuple[str, ...] = ()
+    repacked_from: str | None = None
+    """Another tool's method, whose layout the runtime converts and this check does not read."""
+
+
+class _Tensor(NamedTuple):
+    dtype: str
+    shape: list[int]
+
+
+class _MismatchError(Exception):
+    pass
+
+
+def require_sound(folder: Path) -> None:
+    """Raise `ModelError` unless the folder passes `check_quantization`."""
+    if problems := check_quantization(folder).problems:
+        more = f" (and {len(problems) - 1} more layers)" if len(problems) > 1 else ""
+        raise ModelError(
+            f"{folder} is not quantized as its config.json says: {problems[0]}{more}. "
+            f"Restore the original config.json, or convert the model again"
+        )
+
+
+def check_quantization(folder: Path) -> Quantization:
+    """Compare every layer with what is declared for it. `ModelError` if a file is unreadable."""
+    config, tensors = read_config(folder), _read_headers(folder)
+    declared = config.get("quantization")
+    if declared is None:
+        return _check_undeclared(config, tensors)
+    if not isinstance(declared, dict):
+        raise ModelError(f'"quantization" in {folder / "config.json"} must be an object')
+    entries = {_alias(name): entry for name, entry in declared.items()}
+    layers: Counter[Scheme] = Counter()
+    problems, overrides = [], 0
+    for layer in _layers(tensors):
+        entry = declared.get(layer, entries.get(_alias(layer)))
+        overrides += entry is not None
+        if not entry and not _is_packed(layer, tensors):
+            continue
+        try:
+            scheme = _scheme(declared if entry is None or entry is True else entry)
+            layers[scheme] += 1
+            _check_layer(layer, scheme, tensors)
+        except _MismatchError as mismatch:
+            problems.append(f"{layer}.weight {mismatch}")
+    if not layers and not problems and _method(config) not in _REPACKED:
+        problems.append(f"{_most_telling(tensors)} is not quantized, and no other tensor is")
+    return Quantization(dict(layers), overrides, tuple(problems))
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "config.json", ModelError)
+    if not isinstance(config, dict):
+        raise ModelError(f"{folder / 'config.json'} must hold a JSON object")
+    return config
+
+
+def _check_undeclared(config: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> Quantization:
+    method = _method(config)
+    if method in _REPACKED:
+        return Quantization(repacked_from=method)
+    if method is not None:
+        return Quantization(
+            problems=(f"{_most_telling(tensors)} has the unknown quant_method {method!r}",)
+        )
+    return Quantization(
+        problems=tuple(
+            f"{layer}.weight is quantized, but no quantization is declared"
+            for layer in _layers(tensors)
+            if _is_packed(layer, tensors)
+        )
+    )
+
+
+def _method(config: Mapping[str, Any]) -> str | None:
+    match config:
+        case {"quantization_config": {"quant_method": method}} | {
+            "text_config": {"quantization_config": {"quant_method": method}}
+        }:
+            return str(method)
+    return None
+
+
+def _scheme(entry: Any) -> Scheme:
+    if entry is False:
+        raise _MismatchError("is quantized, but is declared not to be")
+    if not isinstance(entry, dict):
+        raise _MismatchError(f"has the unknown scheme {entry!r}")
+    # As in MLX, a layer's own entry takes nothing from the model's, not even the mode.
+    mode = entry.get("mode", "affine")
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise _MismatchError(f"has the unknown mode {mode!r}; MLX has {', '.join(_MODES)}")
+    bits, sizes = _MODES[mode]
+    given = entry.get("bits"), entry.get("group_size")
+    scheme = Scheme(
+        mode, bits[0] if given[0] is None else given[0], sizes[0] if given[1] is None else given[1]
+    )
+    if scheme.bits not in bits or scheme.group_size not in sizes:
+        raise _MismatchError(
+            f"has an unknown scheme: MLX has no {mode} with bits {scheme.bits!r} "
+            f"and group_size {scheme.group_size!r}"
+        )
+    return scheme
+
+
+def _check_layer(layer: str, scheme: Scheme, tensors: Mapping[str, _Tensor]) -> None:
+    weight = tensors[f"{layer}.weight"]
+    scales, biases = tensors.get(f"{layer}.scales"), tensors.get(f"{layer}.biases")
+
+    def mismatch(found: str) -> _MismatchError:
+        return _MismatchError(f"is declared {scheme}, but {found}")
+
+    if weight.dtype != "U32":
+        raise mismatch(f"holds {weight.dtype} values instead of packed words")
+    if scales is None:
+        raise mismatch("has no scales")
+    affine = scheme.mode == "affine"
+    if (scales.dtype in _FLOATS) != affine:
+        raise mismatch(f"its scales are {scales.dtype}, which belong to another mode")
+    if (biases and biases.shape) != (scales.shape if affine else None):
+        raise mismatch(f"has biases of shape {biases.shape}" if biases else "has no biases")
+    if len(weight.shape) < 2 or weight.shape[:-1] != scales.shape[:-1]:
+        raise mismatch(f"its shape {weight.shape} does not go with scales of {scales.shape}")
+    words, groups = weight.shape[-1], scales.shape[-1]
+    width = _input_width(layer, tensors) or groups * scheme.group_size
+    if words * 32 != width * scheme.bits or groups * scheme.group_size != width:
+        raise mismatch(
+            f"its shape {weight.shape} and scales of {scales.shape} hold {width} inputs "
+            f"at {words * 32 / (width or 1):g} bits in groups of {width / (groups or 1):g}"
+        )
+
+
+def _input_width(layer: str, tensors: Mapping[str, _Tensor]) -> int | None:
+    for pattern, neighbour, axis in _WIDTH_WITNESSES:
+        found = pattern.fullmatch(layer)
+        witness = tensors.get(found[1] + neighbour) if found else None
+        if witness and len(witness.shape) >= -axis:
+            return witness.shape[axis]
+    return None
+
+
+def _layers(tensors: Mapping[str, _Tensor]) -> list[str]:
+    return [name.removesuffix(".weight") for name in tensors if name.endswith(".weight")]
+
+
+def _is_packed(layer: str, tensors: Mapping[str, _Tensor]) -> bool:
+    return tensors[f"{layer}.weight"].dtype == "U32" or f"{layer}.scales" in tensors
+
+
+def _alias(layer: str) -> str:
+    """mlx-lm and mlx-vlm give a vision model's language layers different prefixes."""
+    return re.sub(r"^(?:(?:language_)?model\.)+", "", layer)
+
+
+def _most_telling(tensors: Mapping[str, _Tensor]) -> str:
+    return max(tensors, key=lambda name: (tensors[name].dtype not in _FLOATS, "proj" in name))
+
+
+def _read_headers(folder: Path) -> dict[str, _Tensor]:
+    try:
+        from safetensors import SafetensorError, safe_open
+    except ImportError as cause:
+        raise MissingExtraError("safetensors", "mlx") from cause
+    tensors = {}
+    for path in _weight_files(folder):
+        try:
+            with safe_open(path, framework="numpy") as file:
+                for name in file.keys():  # noqa: SIM118 (not a mapping)
+                    header = file.get_slice(name)
+                    tensors[name] = _Tensor(header.get_dtype(), header.get_shape())
+        except (SafetensorError, OSError) as cause:
+            raise ModelError(f"{path} is damaged or incomplete: {cause}") from cause
+    if not tensors:
+        raise ModelError(f"{folder} has no weights in .safetensors files")
+    return tensors
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    # Shards are counted by name, since converted models often keep their source's stale index.
+    paths = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors"))
+    shards = Counter(found.groups() for path in paths if (found := _SHARD.fullmatch(path.name)))
+    for (stem, total), count in shards.items():
+        if count < int(total):
+            raise ModelError(
+                f"{folder} has only {count} of the {int(total)} files "
+                f"{stem}-*-of-{total}.safetensors; download it again"
+            )
+    return paths
