@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gzip
 import json
 import os
@@ -46,7 +47,9 @@ def tokenizer(name: str):
     """A `llama_cpp.Llama` that can only tokenize."""
     from llama_cpp import Llama
 
-    return Llama(str(vocabulary_file(name)), vocab_only=True, verbose=False)
+    llm = Llama(str(vocabulary_file(name)), vocab_only=True, verbose=False)
+    atexit.register(llm.close)  # Later than this, the library that frees it is gone.
+    return llm
 
 
 @cache

@@ -31,7 +31,8 @@ class Budget:
         shortest = (format.shortest or 0) + 1
         if settings.close_answer:
             self.answer = shortest
-            self._refuse_below(self.cost(self.route(start)) + shortest)
+            # An answer may always do without a header, but not without the end of its thought.
+            self._refuse_below(shortest + (0 if start.place.junction else self.cost(self.route(start))))
         if settings.close_thinking and request.profile.closings:
             closing = self.cost(self.route(request.scanner.start("reasoning"))) + _MARGIN
             self.reserve = closing + shortest

@@ -40,9 +40,9 @@ class Steering:
         self._budget = trail.budget
         self._common = request.vocabulary.table(_Common)
         self._matcher = trail.matcher
-        self._markers = trail.matcher and MarkerMasks(
-            request, trail.matcher, trail.budget, gap_limit
-        )
+        self._markers: MarkerMasks | None = None
+        if trail.matcher is not None:
+            self._markers = MarkerMasks(request, trail.matcher, trail.budget, gap_limit)
 
     def decide(self) -> Decision:
         """The decision at the trail's last step."""

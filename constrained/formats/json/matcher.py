@@ -80,7 +80,7 @@ class JsonMatcher:
 
     def within_digit_cap(self, mask: Mask) -> Mask:
         """`mask` less the tokens that would make a number too long, unless the schema needs it."""
-        excess = self._digits and self._digits.excess(self._positions[-1])
+        excess = self._digits.excess(self._positions[-1]) if self._digits else None
         if excess is None:
             return mask
         capped = self._rules.tokens.without(mask, excess)

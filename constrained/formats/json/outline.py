@@ -13,7 +13,7 @@ class Order(NamedTuple):
     """An object's declared properties, by position."""
 
     names: list[str]
-    index: dict[str, int]
+    positions: dict[str, int]
     required: list[int]
     next_required: list[int]
     """For each position, the first required one from there on, else `len(names)`."""

@@ -163,7 +163,7 @@ class Sieve:
         if frame.members is not None:
             arrays = (level for level in frame.outward() if not level.is_object)
             names += _leaves_of([item for array in arrays for item in array.seen.each()])
-        vocabulary, found = self._rules.vocabulary, set()
+        vocabulary, found = self._rules.vocabulary, set[int]()
         for name in names:
             text = encode(name) + b'"' if isinstance(name, str) else str(name).encode()
             if mode < IN_SCALAR:

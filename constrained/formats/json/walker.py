@@ -114,7 +114,7 @@ class Walker:
         for shape, next_name, _ in frame.options:
             assert isinstance(shape, Object)
             order = self.outline.order(shape)
-            index = order.index.get(key)
+            index = order.positions.get(key)
             if index is not None:
                 if not disguised and next_name <= index <= order.next_required[next_name]:
                     options.append(Option(shape, index + 1, shape.properties[key]))
