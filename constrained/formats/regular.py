@@ -8,85 +8,99 @@ from heapq import nsmallest
 from itertools import takewhile
 
 from ..errors import FormatError
-from ..masks import Ids, as_ids
+from ..masks import as_ids
 from ..vocabulary import Vocabulary
-from .patterns.automaton import DEAD, State, automaton_of
+from .patterns.automaton import DEAD, Automaton, State, automaton_of
 from .patterns.characters import Characters
 from .patterns.dialects import Dialect
 from .patterns.endings import shortest_match
 from .patterns.syntax import parse
 from .patterns.terms import NOTHING, Term
-from .patterns.writing import escape, plain, write
-from .text.indexing import IndexEngine
+from .patterns.writing import escape, plain, term_of, write
+from .text.indexing import MAX_STATES, build_index
 from .text.machine import ByteMachine
 from .text.matching import Engine, GuidanceEngine, TextFormat
 from .text.tokens import TokenBytes
 from .types import Choice, Regex
 
 MAX_SHORTEST = 100_000
-# An index costs its states times its tokens. These keep it to about a tenth of a second.
-_INDEX_STATES = 500
-_INDEX_WORK = 1_000_000
+_MAX_INDEXED_SIZE = 5_000
 # How many of the shortest options are compared by their number of tokens.
 _CANDIDATES = 16
 
 
 def compile_regular(format: Regex | Choice, vocabulary: Vocabulary) -> TextFormat:
-    if isinstance(format, Choice):
-        return _compile_choice(format.options, vocabulary)
-    term = plain(parse(format.pattern, Dialect.PYTHON, search=False))
+    if isinstance(format, Regex):
+        term = plain(parse(format.pattern, Dialect.PYTHON, search=False))
+        return compile_term("Regex", term, vocabulary)
+    pattern = "|".join(map(escape, format.options))
+    engine = _index_options(format.options, pattern, vocabulary) or _guidance(pattern, vocabulary)
+    machine = ByteMachine(_Options(format.options, vocabulary))
+    return TextFormat("Choice", machine, engine, vocabulary)
+
+
+def compile_term(name: str, term: Term, vocabulary: Vocabulary) -> TextFormat:
+    """The format of a plain term, which errors call `name`."""
     if term is NOTHING:
-        raise FormatError("no text matches the Regex")
+        raise FormatError(f"no text matches the {name}")
     if term.shortest > MAX_SHORTEST:
-        raise FormatError(f"the shortest match of a Regex may have {MAX_SHORTEST:,} characters")
-    pattern = _Pattern(term)
-    machine = ByteMachine(pattern)
-    tokens, states = None, 0
-    if (whole := pattern.automaton.explored(_INDEX_STATES)) is not None:
-        # The index is over bytes, so it has states inside characters too.
-        within = {i: machine.spellings(i) for i in set().union(*whole.map.values())}
-        for moves in whole.map.values():
-            states += 1 + max((within[index].states for index in moves), default=0)
-        used = {byte for spellings in within.values() for byte in spellings.used}
-        tokens = vocabulary.table(TokenBytes).made_of(used)
-    return TextFormat(
-        "Regex", machine, _engine(vocabulary, write(term), tokens, states), vocabulary
-    )
+        raise FormatError(f"the shortest match of a {name} may have {MAX_SHORTEST:,} characters")
+    automaton = automaton_of(term)
+    machine = ByteMachine(_Pattern(automaton))
+    engine = _index_automaton(automaton, machine, vocabulary) or _guidance(write(term), vocabulary)
+    return TextFormat(name, machine, engine, vocabulary)
 
 
-def _compile_choice(options: tuple[str, ...], vocabulary: Vocabulary) -> TextFormat:
-    spellings = [option.encode() for option in options]
-    states = sum(map(len, spellings))
-    tokens = None
-    if states <= _INDEX_STATES:
-        tails = (data[start:] for data in spellings for start in range(len(data)))
-        ids = {token for tail in tails for token in vocabulary.prefixes_of(tail)}
-        tokens = as_ids(ids - vocabulary.special_ids)
-    engine = _engine(vocabulary, "|".join(map(escape, options)), tokens, states)
-    return TextFormat("Choice", ByteMachine(_Options(options, vocabulary)), engine, vocabulary)
-
-
-def _engine(vocabulary: Vocabulary, pattern: str, tokens: Ids | None, states: int) -> Engine:
-    if tokens is not None and states * len(tokens) <= _INDEX_WORK:
-        return IndexEngine(vocabulary, tokens, pattern)
+def _guidance(pattern: str, vocabulary: Vocabulary) -> Engine:
     return GuidanceEngine(vocabulary, f"start: /(?:{pattern})/")
+
+
+def _index_automaton(
+    automaton: Automaton, machine: ByteMachine, vocabulary: Vocabulary
+) -> Engine | None:
+    if (whole := automaton.explored(MAX_STATES)) is None:
+        return None
+    # The index is over bytes, so it has states inside characters too.
+    within = {index: machine.spellings(index) for index in set().union(*whole.map.values())}
+    states = sum(1 + max((within[i].states for i in out), default=0) for out in whole.map.values())
+    used = {byte for spellings in within.values() for byte in spellings.used}
+    try:
+        # Written from the automaton, as an ambiguous pattern can be far larger to outlines-core.
+        term = term_of(whole, automaton)
+        pattern = write(term)
+    except FormatError:
+        return None
+    if term.size > _MAX_INDEXED_SIZE:
+        return None
+    tokens = vocabulary.table(TokenBytes).made_of(used)
+    return build_index(vocabulary, pattern, states, tokens, used)
+
+
+def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary) -> Engine | None:
+    spellings = [option.encode() for option in options]
+    if (states := sum(map(len, spellings))) > MAX_STATES:
+        return None
+    tails = (data[start:] for data in spellings for start in range(len(data)))
+    ids = {token for tail in tails for token in vocabulary.prefixes_of(tail)}
+    tokens = as_ids(ids - vocabulary.special_ids)
+    return build_index(vocabulary, pattern, states, tokens, set(b"".join(spellings)))
 
 
 class _Pattern:
     """The machine of a plain term, in which every state has an ending."""
 
-    def __init__(self, term: Term):
-        self.automaton = automaton_of(term)
-        self.start = self.automaton.start
-        self.classes = self.automaton.classes
-        self.reach = self.automaton.reach(_INDEX_STATES)
+    def __init__(self, automaton: Automaton):
+        self._automaton = automaton
+        self.start = automaton.start
+        self.classes = automaton.classes
+        self.reach = automaton.reach(MAX_STATES)
 
     def step(self, state: State, character: str) -> State | None:
-        target = self.automaton.step(state, character)
+        target = self._automaton.step(state, character)
         return None if target == DEAD else target
 
     def accepts(self, state: State) -> bool:
-        return self.automaton.accepts(state)
+        return self._automaton.accepts(state)
 
     def ending(self, state: State) -> str:
         return shortest_match(state.term)

@@ -59,6 +59,11 @@ def test_python_syntax(pattern, valid, invalid):
     ("pattern", "engine"),
     [
         (r"\d{4}-\d\d-\d\d", IndexEngine),
+        (r"a[ab]{25}", IndexEngine),
+        (
+            "[a-z]*(" + "|".join(f"{c}[a-z]*" for c in "abcdefghijklmnopqrstuvwxyz") + ")",
+            IndexEngine,
+        ),
         (r"[^\n]{1,600}x", GuidanceEngine),
         (r"[ab]*a[ab]{25}", GuidanceEngine),
         (r"(\w{1,40} ){3}é", GuidanceEngine),

@@ -150,6 +150,12 @@ def test_search_checks_what_cannot_be_enforced():
         search("(a", "")
 
 
+def test_a_pattern_or_a_length_can_make_a_string_finite():
+    assert String(max_length=9).is_finite
+    assert String(patterns=("^a{2,9}$", "a")).is_finite
+    assert not String(patterns=("^a{2,9}",)).is_finite
+
+
 def test_large_bounds_are_not_unrolled():
     assert String(max_length=10**30).to_schema() == {"type": "string"}
     assert next(String(50_000).completions("ab")) == "a" * 49_998

@@ -6,6 +6,7 @@ import re
 
 from ...errors import FormatError
 from ...vocabulary import Vocabulary
+from ..regular import compile_term
 from ..text.machine import ByteMachine
 from ..text.matching import GuidanceEngine, TextFormat
 from ..types import Grammar
@@ -22,6 +23,10 @@ _GBNF = re.compile(r"(?:\s|#[^\n]*\n)*[\w-]+\s*::=")
 def compile_grammar(format: Grammar, vocabulary: Vocabulary) -> TextFormat:
     if len(format.text) > MAX_LENGTH:
         raise FormatError(f"a Grammar may have at most {MAX_LENGTH:,} characters")
-    rules = (read_gbnf if _GBNF.match(format.text) else read_lark)(format.text)
+    gbnf = _GBNF.match(format.text)
+    rules = read_gbnf(format.text) if gbnf else read_lark(format.text)
+    # Without a lexer or recursion it is a pattern, whose masks are much quicker.
+    if gbnf and (term := rules.inlined()) is not None:
+        return compile_term("Grammar", term, vocabulary)
     machine = ByteMachine(Lexer(rules))
     return TextFormat("Grammar", machine, GuidanceEngine(vocabulary, rules.to_lark()), vocabulary)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from ...errors import FormatError
 from ..patterns import terms
+from ..patterns.syntax import MAX_NESTING
 from ..patterns.terms import NOTHING, UNBOUNDED, Kind, Term
 from ..patterns.writing import plain, write
 
@@ -13,6 +15,7 @@ from ..patterns.writing import plain, write
 MAX_RULES = 1_000
 MAX_SYMBOLS = 50_000
 MAX_SHORTEST = 100_000
+_MAX_INLINED = 5_000
 _FIRST_CODE = 0x10000
 
 Symbol: TypeAlias = int
@@ -78,6 +81,21 @@ class Rules:
                 too_long = length * term.low > MAX_SHORTEST
                 return NO_PLAN if too_long else (length * term.low, lexemes * term.low)
         return self._plans.get(symbol_of(term), NO_PLAN)
+
+    def inlined(self) -> Term | None:
+        """The start rule over real characters; None if it is recursive or grows too large."""
+        texts = dict(self.lexemes)
+        order = TopologicalSorter({s: _mentioned(body) for s, body in self.bodies.items()})
+        try:
+            symbols = [symbol for symbol in order.static_order() if symbol in self.bodies]
+        except CycleError:
+            return None
+        for symbol in symbols:
+            text = terms.substituted(self.bodies[symbol], lambda one: texts[one.bounds[0]])
+            if text.size > _MAX_INLINED or text.depth > MAX_NESTING:
+                return None
+            texts[symbol] = text
+        return texts[symbol_of(self.start)]
 
     def to_lark(self) -> str:
         lines = [f"start: {self._write(self.start)}"]

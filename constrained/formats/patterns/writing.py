@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...errors import FormatError
 from . import terms
-from .automaton import automaton_of, distances
+from .automaton import Automaton, automaton_of, distances
 from .characters import EVERY, LAST, Characters
 from .terms import EMPTY, NOTHING, UNBOUNDED, Kind, Term
 
@@ -53,6 +53,11 @@ def plain(term: Term) -> Term:
     machine = automaton.explored(MAX_STATES)
     if machine is None:
         raise _too_complex()
+    return term_of(machine, automaton)
+
+
+def term_of(machine: FSM, automaton: Automaton) -> Term:
+    """An unambiguous plain term for what `automaton.explored` returned."""
     return _eliminate(_minimal(machine, [characters for characters, _ in automaton.classes]))
 
 

@@ -95,6 +95,11 @@ class String:
         except SearchLimitError:
             return False
 
+    @cached_property
+    def is_finite(self) -> bool:
+        """Whether `max_length` or a pattern bounds the length."""
+        return min(self._most, self._term.longest) < UNBOUNDED
+
     def accepts(self, text: str) -> bool:
         if not self.min_length <= len(text) <= self._most:
             return False

@@ -10,20 +10,34 @@ import outlines_core
 from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
 
+# An index costs its states times its tokens. These keep it to about a tenth of a second.
+MAX_STATES = 500
+_MAX_WORK = 1_000_000
+
+
+def build_index(
+    vocabulary: Vocabulary, pattern: str, states: int, tokens: Ids, used: set[int]
+) -> IndexEngine | None:
+    """None if it would be slow. `tokens` are those that may occur, and `used` the bytes."""
+    # outlines-core also prepares to search for the pattern, which takes exponential time for
+    # `a[ab]{30}`, and refuses \A. Behind a byte that it never holds, no two matches overlap.
+    opener = min(set(range(0x80)) - used, default=None)
+    if opener is None or states * len(tokens) > _MAX_WORK:
+        return None
+    return IndexEngine(vocabulary, pattern, tokens, opener)
+
 
 class IndexEngine:
-    """Indexes only `tokens`, as the time to build is their number times that of the states."""
-
-    def __init__(self, vocabulary: Vocabulary, tokens: Ids, pattern: str):
+    def __init__(self, vocabulary: Vocabulary, pattern: str, tokens: Ids, opener: int):
         self._size = len(vocabulary)
+        self._opener = opener
         # Each byte gets an id past the vocabulary, so that any text can be followed.
         ids = {bytes([byte]): [self._size + byte] for byte in range(256)}
         for token in tokens.tolist():
             ids.setdefault(vocabulary.tokens[token], []).append(token)
-        # Without the anchor, the first alternative that matches hides the longer ones. With
-        # it, outlines-core refuses a pattern that matches the empty text, hence the opening byte.
+        # Without the anchor, the first alternative that matches hides the longer ones.
         self._index = outlines_core.Index(
-            rf"!(?:{pattern})\z", outlines_core.Vocabulary(self._size + 256, ids)
+            rf"\x{opener:02x}(?:{pattern})\z", outlines_core.Vocabulary(self._size + 256, ids)
         )
 
     def masker(self) -> Callable[[bytes], Mask]:
@@ -31,7 +45,7 @@ class IndexEngine:
 
     def _mask(self, text: bytes) -> Mask:
         state = self._index.get_initial_state()
-        for byte in b"!" + text:
+        for byte in (self._opener, *text):
             state = self._index.get_next_state(state, self._size + byte)
         flags = np.zeros(self._size + 257, dtype=np.bool_)
         flags[self._index.get_allowed_tokens(state) or []] = True

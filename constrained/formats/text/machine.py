@@ -62,6 +62,8 @@ class ByteMachine:
         self.machine = machine
         self.start = Position(machine.start)
         self._fillers = [filler for _, filler in machine.classes]
+        # At least the bytes of any ending, which may begin inside a character.
+        self.reach = 3 + machine.reach * max((len(f.encode()) for f in self._fillers), default=0)
         changes = {
             last + 1: _DEAD for members, _ in machine.classes for _, last in members.ranges()
         }

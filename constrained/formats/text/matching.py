@@ -126,8 +126,7 @@ class TextMatcher:
         return self._format.routes.best(self._path[-1]).text
 
     def fitting(self, room: int) -> Mask | None:
-        # A character takes at most four tokens, and so does the rest of one that a token splits.
-        if not self._format.routes.gaps and 4 * (self._machine.machine.reach + 1) <= room:
+        if not self._format.routes.gaps and self._machine.reach <= room:
             return None
         if self._format.worst.fetch(self._path[-1], lambda: self._costs().worst) <= room:
             return None

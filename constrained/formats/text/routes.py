@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ from ...vocabulary import Vocabulary
 from .machine import ByteMachine, Position
 from .tokens import TokenBytes
 
-# A search for a detour gives up once it has tried this many tokens. To visit a position counts
-# for as many as its fixed cost would.
-_PATIENCE = 2_000_000
-_VISIT = 500
+# A search for a detour tries at most this many tokens, from this many positions. A grammar gets
+# fewer, as its dead ends may go on for ever.
+_MAX_TOKENS = 1_000_000
+_MAX_VISITS = 4_000
+_MAX_GRAMMAR_VISITS = 64
 
 
 class Route(NamedTuple):
@@ -36,6 +38,8 @@ class Routes:
         self._direct: Cache[Position, Route] = Cache(16_384)
         self._detours: Cache[Position, Route] = Cache(4_096)
         self._moves: Cache[Position, dict[Position, bytes]] = Cache(4_096)
+        visits = _MAX_GRAMMAR_VISITS if machine.reach == math.inf else _MAX_VISITS
+        self._visits = min(visits, 1 + _MAX_TOKENS // len(vocabulary))
         classes = machine.machine.classes
         needed = {byte for _, filler in classes for byte in filler.encode()}
         if any(members.bounds[-1] > 0x80 for members, _ in classes):
@@ -69,12 +73,11 @@ class Routes:
 
     def _detour(self, start: Position) -> Route:
         """Breadth first over tokens, to the positions that can end directly."""
-        best, layer, seen, depth, work = NO_ROUTE, {start: b""}, {start}, 0, 0
+        best, layer, seen, depth, visits = NO_ROUTE, {start: b""}, {start}, 0, self._visits
         while layer and (depth := depth + 1) < best.tokens:
             following: dict[Position, bytes] = {}
-            for position, text in layer.items():
-                if (work := work + len(self._vocabulary) + _VISIT) > _PATIENCE:
-                    break
+            for position, text in islice(layer.items(), visits):
+                visits -= 1
                 for target, spelling in self._neighbours(position).items():
                     if target in seen:
                         continue
