@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...errors import SchemaError
 from .document import Document
 from .emitting import TYPE_UNIONS
 from .limits import MAX_PROPERTIES, MAX_UNIONS
@@ -57,7 +58,7 @@ class Builder:
         term = self._terms[union]
         if len(self._made) > MAX_UNIONS:
             problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"
-            raise self._document.error(self._solver.place_of(term), problem, "Use a smaller one.")
+            raise SchemaError(problem, remedy="Leave out the parts that are not needed.")
         for draft, _, gaps in self._solver.resolve(term):
             shapes: list[Shape]
             if isinstance(draft, ObjectDraft):
@@ -86,7 +87,7 @@ class Builder:
         terms = draft.properties
         if len(terms) > MAX_PROPERTIES:
             problem = f"an object has more than the limit of {MAX_PROPERTIES:,} properties"
-            place = self._solver.place_of(term)
+            place = Place(self._solver.place_of(term).node, "properties")
             raise self._document.error(place, problem, "Use `additionalProperties`.")
         properties = {name: self._union(terms[name]) for name in draft.declared}
         if len(properties) < len(terms):

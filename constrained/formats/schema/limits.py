@@ -4,7 +4,10 @@ MAX_CHARACTERS = 4_000_000
 """Of a schema written as JSON."""
 
 MAX_NESTING = 100
-"""Of subschemas within one another, and of references that apply to the same value."""
+"""Of subschemas within one another."""
+
+MAX_CHAIN = 50
+"""Of references that lead on to one another for the same value."""
 
 MAX_DEPTH = 250
 """Of different schemas along one path into an answer. llguidance overflows its stack far past."""
@@ -14,6 +17,9 @@ MAX_MINIMUM = 100_000
 
 MAX_PROPERTIES = 2_000
 """Of one object. llguidance's compile time grows with the square."""
+
+MAX_KEY_PATTERNS = 64
+"""Of one object, and of the kinds of key that they make by overlapping."""
 
 MAX_UNIONS = 30_000
 """Different subschemas, once they are combined."""

@@ -99,7 +99,7 @@ class _Generator(GenerateJsonSchema):
             others = "(?:[a-eg-z]|f[a-hj-z0-9]|fi[a-km-z]|fil[a-df-z]|file[a-z0-9])[a-z0-9+.-]*"
             starts = [f"{others}://{host}"]
             if not schema.get("host_required"):
-                starts += ["file:///", f"(?:mailto|urn|tel|data):[{_PLAIN}@-]+"]
+                starts += [f"file:///[{_PLAIN}@-]*", f"(?:mailto|urn|tel|data):[{_PLAIN}@-]+"]
         result = super().url_schema(schema)
         del result["format"]
         return result | _matching(f"(?:{'|'.join(starts)})(?:[/?]{_TAIL})?(?:#{_TAIL})?")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from ...errors import FormatError
-from .limits import MAX_ALTERNATIVES
+from .limits import MAX_KEY_PATTERNS
 from .scalars import is_empty
 from .strings import String
 from .terms import ANY_STRING, ANYTHING, NOTHING, Regions, Term, both, is_uniform, uniform
@@ -15,6 +15,7 @@ def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:
     """The regions of patternProperties, with `rest` for keys that match no pattern."""
     if all(term is rest for _, term in patterns):
         return uniform(rest)
+    _check_size(len(patterns))
     matched = [(keys, term) for keys, term in patterns if not is_empty(keys)]
     if any(common(a, b) for (a, _), (b, _) in combinations(matched, 2)):
         overlapping, matched = matched, []
@@ -22,8 +23,10 @@ def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:
             earlier = [other for other, _ in overlapping[:index]]
             matched = [*_refine(matched, keys, term), *((s, term) for s in minus(keys, earlier))]
             _check_size(len(matched))
-    unmatched = [] if rest is NOTHING else minus(ANY_STRING, [keys for keys, _ in patterns])
-    return (*matched, *((keys, rest) for keys in unmatched))
+    if rest is not NOTHING:
+        unmatched = String(not_patterns=tuple(p for keys, _ in patterns for p in keys.patterns))
+        matched += [] if is_empty(unmatched) else [(unmatched, rest)]
+    return tuple(matched)
 
 
 def overlay(first: Regions, second: Regions) -> Regions:
@@ -33,7 +36,7 @@ def overlay(first: Regions, second: Regions) -> Regions:
     if is_uniform(second):
         term = second[0][1]
         return first if term is ANYTHING else tuple((k, both(own, term)) for k, own in first)
-    _check_size(len(first) * len(second))
+    _check_size(len(first) * len(second) // 4)  # Most pairs share no key.
     return tuple(
         (keys, both(one, two))
         for a, one in first
@@ -83,5 +86,7 @@ def _refine(
 
 
 def _check_size(count: int) -> None:
-    if count > MAX_ALTERNATIVES:
-        raise FormatError(f"the key patterns overlap in more than {MAX_ALTERNATIVES} ways")
+    if count > MAX_KEY_PATTERNS:
+        raise FormatError(
+            f"its patterns make more than the limit of {MAX_KEY_PATTERNS} kinds of key"
+        )

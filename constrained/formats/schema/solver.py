@@ -15,7 +15,7 @@ from .cases import join, leave_out, opposite, tested, tidy
 from .difference import difference, remedy
 from .document import Document
 from .intersection import covers, meet
-from .limits import MAX_ALTERNATIVES, MAX_NESTING, MAX_STEPS
+from .limits import MAX_ALTERNATIVES, MAX_CHAIN, MAX_STEPS
 from .terms import (
     ANYTHING,
     NOTHING,
@@ -221,9 +221,12 @@ class Solver:
             place = next(step.place for step in cycle if isinstance(step, Reference))
             problem = "this cyclic reference comes back to itself without entering the value"
             raise self._document.error(place, problem, "Recur only under properties or items.")
-        if len(self._expanding) > 2 * MAX_NESTING:
-            problem = f"references to one value nest past the limit of {MAX_NESTING} levels"
-            raise self._document.error(self.place_of(term), problem, "Flatten the schema.")
+        if isinstance(term, Reference) and self._chain() >= MAX_CHAIN:
+            problem = f"references lead on to one another past the limit of {MAX_CHAIN}"
+            raise self._document.error(term.place, problem, "Flatten the schema.")
+
+    def _chain(self) -> int:
+        return sum(isinstance(term, Reference) for term in self._expanding)
 
     def place_of(self, term: Term) -> Place:
         match term:
