@@ -66,7 +66,7 @@ QUESTIONS = {
     "Ben plays the piano and Eva plays the flute. Who plays the flute?": "eva",
     "The soup is hot and the salad is cold. Which dish is hot?": "soup",
     "Ivy is taller than Max. Who is shorter?": "max",
-    "The ball is under the bed and the hat is on the chair. Where is the ball?": "bed|under the bed",
+    "The ball is under the bed and the hat is on a chair. Where is the ball?": "(under the )?bed",
     "Raj is a doctor and Lin is a pilot. What is Lin's job?": "pilot",
     "The red door is locked and the green door is open. Which door is open?": "green|green door",
     "Zoe ate a pear and Kim ate a plum. What did Zoe eat?": "pear",

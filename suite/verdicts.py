@@ -98,8 +98,12 @@ def _cut(reply: Attempt) -> bool:
 
 def _thought_capped(reply: Attempt) -> bool:
     """The engine also closes a thought that ends without its marker, which is no cap."""
-    closed = "thinking_closed" in (reply.interventions or ())
-    return closed and (reply.reasoning_tokens or 0) >= reply.budget.thinking
+    if "thinking_closed" not in (reply.interventions or ()):
+        return False
+    budget, thought = reply.budget, reply.reasoning_tokens or 0
+    # A long prompt leaves less than `max_tokens`, and the thought is then closed sooner.
+    room = budget.context - (reply.prompt_tokens or 0) if budget.context else budget.max_tokens
+    return thought >= budget.thinking or (room < budget.max_tokens and thought >= room // 3)
 
 
 def _loop(reply: Attempt) -> Loop | None:

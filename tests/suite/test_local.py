@@ -65,10 +65,18 @@ def test_the_ladder_cures_an_overflow_and_a_closed_answer(run):
     assert (record["verdict"], record["capped"]) == ("correct", False)
 
 
-def test_a_thought_cut_by_its_budget_is_capped(run):
-    record = run([f"<think>{ANSWER}", '{"codes": []}'], "--max-tokens", 80)
+@pytest.mark.parametrize("budget", ["--max-tokens 80", "--max-tokens 179 --context 180"])
+def test_a_thought_cut_by_its_budget_or_the_context_is_capped(run, budget):
+    record = run([f"<think>{ANSWER}", '{"codes": []}'], *budget.split())
     assert record["reply"]["interventions"] == ["thinking_closed"]
     assert record["capped"]
+
+
+@pytest.mark.parametrize(("start", "stream"), [("<think>", "thinking"), ('{"a": "', "content")])
+def test_a_loop_that_the_engine_breaks_is_placed(run, start, stream):
+    record = run([start + "look again, " * 120], "--format", "json", "--max-tokens", 340)
+    assert "loop" in record["reply"]["interventions"]
+    assert (record["verdict"], record["loop"]["stream"]) == ("loop", stream)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Real images through real weights."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -12,15 +13,18 @@ pytest.importorskip("llama_cpp")
 
 from constrained import demo
 
+# Printed on the invoice, and in no prompt that these tests send.
+SEEN = re.compile("Falcon|Northgate|582")
+
 
 def test_the_demo_model_reads_the_invoice(suite, stored):
     options = ["--cases", "document_single", "--max-tokens", 160, "--threads", 1, "--out", "out"]
     assert suite("run", *options, "--fail-under", 1).status == 0
     [record] = stored()
     assert (record["json_valid"], record["right_shape"]) == (True, True)
-    # A whole invoice takes more tokens than these, and no prompt holds its number.
+    # A whole invoice takes more tokens than these.
     assert record["engine_closed"]
-    assert "582" in record["reply"]["content"]
+    assert SEEN.search(record["reply"]["content"])
 
 
 @pytest.fixture
@@ -57,4 +61,4 @@ def test_a_real_llama_server_gets_the_image_and_the_schema(suite, stored, llama_
     [record] = stored()
     assert (record["verdict"], record["reply"]["completion_tokens"]) == ("truncated", 48)
     assert '"invoice_number"' in record["reply"]["content"]
-    assert "582" in record["reply"]["content"]
+    assert SEEN.search(record["reply"]["content"])
