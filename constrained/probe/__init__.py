@@ -1,0 +1,62 @@
+"""What a model really does: its markers, its quantization and whether it thinks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tqdm import tqdm
+
+from ..model import Model, load
+from ..runtimes.quantization import check_quantization
+from ..runtimes.sources import Source, locate
+from .markers import Setup, read_setup
+from .report import Report
+from .trials import QUESTIONS, Trial, reviewed, run_trial
+from .verdicts import Behaviour, advise, count, judge
+
+__all__ = ["Report", "probe"]
+
+# What most reasoning models' publishers recommend. Greedy decoding makes many of them loop.
+_USUAL_SAMPLING = {"temperature": 0.6, "top_p": 0.95}
+
+
+def probe(
+    source: Source = None,
+    *,
+    generate: bool = True,
+    max_tokens: int = 512,
+    seed: int = 0,
+    **load_options: Any,
+) -> Report:
+    """Examine the model that `constrained.load(source, **load_options)` would load.
+
+    A folder that fails the quantization check is reported without being loaded.
+    """
+    path, projector = locate(source, load_options.pop("projector", None))
+    name = str(source or "demo")
+    runtime, quantization = "llama.cpp", None
+    if path.is_dir():
+        runtime, quantization = "MLX", check_quantization(path)
+        if quantization.problems:
+            return Report(name, runtime, quantization)
+    with load(path, projector=projector, **load_options) as model:
+        setup = read_setup(model)
+        can_generate = generate and setup.start_states
+        behaviour = _observe(model, setup, max_tokens, seed) if can_generate else None
+    return Report(name, runtime, quantization, setup, behaviour)
+
+
+def _observe(model: Model, setup: Setup, max_tokens: int, seed: int) -> Behaviour:
+    published = dict(model.published_sampling)
+    sampling = {"temperature": 1.0, **published} if published else dict(_USUAL_SAMPLING)
+    switches = ("on", "off") if setup.switchable else ("on",)
+    plan = [(switch, question) for switch in switches for question in QUESTIONS]
+    trials: list[Trial] = []
+    for switch, question in tqdm(plan, "generating", unit="reply", leave=False, disable=None):
+        options = {**sampling, "max_tokens": max_tokens, "seed": seed + len(trials)}
+        start = setup.start_states[switch]
+        trials.append(run_trial(model, question, switch == "on", start, options))
+    trials = reviewed(trials)
+    verdict = judge(trials)
+    advice = list(advise(verdict, trials, setup))
+    return Behaviour(verdict, count(trials), advice, sampling, bool(published), max_tokens, trials)
