@@ -108,7 +108,7 @@ def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None
     """Answer PROMPT in a given format. With - for PROMPT, read it from standard input.
 
     The answer goes to standard output, the thought to standard error. The exit status is 0 only
-    if the answer is valid.
+    for a valid answer or a tool call.
     """
     format = _format(*map(values.pop, ("schema", "any_json", "regex", "choice", "grammar", "text")))
     source = values.pop("model")
@@ -129,7 +129,7 @@ def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None
         _write(json.dumps({"tool_calls": calls}, ensure_ascii=False) + "\n")
     for name in reply.interventions:
         click.echo(f"note: {name}: {_EXPLANATIONS[name]}", err=True)
-    if not reply.valid:
+    if not (reply.valid or reply.tool_calls):
         raise click.ClickException(f"the reply is not valid: {reply.error}")
 
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import llama_cpp
 
-from ..errors import OptionError
+from ..errors import ModelError, OptionError
 from ..vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -29,6 +29,8 @@ def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
     """The vocabulary of `llm`, which may be `vocab_only`. Read once, and kept as long as `llm`."""
     if not isinstance(llm, llama_cpp.Llama):
         raise OptionError(f"expected a llama_cpp.Llama, not {type(llm).__name__}")
+    if llm.model is None:
+        raise ModelError("the model is closed")
     with _lock:
         if llm not in _vocabularies:
             _vocabularies[llm] = _read(llm)

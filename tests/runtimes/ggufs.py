@@ -11,9 +11,12 @@ import numpy as np
 
 from constrained import demo
 from constrained.runtimes import hub
-from constrained.runtimes.conversion import FILES, Checkpoint, write_model
+from constrained.runtimes.conversion import FILES, Checkpoint, write_model, write_projector
 
 ONE_THREAD = {"n_threads": 1, "n_threads_batch": 1}
+
+_WIDTH = 32
+_TILE, _PATCH, _PATCHES_A_TOKEN = 128, 16, 16
 
 
 @cache
@@ -22,7 +25,7 @@ def smollm():
 
 
 def variant(*, rename=None, template=None, scramble=False, tiny=False):
-    """SmolLM2 with spare tokens renamed, another chat template, or its weights shuffled.
+    """SmolLM2 with tokens renamed into markers, another template, or its weights shuffled.
 
     `tiny` keeps only its tokenizer, over one small random layer: a real runtime at no cost.
     """
@@ -30,18 +33,27 @@ def variant(*, rename=None, template=None, scramble=False, tiny=False):
 
 
 @cache
+def tiny_vision():
+    """A random SmolVLM and its projector, in which a tile is four tokens."""
+    checkpoint = shrunk(Checkpoint.read(hub.download(demo.VISION_REPOSITORY, FILES)))
+    model, projector = _scratch() / "model.gguf", _scratch() / "mmproj.gguf"
+    write_model(checkpoint, model)
+    write_projector(checkpoint, projector, longest_edge=_TILE)
+    return model, projector
+
+
+@cache
 def _variant(renames, template, scramble, tiny):
-    checkpoint = _shrunk(smollm()) if tiny else smollm()
+    checkpoint = shrunk(smollm()) if tiny else smollm()
     names = dict(renames)
     checkpoint = replace(
         checkpoint,
+        control_ids=checkpoint.control_ids | set(map(checkpoint.tokens.index, names)),
         tokens=[names.get(token, token) for token in checkpoint.tokens],
         template=checkpoint.template if template is None else template,
         tensors=_scrambled(checkpoint.tensors) if scramble else checkpoint.tensors,
     )
-    folder = tempfile.mkdtemp(prefix="constrained-test-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    path = Path(folder) / "model.gguf"
+    path = _scratch() / "model.gguf"
     write_model(checkpoint, path)
     return path
 
@@ -54,22 +66,38 @@ def _scrambled(tensors):
     }
 
 
-def _shrunk(checkpoint):
-    width, vocabulary = 32, len(checkpoint.tokens)
+def shrunk(checkpoint):
+    """The checkpoint's tokenizer and architecture, with one narrow layer of random weights."""
+    text = checkpoint.text_config
+    vision = checkpoint.config.get("vision_config", {})
+    layer = {"hidden_size": _WIDTH, "intermediate_size": _WIDTH, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1}
     config = {
         **checkpoint.config,
-        "hidden_size": width,
-        "intermediate_size": width,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "num_key_value_heads": 1,
+        "text_config": {**text, **layer, **heads},
+        "vision_config": {**vision, **layer, **heads, "image_size": _TILE},
     }
     random = np.random.default_rng(0)
     tensors = {}
     for name, weights in checkpoint.tensors.items():
-        if ".layers." in name and ".layers.0." not in name:
-            continue
-        rows = vocabulary if len(weights) == vocabulary else width
-        is_norm = weights.ndim == 1
-        tensors[name] = np.ones(width) if is_norm else random.normal(0, 0.3, (rows, width))
+        if ".layers." not in name or ".layers.0." in name:
+            shape = _shrunk_shape(name, weights.shape, text["vocab_size"])
+            is_norm = "norm" in name and name.endswith(".weight")
+            tensors[name] = np.ones(shape) if is_norm else random.normal(0, 0.3, shape)
     return replace(checkpoint, config=config, tensors=tensors)
+
+
+def _shrunk_shape(name, shape, vocabulary_size):
+    if "position_embedding" in name:
+        return (_TILE // _PATCH) ** 2, _WIDTH
+    if "modality_projection" in name:
+        return _WIDTH, _WIDTH * _PATCHES_A_TOKEN
+    if len(shape) == 4:
+        return _WIDTH, *shape[1:]
+    return tuple(size if size == vocabulary_size else _WIDTH for size in shape)
+
+
+def _scratch():
+    folder = tempfile.mkdtemp(prefix="constrained-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

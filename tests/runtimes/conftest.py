@@ -1,0 +1,39 @@
+import pytest
+
+import constrained
+
+from .ggufs import ONE_THREAD, variant
+from .templates import MARKERS, RENAMES
+
+
+@pytest.fixture(scope="session", params=["llama.cpp", "mlx"])
+def runtime(request):
+    pytest.importorskip("mlx_lm" if request.param == "mlx" else "llama_cpp")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def load_tiny(runtime, tmp_path_factory):
+    """Loads a random model with SmolLM2's tokenizer, in which most markers are single tokens."""
+    if runtime == "mlx":
+        from tests.mlx.models import text_model
+
+        source, options = text_model(tmp_path_factory.mktemp("tiny"), markers=MARKERS), {}
+    else:
+        source, options = variant(tiny=True, rename=RENAMES), ONE_THREAD
+    return lambda **keywords: constrained.load(source, **{"context": 512, **options, **keywords})
+
+
+@pytest.fixture(scope="session")
+def tiny(load_tiny):
+    """The same, kept for each template."""
+    models = {}
+
+    def model_for(template=None):
+        if template not in models:
+            models[template] = load_tiny(template=template)
+        return models[template]
+
+    yield model_for
+    for model in models.values():
+        model.close()
