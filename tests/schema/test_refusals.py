@@ -88,7 +88,9 @@ def test_past_a_limit_is_refused(name):
 
 def test_what_is_shared_is_not_multiplied():
     for link in (lambda ref: {"allOf": [ref, ref]}, lambda ref: {"prefixItems": [ref, ref]}):
-        assert len(str(compiled(chain(40, link), strict=True).engine_schema)) < 20_000
+        schema = compiled(chain(40, link), strict=True)
+        assert len(str(schema.engine_schema)) < 20_000
+        assert is_valid(schema, None)
 
 
 ECHO = r"^(.)\1$"

@@ -80,7 +80,7 @@ def test_what_is_no_format_is_refused(format, message):
         (SCHEMA, '{"é": 1', "not JSON"),
         (True, "NaN", "not JSON"),
         (True, "[" * 100_000, "too deeply"),
-        ({"items": {"$ref": "#"}}, "[" * 900 + "]" * 900, "too deeply"),
+        ({"items": {"$ref": "#"}, "type": "array"}, "[" * 50 + "1" + "]" * 50, "#(/0){50} "),
         ({"pattern": "^a$"}, r'"a\n"', "does not match"),
         ({"pattern": r"^\d$"}, '"٣"', "does not match"),
         ({"format": "date"}, '"2023-02-29"', "not a valid date"),
@@ -92,6 +92,16 @@ def test_what_is_no_format_is_refused(format, message):
 def test_an_invalid_answer_is_explained(schema, text, message):
     with pytest.raises(ValueError, match=message):
         compiled(schema).parse(text)
+
+
+def test_a_deep_answer_under_recursive_alternatives_is_checked():
+    def operation(name):
+        return {"properties": {"of": {"$ref": "#"}, "op": {"const": name}}, "required": ["op"]}
+
+    schema = compiled({"type": "object", "oneOf": [operation("neg"), operation("abs")]})
+    assert schema.parse('{"of":' * 500 + '{"op":"abs"}' + ',"op":"neg"}' * 500)["op"] == "neg"
+    with pytest.raises(ValueError, match="breaks the schema"):
+        schema.parse('{"of":' * 500 + '{"op":"sin"}' + ',"op":"neg"}' * 500)
 
 
 def test_multiples_are_decimal():

@@ -19,17 +19,13 @@ _pattern = lru_cache(maxsize=1024)(String.to_pattern)
 
 def key_patterns(shape: Object) -> tuple[dict[str, Union], Union]:
     """What to give as patternProperties and as additionalProperties. May raise `FormatError`."""
-    try:
-        return _patterns(shape, list(shape.extras)), EMPTY
-    except FormatError:
-        # The keys that match no pattern make by far the largest regex, and can do without one.
-        *matched, (unmatched, rest) = shape.extras
-        wanted = {String(patterns=(pattern,)) for pattern in unmatched.not_patterns}
-        if unmatched != String(not_patterns=unmatched.not_patterns):
-            raise
-        if not matched or wanted != {keys for keys, _ in matched}:
-            raise
+    # The keys that match no pattern would make by far the largest regex, and can do without one.
+    *matched, (last, rest) = shape.extras
+    unmatched = {String(patterns=(pattern,)) for pattern in last.not_patterns}
+    only_negated = last == String(not_patterns=last.not_patterns)
+    if matched and only_negated and unmatched == {keys for keys, _ in matched}:
         return _patterns(shape, matched), rest
+    return _patterns(shape, list(shape.extras)), EMPTY
 
 
 def _patterns(shape: Object, extras: list[tuple[String, Union]]) -> dict[str, Union]:

@@ -52,6 +52,7 @@ _COMBINING = frozenset(
     | {"unevaluatedProperties", "unevaluatedItems"}
 )
 _NAMING = frozenset({"properties", "additionalProperties"})
+_TYPE_ALONE = frozenset({"type"})
 ASSERTIONS = _PLAIN | _COMBINING
 
 
@@ -73,9 +74,12 @@ class Reader:
     def read(self, node: Node | bool) -> Term:
         if isinstance(node, bool):
             return ANYTHING if node else NOTHING
+        keywords = ASSERTIONS.intersection(node)
+        if keywords == _TYPE_ALONE and type(node["type"]) is str and "nullable" not in node:
+            return TYPES[node["type"]]  # Most subschemas are no more than this.
         term = self._terms.get(id(node))
         if term is None:
-            keywords = ASSERTIONS.intersection(self.document.in_force(node))
+            keywords = keywords.intersection(self.document.in_force(node))
             term = self._terms[id(node)] = self._read(node, keywords)
         return term
 

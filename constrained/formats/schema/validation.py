@@ -6,9 +6,12 @@ time, reads patterns as Python does, divides in floats, or would go to the netwo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from operator import is_
+from typing import Any, NamedTuple
 
 from jsonschema import (
     Draft4Validator,
@@ -29,6 +32,31 @@ from .wellformed import BOUNDS, REFERENCES
 Errors = Iterator[ValidationError]
 _STOCK = Draft202012Validator.VALIDATORS
 _LONGEST_MESSAGE = 300
+_MAX_OPEN_REFERENCES = 20
+
+
+class _Fault(NamedTuple):
+    message: str
+    keyword: Any
+    path: Sequence[str | int]
+
+
+@dataclass
+class _Run:
+    """What one validation knows of each target of a reference, for each part of the value.
+
+    Without it, alternatives that share a recursive member take time exponential in the depth.
+    """
+
+    faults: dict[tuple[int, int], _Fault | None] = field(default_factory=dict)
+    depth: int = 0
+
+
+class _TooDeep(Exception):
+    """Asks for a schema and a value to be checked first, from an empty stack."""
+
+
+_RUN: ContextVar[_Run] = ContextVar("run")
 
 
 class Validator:
@@ -56,24 +84,50 @@ class Validator:
             type_checker=draft.TYPE_CHECKER,
             applicable_validators=self._applicable,
         )
-        self._validator = kind(document.root)
+        self._validator: Any = kind(document.root)
 
     def fault(self, value: Any) -> str | None:
         """Where and why `value` is invalid, or None."""
-        error = best_match(self._validator.iter_errors(value), key=_shallowest)
-        if error is None:
+        token = _RUN.set(run := _Run())
+        try:
+            pending: list[tuple[Any, ...]] = [(self._document.root, value)]
+            while pending:
+                try:
+                    found = self._check(run, *pending[-1])
+                    pending.pop()
+                except _TooDeep as deeper:
+                    if any(all(map(is_, deeper.args, job)) for job in pending):
+                        raise RecursionError from None
+                    pending.append(deeper.args)
+                    run.depth = 0
+        finally:
+            _RUN.reset(token)
+        if found is None:
             return None
-        pointer = "".join(f"/{escape(step)}" for step in error.absolute_path)
-        message = error.message
+        message, half = found.message, _LONGEST_MESSAGE // 2
         if len(message) > _LONGEST_MESSAGE:
-            message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
-        return f"at #{pointer} ({error.validator or 'false'}): {message}"
+            message = f"{message[:half]} ... {message[-half:]}"
+        pointer = "".join(f"/{escape(step)}" for step in found.path)
+        return f"at #{pointer} ({found.keyword or 'false'}): {message}"
+
+    def _check(self, run: _Run, schema: Node | bool, value: Any) -> _Fault | None:
+        key = id(schema), id(value)
+        if key not in run.faults:
+            if run.depth > _MAX_OPEN_REFERENCES and isinstance(value, dict | list):
+                raise _TooDeep(schema, value)
+            run.depth += 1
+            error = best_match(self._validator.descend(value, schema))
+            run.depth -= 1
+            run.faults[key] = error and _Fault(error.message, error.validator, error.absolute_path)
+        return run.faults[key]
 
     def _applicable(self, node: Any) -> Iterable[tuple[str, Any]]:
         return self._document.in_force(node).items()
 
     def _reference(self, keyword: str, validator: Any, _: str, value: Any, node: Node) -> Errors:
-        yield from validator.descend(value, self._document.target(node, keyword))
+        found = self._check(_RUN.get(), self._document.target(node, keyword), value)
+        if found is not None:
+            yield ValidationError(found.message, validator=found.keyword, path=found.path)
 
     def _type(self, validator: Any, _: Any, value: Any, node: Node) -> Errors:
         yield from _STOCK["type"](validator, self._document.types(node), value, node)
@@ -116,10 +170,6 @@ class Validator:
             )
         for part in parts:
             yield from self._evaluated(validator, value, part)
-
-
-def _shallowest(error: ValidationError) -> int:
-    return -len(error.path)
 
 
 def _keys(value: dict[str, Any] | list[Any]) -> list[Any]:

@@ -92,12 +92,14 @@ def fault(keyword: str, value: Any) -> str:
     draft = Draft7Validator if keyword == "additionalItems" else Draft202012Validator
     metaschema = draft(draft.META_SCHEMA)
     error = best_match(metaschema.iter_errors({keyword: value}))
-    return "JSON has no infinity or NaN" if error is None else error.message[:300]
+    if error is None:
+        return "JSON has no infinity or NaN"
+    return str((error.context[0] if error.context else error).message)[:300]
 
 
 def remedy(keyword: str) -> str:
     if keyword == "type":
-        return f"Use one of {', '.join(sorted(TYPE_NAMES))}, or a list of them."
+        return "Name one type, or list several."
     if keyword == "required":
         return "List the names of the required properties, beside `properties`."
     return f"Give `{keyword}` a value that JSON Schema allows."
