@@ -10,20 +10,19 @@ from itertools import takewhile
 from ..errors import FormatError
 from ..masks import as_ids
 from ..vocabulary import Vocabulary
-from .patterns.automaton import DEAD, Automaton, State, automaton_of
+from .patterns.automaton import Automaton, State, automaton_of
 from .patterns.characters import Characters
 from .patterns.dialects import Dialect
-from .patterns.endings import shortest_match
-from .patterns.syntax import parse
-from .patterns.terms import NOTHING, Term
-from .patterns.writing import escape, plain, term_of, write
-from .text.indexing import MAX_STATES, build_index
+from .patterns.endings import Endings
+from .patterns.syntax import MAX_SHORTEST, parse
+from .patterns.terms import NOTHING, UNBOUNDED, Term, all_of, conjuncts
+from .patterns.writing import MAX_STATES, escape, plain, term_of, too_complex, write
+from .text.indexing import MAX_INDEXED_STATES, build_index
 from .text.machine import ByteMachine
 from .text.matching import Engine, GuidanceEngine, TextFormat
 from .text.tokens import TokenBytes
 from .types import Choice, Regex
 
-MAX_SHORTEST = 100_000
 _MAX_INDEXED_SIZE = 5_000
 # How many of the shortest options are compared by their number of tokens.
 _CANDIDATES = 16
@@ -31,34 +30,40 @@ _CANDIDATES = 16
 
 def compile_regular(format: Regex | Choice, vocabulary: Vocabulary) -> TextFormat:
     if isinstance(format, Regex):
-        term = plain(parse(format.pattern, Dialect.PYTHON, search=False))
+        term = parse(format.pattern, Dialect.PYTHON, search=False)
         return compile_term("Regex", term, vocabulary)
     pattern = "|".join(map(escape, format.options))
-    engine = _index_options(format.options, pattern, vocabulary) or _guidance(pattern, vocabulary)
+    engine = _index_options(format.options, pattern, vocabulary) or _guidance([pattern], vocabulary)
     machine = ByteMachine(_Options(format.options, vocabulary))
     return TextFormat("Choice", machine, engine, vocabulary)
 
 
 def compile_term(name: str, term: Term, vocabulary: Vocabulary) -> TextFormat:
-    """The format of a plain term, which errors call `name`."""
-    if term is NOTHING:
-        raise FormatError(f"no text matches the {name}")
-    if term.shortest > MAX_SHORTEST:
+    """The format of a term, which errors call `name`."""
+    parts = [plain(part) for part in conjuncts(term)]
+    automaton = automaton_of(all_of(parts))
+    if len(parts) > 1 and automaton.explored(MAX_STATES) is None:
+        raise too_complex()
+    pattern = _Pattern(automaton)
+    if MAX_SHORTEST < automaton.term.shortest < UNBOUNDED:
         raise FormatError(f"the shortest match of a {name} may have {MAX_SHORTEST:,} characters")
-    automaton = automaton_of(term)
-    machine = ByteMachine(_Pattern(automaton))
-    engine = _index_automaton(automaton, machine, vocabulary) or _guidance(write(term), vocabulary)
+    if pattern.ending(pattern.start) is None:
+        raise FormatError(f"no text matches the {name}")
+    machine = ByteMachine(pattern)
+    index = _index_automaton(automaton, machine, vocabulary)
+    engine = index or _guidance(map(write, parts), vocabulary)
     return TextFormat(name, machine, engine, vocabulary)
 
 
-def _guidance(pattern: str, vocabulary: Vocabulary) -> Engine:
-    return GuidanceEngine(vocabulary, f"start: /(?:{pattern})/")
+def _guidance(patterns: Iterable[str], vocabulary: Vocabulary) -> Engine:
+    every = " & ".join(f"/(?:{pattern})/" for pattern in patterns)
+    return GuidanceEngine(vocabulary, f"start: TEXT\nTEXT: {every}")
 
 
 def _index_automaton(
     automaton: Automaton, machine: ByteMachine, vocabulary: Vocabulary
 ) -> Engine | None:
-    if (whole := automaton.explored(MAX_STATES)) is None:
+    if (whole := automaton.explored(MAX_INDEXED_STATES)) is None:
         return None
     # The index is over bytes, so it has states inside characters too.
     within = {index: machine.spellings(index) for index in set().union(*whole.map.values())}
@@ -78,7 +83,7 @@ def _index_automaton(
 
 def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary) -> Engine | None:
     spellings = [option.encode() for option in options]
-    if (states := sum(map(len, spellings))) > MAX_STATES:
+    if (states := sum(map(len, spellings))) > MAX_INDEXED_STATES:
         return None
     tails = (data[start:] for data in spellings for start in range(len(data)))
     ids = {token for tail in tails for token in vocabulary.prefixes_of(tail)}
@@ -87,23 +92,25 @@ def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary)
 
 
 class _Pattern:
-    """The machine of a plain term, in which every state has an ending."""
+    """The machine of a plain term, or of an intersection that is small enough to search."""
 
     def __init__(self, automaton: Automaton):
         self._automaton = automaton
+        self._endings = Endings(automaton)
         self.start = automaton.start
         self.classes = automaton.classes
         self.reach = automaton.reach(MAX_STATES)
 
     def step(self, state: State, character: str) -> State | None:
         target = self._automaton.step(state, character)
-        return None if target == DEAD else target
+        live = target.term is not NOTHING if target.term.plain else self.ending(target) is not None
+        return target if live else None
 
     def accepts(self, state: State) -> bool:
         return self._automaton.accepts(state)
 
-    def ending(self, state: State) -> str:
-        return shortest_match(state.term)
+    def ending(self, state: State) -> str | None:
+        return self._endings.shortest(state)
 
 
 class _Options:

@@ -182,7 +182,7 @@ def test_notation(grammar, valid, invalid):
             "start: T0\nT30: /a/\n" + "".join(f"T{n}: T{n + 1} T{n + 1}\n" for n in range(30)),
             "expands",
         ),
-        ("".join(f"r{n} ::= r{n + 1}\n" for n in range(2000)), "at most"),
+        ("".join(f"r{n} ::= r{n + 1}\n" for n in range(4000)), "at most"),
     ],
     ids=lambda value: value[:20],
 )

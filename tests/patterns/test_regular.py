@@ -64,6 +64,7 @@ def test_python_syntax(pattern, valid, invalid):
             "[a-z]*(" + "|".join(f"{c}[a-z]*" for c in "abcdefghijklmnopqrstuvwxyz") + ")",
             IndexEngine,
         ),
+        (r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*  ).{8,20}", GuidanceEngine),
         (r"[^\n]{1,600}x", GuidanceEngine),
         (r"[ab]*a[ab]{25}", GuidanceEngine),
         (r"(\w{1,40} ){3}é", GuidanceEngine),
@@ -98,6 +99,13 @@ def test_options_are_text_and_may_begin_each_other():
     compiled = compile_regular(Choice(options), MIXED)
     assert [text for text in [*options, "axb", "b"] if matches(compiled, text)] == options
     assert {generate(compiled, MIXED, 8, seed) for seed in range(30)} == set(options) - {"", "a"}
+
+
+def test_a_long_literal():
+    text = "Thank you for your order. " * 200
+    compiled = compile_regular(Regex(re.escape(text) + "!?"), MIXED)
+    assert compiled.parse(text) == text
+    assert compiled.matcher().ending() == text.encode()
 
 
 def test_many_options():
@@ -165,7 +173,9 @@ def test_formats_are_values():
         (lambda: Regex(r"(a)\1"), "back-reference"),
         (lambda: Regex(r"(a)?(?(1)b|c)"), "conditional"),
         (lambda: Regex(r"a^b"), "no text matches"),
-        (lambda: Regex(r"a{200000}"), "shortest match"),
+        (lambda: Regex(r"a{90000}b{90000}"), "shortest match"),
+        (lambda: Regex("a?b?" * 500), "too ambiguous"),
+        (lambda: Regex("(?=.*a.{20}$).*"), "too complex"),
         (lambda: Choice("yes"), "list of strings"),
         (lambda: Choice([]), "at least one"),
         (lambda: Choice([1]), "must be a string"),

@@ -109,6 +109,7 @@ def test_the_complement_holds_only_strings_that_python_refuses(string):
         (r"(?i)^yes\b", ["YES!", "yes"], ["yesterday"]),
         (r'^[^"]*$', ["a\\b\t"], ['a"b']),
         (r"^(?:[^\s\\]|\s)+$", ['a" b'], ["a\\b"]),
+        (r"^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[@!])[\w@!]{8,64}$", ["Passw0rd!"], ["Passw0rd"]),
         (DECIMAL, ["123.45", "-.5"], ["", "+", "."]),
     ],
 )

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from ...caching import Cache
 from ..patterns import terms
+from ..patterns.characters import Characters
 from ..patterns.terms import EMPTY, Kind, Term
 from .rules import NO_PLAN, Plan, Rules, Symbol, joined, symbol_of
 
@@ -41,9 +42,10 @@ class Chart:
         self._plans: Cache[Term, Plan] = Cache(16_384)
         self._rows: WeakValueDictionary[frozenset[Item], Row] = WeakValueDictionary()
         self._lock = threading.Lock()
-        self.start = self._build(frozenset({Item(rules.start, _TOP, None)}))
+        self._bodies = {symbol: self._skippable(body) for symbol, body in rules.bodies.items()}
+        self.start = self._build(frozenset({Item(self._skippable(rules.start), _TOP, None)}))
 
-    def scan(self, row: Row, lexemes: list[Symbol]) -> Row:
+    def scan(self, row: Row, lexemes: tuple[Symbol, ...]) -> Row:
         """The row after a text that each of `lexemes` matches."""
         kernel = frozenset(self._advanced(row, lexemes))
         following = self._rows.get(kernel)
@@ -53,20 +55,29 @@ class Chart:
                 following = self._rows.setdefault(kernel, following)
         return following
 
-    def _advanced(self, row: Row, symbols: list[Symbol]) -> list[Item]:
+    def _skippable(self, body: Term) -> Term:
+        """Rules that may be empty become optional, so that none has to complete where it began."""
+
+        def mention(symbol: Characters) -> Term:
+            term = terms.one_of(symbol)
+            return term if self._plan(term)[0] else terms.repeat(term, 0, 1)
+
+        return terms.substituted(body, mention)
+
+    def _advanced(self, row: Row, symbols: tuple[Symbol, ...]) -> list[Item]:
         items = (item for symbol in symbols for item in row.waiting.get(symbol, ()))
         return [Item(rest, head, origin or row) for rest, head, origin in items]
 
     def _build(self, kernel: frozenset[Item]) -> Row:
         row, seen, pending = Row(), set(kernel), list(kernel)
-        bodies = self._rules.bodies
+        bodies = self._bodies
         while pending:
             rest, head, origin = pending.pop()
             fresh = []
             if rest.shortest == 0 and head == _TOP:
                 row.accepts = True
             elif rest.shortest == 0 and origin is not None:
-                fresh += self._advanced(origin, [head])
+                fresh += self._advanced(origin, (head,))
             for symbol, after in _firsts(rest):
                 if symbol in bodies and after is EMPTY:
                     # A tail call, so that right recursion does not pile up origins.
@@ -75,8 +86,6 @@ class Chart:
                 row.waiting.setdefault(symbol, set()).add(Item(after, head, origin))
                 if symbol in bodies:
                     fresh.append(Item(bodies[symbol], symbol, None))
-                    if self._plan(terms.character(chr(symbol)))[0] == 0:
-                        fresh.append(Item(after, head, origin))
             pending += (new := set(fresh) - seen)
             seen |= new
         self._make_plans(row)
@@ -93,10 +102,15 @@ class Chart:
                 )
                 if plan < row.plans.get(symbol, NO_PLAN):
                     row.plans[symbol] = plan
-                    changed |= symbol in self._rules.bodies
+                    changed |= symbol in self._bodies
 
     def _plan(self, term: Term) -> Plan:
-        return self._plans.fetch(term, lambda: self._rules.plan(term))
+        def make() -> Plan:
+            # What is left of a long rule shares its parts with the rest of it.
+            parts = term.items if term.kind is Kind.SEQUENCE else ()
+            return joined(*map(self._plan, parts)) if parts else self._rules.plan(term)
+
+        return self._plans.fetch(term, make)
 
 
 @lru_cache(maxsize=16_384)

@@ -124,7 +124,7 @@ class Lexer:
             return row
         if not matched:
             return None
-        return self._scans.fetch((row, matched), lambda: self._chart.scan(row, list(matched)))
+        return self._scans.fetch((row, matched), lambda: self._chart.scan(row, matched))
 
     def _beginnings(self, row: Row) -> _Reading:
         symbols = sorted(row.waiting.keys() & self._automata.keys())

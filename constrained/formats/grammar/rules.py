@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 from ...errors import FormatError
 from ..patterns import terms
-from ..patterns.syntax import MAX_NESTING
+from ..patterns.syntax import MAX_NESTING, MAX_SHORTEST
 from ..patterns.terms import NOTHING, UNBOUNDED, Kind, Term
 from ..patterns.writing import plain, write
 
-# llguidance recurses once for each rule of a chain.
-MAX_RULES = 1_000
+# llguidance recurses through each level of each rule of a chain, and crashes at about 7,000.
+MAX_LEVELS = 3_000
 MAX_SYMBOLS = 50_000
-MAX_SHORTEST = 100_000
 _MAX_INLINED = 5_000
 _FIRST_CODE = 0x10000
 
@@ -35,6 +34,7 @@ class Rules:
         self._symbols: dict[str | Term, Symbol] = {}
         self._names: dict[Symbol, str] = {}
         self._plans: dict[Symbol, Plan] = {}
+        self._levels = 0
 
     def rule(self, name: str) -> Term:
         symbol = self._symbol(name)
@@ -54,8 +54,9 @@ class Rules:
         symbol = symbol_of(self.rule(name))
         if symbol in self.bodies:
             raise FormatError(f"the Grammar defines the rule {name!r} twice")
-        if len(self.bodies) == MAX_RULES:
-            raise FormatError(f"a Grammar may have at most {MAX_RULES:,} rules")
+        self._levels += body.depth
+        if self._levels > MAX_LEVELS:
+            raise FormatError(f"a Grammar's rules may have at most {MAX_LEVELS:,} levels in all")
         self.bodies[symbol] = body
 
     def finish(self, start: str) -> Rules:

@@ -46,7 +46,7 @@ class Automaton:
         self.start = State(term)
         self._moves: dict[tuple[State, str], State] = {}
         self._edges: dict[State, tuple[Edge, ...]] = {}
-        self._steps: dict[tuple[int, int], Step] = {}
+        self._derived: dict[tuple[int, int], dict[Term, Term]] = {}
         self._held = 0
 
     @cached_property
@@ -81,6 +81,7 @@ class Automaton:
 
     def explored(self, limit: int) -> FSM | None:
         """The whole automaton over the indexes of `classes`, or None past `limit` states."""
+        # Imported here, as plain patterns in a schema never need it.
         from interegular.fsm import Alphabet, OblivionError, crawl
 
         seen, work = {self.start}, 0
@@ -124,13 +125,10 @@ class Automaton:
 
     def _derive(self, state: State, code: int) -> State:
         if self._held > _MEMORY:
-            self._moves, self._edges, self._steps, self._held = {}, {}, {}, 0
-        step = self._steps.get((code, state.before))
-        if step is None:
-            step = self._steps[code, state.before] = Step(code, state.before)
-        known = len(step)
+            self._moves, self._edges, self._derived, self._held = {}, {}, {}, 0
+        step = Step(code, state.before, self._derived.setdefault((code, state.before), {}))
         term = step.rest(state.term)
-        self._held += 1 + len(step) - known
+        self._held += 1 + step.work
         return State(term, self._as_seen_behind(code) if term.looks_behind else NO_CHARACTER)
 
     def _as_seen_behind(self, code: int) -> int:

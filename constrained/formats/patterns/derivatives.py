@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from ...errors import FormatError
 from . import terms
 from .terms import EMPTY, NOTHING, Kind, Term
 
 # Stands for the character before the first.
 NO_CHARACTER = -1
+# The most alternatives that reading one character may build.
+_MAX_WORK = 50_000
 
 
 def ends(term: Term, before: int) -> bool:
@@ -26,15 +29,13 @@ def ends(term: Term, before: int) -> bool:
 
 
 class Step:
-    """Reads the character `code`, which follows `before`, and remembers what it derived."""
+    """Reads the character `code`, which follows `before`, and adds to what is `derived`."""
 
-    def __init__(self, code: int, before: int):
+    def __init__(self, code: int, before: int, derived: dict[Term, Term]):
+        self.work = 0
         self._code = code
         self._before = before
-        self._derived: dict[Term, Term] = {}
-
-    def __len__(self) -> int:
-        return len(self._derived)
+        self._derived = derived
 
     def rest(self, term: Term) -> Term:
         """The derivative of a term that runs to the end of the text."""
@@ -66,7 +67,7 @@ class Step:
         options: list[Term] = []
         condition = EMPTY
         for index, item in enumerate(items):
-            options += _joined(condition, self._derive(item), items[index + 1 :])
+            options += self._joined(condition, self._derive(item), items[index + 1 :])
             if item.shortest > 0 or index + 1 == len(items):
                 break
             condition = terms.sequence(condition, self._skip(item))
@@ -79,12 +80,14 @@ class Step:
         derived = self._derive(body)
         if derived is NOTHING:
             return NOTHING
-        options = _joined(
+        options = self._joined(
             EMPTY, derived, (terms.repeat(body, max(term.low - 1, 0), term.high - 1),)
         )
         if term.low > 1 and body.shortest == 0:
             # The rounds that are owed may all match nothing, here.
-            options += _joined(self._skip(body), derived, (terms.repeat(body, 0, term.high - 2),))
+            options += self._joined(
+                self._skip(body), derived, (terms.repeat(body, 0, term.high - 2),)
+            )
         return terms.choice(options)
 
     def _skip(self, term: Term) -> Term:
@@ -105,8 +108,10 @@ class Step:
                 return terms.ahead(self.rest(term.items[0]))
         return EMPTY if ends(term, self._before) else NOTHING
 
-
-def _joined(condition: Term, head: Term, tail: tuple[Term, ...]) -> list[Term]:
-    # One flat set of alternatives makes equal states the same term.
-    heads = head.items if head.kind is Kind.CHOICE else (head,)
-    return [terms.sequence(condition, option, *tail) for option in heads]
+    def _joined(self, condition: Term, head: Term, tail: tuple[Term, ...]) -> list[Term]:
+        # One flat set of alternatives makes equal states the same term.
+        heads = head.items if head.kind is Kind.CHOICE else (head,)
+        self.work += len(heads)
+        if self.work > _MAX_WORK:
+            raise FormatError("the pattern is too ambiguous: a text can match it in too many ways")
+        return [terms.sequence(condition, option, *tail) for option in heads]

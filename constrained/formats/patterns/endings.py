@@ -52,7 +52,7 @@ class Endings:
         """
         term = state.term
         if term.plain and least <= term.shortest:
-            return None if term is NOTHING or term.shortest > most else shortest_match(term)
+            return None if term is NOTHING or term.shortest > most else _shortest_match(term)
         text = self._found.get((state, least))
         if text is None and (text := self._search(state, least, most)) is not None:
             self._found.put((state, least), text)
@@ -128,16 +128,16 @@ class Endings:
 
 
 @lru_cache(maxsize=4096)
-def shortest_match(term: Term) -> str:
+def _shortest_match(term: Term) -> str:
     """What the search would find for a plain term, read off its structure."""
     if term.shortest == 0:
         return ""
     match term.kind:
         case Kind.SEQUENCE:
-            return "".join(map(shortest_match, term.items))
+            return "".join(map(_shortest_match, term.items))
         case Kind.REPEAT:
-            return shortest_match(term.items[0]) * term.low
+            return _shortest_match(term.items[0]) * term.low
         case Kind.CHOICE:
-            texts = [shortest_match(item) for item in term.items if item.shortest == term.shortest]
+            texts = [_shortest_match(item) for item in term.items if item.shortest == term.shortest]
             return min(texts, key=lambda text: list(map(rank, text)))
     return next(iter(term.characters))

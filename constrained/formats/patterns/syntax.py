@@ -16,6 +16,7 @@ from .terms import UNBOUNDED, Kind, Term
 MAX_LENGTH = 100_000
 MAX_NESTING = 40
 MAX_COUNT = 1_000_000
+MAX_SHORTEST = 100_000
 
 _COUNT = re.compile(r"\{([0-9]*)(,?)([0-9]*)\}")
 _GROUP = re.compile(r"\?(?:(<?[=!])|P?<[\w$]+>|([aimsux]*)(?:-([imsx]+))?([:)]))")
@@ -104,8 +105,8 @@ class _Parser:
             if not self.take("?") and self.take("+"):
                 self.fail("an unsupported possessive repeat")
             items[-1] = terms.repeat(items[-1], *count)
-            if MAX_COUNT < items[-1].shortest < UNBOUNDED or items[-1].depth > 4 * MAX_NESTING:
-                self.fail("repeats that multiply past the limit")
+            if MAX_SHORTEST < items[-1].shortest < UNBOUNDED or items[-1].depth > 4 * MAX_NESTING:
+                self.fail(f"repeats that need more than the limit of {MAX_SHORTEST:,} characters")
 
     def count(self) -> tuple[int, float] | None:
         if (symbol := self.peek()) != "{":

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 from .characters import EVERY, Characters
 
 UNBOUNDED = math.inf
+_LONG, _GROUP = 128, 16
 
 
 class Kind(enum.IntEnum):
@@ -147,6 +148,10 @@ def sequence(*terms: Term) -> Term:
         items += rest
     if NOTHING in items:
         return NOTHING
+    while len(items) > _LONG and all(item.plain for item in items):
+        # Each derivative copies the sequence, so a long one is cut into groups.
+        runs = (items[at : at + _GROUP] for at in range(0, len(items), _GROUP))
+        items = [_term(Kind.REPEAT, (sequence(*run),), low=1, high=1) for run in runs]
     return items[0] if len(items) == 1 else _term(Kind.SEQUENCE, tuple(items))
 
 
@@ -215,6 +220,10 @@ def _flattened(kind: Kind, terms: Iterable[Term]) -> frozenset[Term]:
     for term in terms:
         items += term.items if term.kind is kind else (term,)
     return frozenset(items)
+
+
+def conjuncts(term: Term) -> tuple[Term, ...]:
+    return term.items if term.kind is Kind.ALL else (term,)
 
 
 def whole(term: Term) -> Term:

@@ -34,7 +34,7 @@ def write(term: Term) -> str:
     """A pattern with no anchors for the texts that `term` matches wholly. May raise FormatError."""
     term = plain(term)
     if term.depth > _MAX_DEPTH:
-        raise _too_complex()
+        raise too_complex()
     return _write(term)
 
 
@@ -52,7 +52,7 @@ def plain(term: Term) -> Term:
     automaton = automaton_of(term)
     machine = automaton.explored(MAX_STATES)
     if machine is None:
-        raise _too_complex()
+        raise too_complex()
     return term_of(machine, automaton)
 
 
@@ -66,7 +66,7 @@ def escape(text: str) -> str:
     return "".join(_escaped(ord(character)) for character in text)
 
 
-def _too_complex() -> FormatError:
+def too_complex() -> FormatError:
     return FormatError(
         "the pattern is too complex: with its look-arounds, negations and intersections "
         f"worked out, it passes {MAX_STATES:,} states or {MAX_SIZE:,} terms"
@@ -134,7 +134,7 @@ def _eliminate(graph: _Graph) -> Term:
                 )
                 sources[target].add(source)
                 if label.size > MAX_SIZE:
-                    raise _too_complex()
+                    raise too_complex()
     return graph[_ENTRY].get(_EXIT, NOTHING)
 
 

@@ -61,8 +61,9 @@ _ENCODED = f"%{_HEX}{{2}}"
 def _email(extra: str) -> str:
     atom = f"[A-Za-z0-9!#$%&'*+/=?^_`{{|}}~{extra}-]+"
     edge = f"[A-Za-z0-9{extra}]"
-    label = f"{edge}(?:[A-Za-z0-9{extra}-]*{edge})?"
-    return rf"{atom}(?:\.{atom})*@(?:{label}(?:\.{label})+|\[{_IPV4}\])"
+    inner = f"[A-Za-z0-9{extra}-]*"
+    # Pydantic wants a domain with a dot, which ends in a letter.
+    return rf"{atom}(?:\.{atom})*@(?:{edge}(?:{inner}{edge})?\.)+(?:{edge}{inner})?[A-Za-z{extra}]"
 
 
 def _uri(extra: str, *, relative: bool) -> str:

@@ -44,7 +44,7 @@ class String:
         if self.min_length > MAX_MIN_LENGTH:
             raise FormatError(f"a minimum length may be at most {MAX_MIN_LENGTH:,}")
         for pattern in self.patterns:
-            for part in _conjuncts(_matching(pattern)):
+            for part in terms.conjuncts(_matching(pattern)):
                 _anchored(part)
         for pattern in self.not_patterns:
             _anchored(_avoiding(pattern))
@@ -117,7 +117,9 @@ class String:
         if self._term is ANYTHING:
             return self.min_length
         padding = self.min_length if self.min_length > self._term.shortest else 0
-        characters = min(padding + self._automaton.reach(MAX_STATES), self._most)
+        # Where the length gives a bound anyway, a better one is not worth a long exploration.
+        limit = MAX_STATES // 10 if self.is_finite else MAX_STATES
+        characters = min(padding + self._automaton.reach(limit), self._most)
         return int(min(characters * self._automaton.filler_width, _ENDLESS))
 
     def to_schema(self) -> dict[str, Any]:
@@ -130,7 +132,7 @@ class String:
             schema["maxLength"] = most
         if term is ANYTHING:
             return schema
-        patterns = sorted(map(_anchored, _conjuncts(term)))
+        patterns = sorted(map(_anchored, terms.conjuncts(term)))
         if len(patterns) == len(schema) == 1:
             return {**schema, "pattern": patterns[0]}
         schema["allOf"] = [{"pattern": pattern} for pattern in patterns]
@@ -214,10 +216,6 @@ def _avoiding(pattern: str) -> Term:
 
 def _any_of(values: Iterable[str]) -> Term:
     return terms.choice(map(terms.literal, values))
-
-
-def _conjuncts(term: Term) -> tuple[Term, ...]:
-    return term.items if term.kind is Kind.ALL else (term,)
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
 
 # An index costs its states times its tokens. These keep it to about a tenth of a second.
-MAX_STATES = 500
+MAX_INDEXED_STATES = 500
 _MAX_WORK = 1_000_000
 
 
