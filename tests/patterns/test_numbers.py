@@ -94,6 +94,7 @@ def test_set_operations(a, b):
         (Number(multiple_of=0.25), ["1.5", "1.75", "1.0", "2"], ["1.1"]),
         (Number(multiple_of=0.07), ["0.21", "-7"], ["0.2"]),
         (Number(True, 1, multiple_of=86_400), ["172800"], ["0", "86401"]),
+        (Number(True, 1, 10**8, multiple_of=10**6), ["25000000"], ["0", "2500000"]),
         (Number(), ["-0", "1.5E+3"], ["1e", "01", "1."]),
     ],
 )
@@ -118,7 +119,14 @@ def test_completions_list_each_value_once():
     assert list(Number(True, 0, 5).completions("7")) == []
 
 
-@pytest.mark.parametrize("number", [Number(minimum=1e30), Number(multiple_of=0.123456789)])
+@pytest.mark.parametrize(
+    "number",
+    [
+        Number(minimum=1e30),
+        Number(multiple_of=0.123456789),
+        Number(True, 1, 2**40, multiple_of=2**20),
+    ],
+)
 def test_what_llguidance_cannot_count_is_refused(number):
     with pytest.raises(FormatError):
         number.to_schema()

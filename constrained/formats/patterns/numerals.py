@@ -26,6 +26,9 @@ _LARGEST_ROUND = 9_223_372_036_854_770_000
 # llguidance keeps the remainder of a multiple in 32 bits.
 _STEP_PLACES = 8
 _STEP_DIGITS = 10**8
+_BOUNDED_STEP = 100_000
+# The most multiples that are listed one by one instead.
+_MAX_POINTS = 1_024
 # How many multiples are tried for one that also divides evenly in floating point.
 _TRIES = 40
 
@@ -53,7 +56,7 @@ class _Span(NamedTuple):
         if self.step is not None:
             # Once the remaining decimals are determined, llguidance wants them all written.
             spare = _places(self.step) - places
-            determined = 10**spare <= self.step * 10 ** _places(self.step)
+            determined = 10**spare <= _digits(self.step)
             if value % self.step or spare < 0 or (places and spare and determined):
                 return False
         if not places or not digits.endswith("0") or not isinstance(self.high, Fraction):
@@ -67,15 +70,18 @@ class _Span(NamedTuple):
         """Spans under which llguidance allows each member of this one in its shortest spelling."""
         pieces = [self] if self.step is None else []
         points: list[Fraction] = []
-        if self.step is not None:
-            for places in range(min(_places(self.step), 1), _places(self.step) + 1):
-                step = self.step * (self.step * 10**places).denominator
-                first = math.ceil(self.low / step) * step
-                if first + 2 * step <= self.high or step == 1:
-                    pieces.append(self._replace(step=step))
-                else:
-                    # Dividing floats, llguidance may find no multiple in so short a span.
-                    points += [first, first + step]
+        for step in _coarser(self.step) if self.step else ():
+            first = math.ceil(self.low / step) * step
+            multiples = (self.high - first) / step + 1
+            # Dividing floats, llguidance may find no multiple in a short span. And within any
+            # bounds, it runs out of fuel on the remainders of a long divisor.
+            bounded = self.low > 0 or self.high < math.inf
+            if step == 1 or (multiples >= 3 and not (bounded and _digits(step) > _BOUNDED_STEP)):
+                pieces.append(self._replace(step=step))
+            elif multiples <= _MAX_POINTS:
+                points += [first + n * step for n in range(int(multiples))]
+            else:
+                raise FormatError(f"multipleOf {_spelled(step)} is too long to enforce in a range")
         if isinstance(self.high, Fraction):
             cuts = range(1, _places(self.high))
             points += [Fraction(math.floor(self.high * 10**n), 10**n) for n in cuts]
@@ -258,6 +264,12 @@ class Numerals:
             yield span.sign + _pointed(digits, places)
 
 
+def _coarser(step: Fraction) -> list[Fraction]:
+    """For each number of decimals, the step between the multiples that need no more."""
+    most = _places(step)
+    return [step * (step * 10**places).denominator for places in range(min(most, 1), most + 1)]
+
+
 def _multiples_of(step: Fraction | None) -> dict[str, Any]:
     if step is None:
         return {"type": "number"}
@@ -267,8 +279,7 @@ def _multiples_of(step: Fraction | None) -> dict[str, Any]:
 
 def _readable_step(step: Fraction) -> float:
     """A float from which llguidance, multiplying by ten until it is whole, recovers `step`."""
-    places = _places(step)
-    digits = step * 10**places
+    places, digits = _places(step), _digits(step)
     if places <= _STEP_PLACES and digits <= _STEP_DIGITS:
         nearest = float(step) if places else int(step)
         for candidate in (nearest, math.nextafter(nearest, 0), math.nextafter(nearest, math.inf)):
@@ -281,9 +292,13 @@ def _places(value: Fraction) -> int:
     return next(places for places in count() if 10**places % value.denominator == 0)
 
 
+def _digits(value: Fraction) -> int:
+    """The value without its point."""
+    return int(value * 10 ** _places(value))
+
+
 def _spelled(value: Fraction) -> str:
-    places = _places(value)
-    return _pointed(int(value * 10**places), places)
+    return _pointed(_digits(value), _places(value))
 
 
 def _pointed(digits: int, places: int) -> str:

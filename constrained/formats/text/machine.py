@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..patterns.characters import Characters, rank
 
-_MAX_MOVES = 200_000
+_MAX_MOVES = 100_000
 _DEAD = -1
 
 

@@ -64,7 +64,7 @@ class TextFormat:
         self.engine = engine
         self.routes = Routes(machine, vocabulary)
         self.masks: Cache[Position, Mask] = Cache(256)
-        self.costs: Cache[Position, _Costs] = Cache(64)
+        self.costs: Cache[Position, _Costs] = Cache(16)
         self.worst: Cache[Position, float] = Cache(4096)
         self.forced: Cache[Position, bytes] = Cache(1024)
         self._name = name
