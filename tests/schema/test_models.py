@@ -92,6 +92,8 @@ FIELDS = {
     "union": (Cat | Dog | None, [None, {"fullName": "Rex"}]),
     "recursion": (Tree, [{"children": [{"children": [{}]}]}]),
     "integer keys": (dict[int, bool], [{"-1": True}]),
+    "bounded keys": (dict[constrained(int, ge=3, lt=12), bool], [{"11": True, "3": False}]),
+    "bytes": (constrained(bytes, max_length=3), ["abc"]),
     "enum keys": (dict[Colour, Level], [{"red": 1}]),
     "integer enum keys": (dict[Level, None], [{"2": None}]),
     "date keys": (dict[datetime.date, int], [{"2024-01-01": 1}]),

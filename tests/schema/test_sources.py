@@ -106,6 +106,7 @@ def test_a_deep_answer_under_recursive_alternatives_is_checked():
 
 def test_multiples_are_decimal():
     assert compiled({"multipleOf": 0.01}).parse("19.99") == 19.99
+    assert compiled({"multipleOf": 0.05}).parse("111151131712111.15") == 111151131712111.16
 
 
 def test_a_declared_draft_does_not_bring_back_stock_keywords():

@@ -3,7 +3,7 @@
     sources -> document -> reading -> solver -> building -> pruning -> emitting
     a format   checked     terms      cases     shapes      no dead ends  for llguidance
 
-`validation` checks an answer against the document alone.
+`validation` checks an answer against the document alone, so it does not depend on any rewrite.
 """
 
 from .compiling import Schema, compile_schema

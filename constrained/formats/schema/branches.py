@@ -10,6 +10,9 @@ from .shapes import Literals
 from .strings import String
 from .terms import Branches, Case, Negation, ObjectDraft, Term, identity
 
+_Tag = tuple[type, Hashable]
+"""A kind of value and a constant, which is None for any value of that kind."""
+
 
 class Rivals:
     """Tags each branch by its constants, or by those of a discriminating property.
@@ -19,18 +22,23 @@ class Rivals:
 
     def __init__(self, expand: Callable[[Term], list[Case]]):
         self._expand = expand
-        self._known: dict[Branches, list[list[Term]]] = {}
+        self._known: dict[Branches, tuple[list[set[_Tag]], dict[Hashable, set[int]]]] = {}
 
     def of(self, negation: Negation) -> list[Term]:
         """The terms that `negation` has to subtract."""
-        if not isinstance(negation.inner, Branches):
-            return [negation.inner]
-        if negation.inner not in self._known:
-            self._known[negation.inner] = self._pair(negation.inner.parts)
-        assert negation.spared is not None
-        return self._known[negation.inner][negation.spared]
+        branches, spared = negation.inner, negation.spared
+        if not isinstance(branches, Branches):
+            return [branches]
+        if branches not in self._known:
+            self._known[branches] = self._index(branches.parts)
+        tags, holders = self._known[branches]
+        met: set[int] = set()
+        for kind, value in tags[spared]:
+            met |= holders[kind] if value is None else holders[kind, value] | holders[kind, None]
+        return [branches.parts[index] for index in sorted(met - {spared})]
 
-    def _pair(self, parts: list[Term]) -> list[list[Term]]:
+    def _index(self, parts: list[Term]) -> tuple[list[set[_Tag]], dict[Hashable, set[int]]]:
+        """The tags of each branch, and the branches of each tag and of each kind."""
         branches = [self._expand(part) for part in parts]
         names = Counter(
             name
@@ -40,27 +48,16 @@ class Rivals:
             for name, term in draft.properties.items()
             if name in draft.required and self._constants(term) is not None
         )
-        discriminator = names.most_common(1)[0][0] if names else None
-        tags = [
-            {tag for case in cases for tag in self._tags(case, discriminator)} for cases in branches
-        ]
+        key = names.most_common(1)[0][0] if names else None
+        tags = [{tag for case in cases for tag in self._tags(case, key)} for cases in branches]
         holders: dict[Hashable, set[int]] = defaultdict(set)
         for index, own in enumerate(tags):
             for kind, value in own:
                 holders[kind].add(index)
                 holders[kind, value].add(index)
-        rivals = []
-        for index, own in enumerate(tags):
-            met: set[int] = set()
-            for kind, value in own:
-                met |= (
-                    holders[kind] if value is None else holders[kind, value] | holders[kind, None]
-                )
-            rivals.append([parts[other] for other in sorted(met - {index})])
-        return rivals
+        return tags, holders
 
-    def _tags(self, case: Case, discriminator: str | None) -> list[tuple[type, Hashable]]:
-        """Pairs of a kind and a constant, which is None for any value of that kind."""
+    def _tags(self, case: Case, discriminator: str | None) -> list[_Tag]:
         draft = case.draft
         if isinstance(draft, Literals):
             return [(String if isinstance(v, str) else Number, identity(v)) for v in draft.values]

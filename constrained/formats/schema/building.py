@@ -25,7 +25,7 @@ class Builder:
         self._unions = dict(SHARED)
         self._terms: dict[Union, Term] = {}
         self._made: list[Union] = []
-        self._doubtful = False
+        self._needs_pruning = False  # Most schemas have no cycle, count or empty part.
 
     def build(self, term: Term) -> Union:
         """The finished union of `term`, which is empty if no value fits."""
@@ -35,7 +35,7 @@ class Builder:
         while index < len(self._made):
             self._fill(self._made[index])
             index += 1
-        if self._doubtful:
+        if self._needs_pruning:
             prune(self._made[first:])
         return root
 
@@ -51,7 +51,7 @@ class Builder:
             self._terms[union] = term
             self._made.append(union)
         elif term not in SHARED:
-            self._doubtful = True  # This may close a cycle.
+            self._needs_pruning = True  # This may close a cycle.
         return union
 
     def _fill(self, union: Union) -> None:
@@ -73,12 +73,12 @@ class Builder:
             if gaps:
                 self.gaps.append((union, shapes[0], gaps))
         if not union.shapes:
-            self._doubtful = True
+            self._needs_pruning = True
 
     def _array(self, draft: ArrayDraft) -> Array:
         most = draft.most
         if draft.prefix or draft.items is NOTHING or most is not None or draft.unique:
-            self._doubtful = True
+            self._needs_pruning = True
         prefix = tuple([self._union(term) for term in draft.prefix[:most]])
         items = EMPTY if most is not None and most <= len(prefix) else self._union(draft.items)
         return Array(prefix, items, draft.least, most, draft.unique)
@@ -99,7 +99,7 @@ class Builder:
             or EMPTY in properties.values()
             or (extras and not (len(extras) == 1 and extras[0][0] is ANY_STRING))
         ):
-            self._doubtful = True
+            self._needs_pruning = True
         return Object(properties, draft.required, extras, draft.least, draft.most)
 
 

@@ -22,6 +22,16 @@ if TYPE_CHECKING:
     from .validation import Validator
 
 
+class _WrittenFloat(float):
+    """Remembers its digits, so that multipleOf is not judged on a rounded value."""
+
+    def __init__(self, text: str):
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 @dataclass(eq=False)
 class Schema:
     root: Union
@@ -36,7 +46,7 @@ class Schema:
         """The value of an answer. `ValueError` says where and why it is invalid."""
         try:
             value = json.loads(text, parse_constant=_refuse_constant)
-            fault = self._validator.fault(value)
+            fault = self._validator.fault(json.loads(text, parse_float=_WrittenFloat))
         except json.JSONDecodeError as error:
             raise ValueError(f"the answer is not JSON: {error}") from error
         except RecursionError:

@@ -28,7 +28,7 @@ MAX_ALTERNATIVES = 256
 """That a rewrite may make of one value. Past it, the keyword is left to the final validation."""
 
 MAX_STEPS = 150_000
-"""Of work in the rewrites of one schema."""
+"""Of work in rewriting. Past it, keywords are left to the validation; past twice it, refused."""
 
 UNBOUNDED = 2**31
 """A maximum length or count this large is past any context, and so is no bound."""

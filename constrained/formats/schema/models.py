@@ -6,6 +6,7 @@ scheme of a URL, the tag of a union, the form of a dict's keys.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -44,6 +45,7 @@ _PATTERNS = {
 
 # A JSON number reaches Decimal by way of a float, which keeps this many digits.
 _FLOAT_DIGITS = 15
+_MANY = 2**63
 
 
 def describe(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
@@ -83,13 +85,19 @@ class _Generator(GenerateJsonSchema):
             result.update(_matching(_PATTERNS[name]))
         return result
 
+    def bytes_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().bytes_schema(schema)
+        if "maxLength" in result and result["format"] == "binary":  # It counts bytes.
+            result.update(_matching(r"[\x00-\x7f]*"))
+        return result
+
     def datetime_schema(self, schema: Any) -> JsonSchemaValue:
         naive = schema.get("tz_constraint") == "naive"
         return _matching(f"{_DATE}T{_CLOCK}") if naive else super().datetime_schema(schema)
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
         allowed = schema.get("allowed_schemes")
-        host = rf"(?:[{_PLAIN}-]+@)?(?:{_DOMAIN}|{_IPV4}|\[{_IPV6}\])(?::{_PORT})?"
+        host = rf"(?:[A-Za-z0-9._~:-]+@)?(?:{_DOMAIN}|{_IPV4}|\[{_IPV6}\])(?::{_PORT})?"
         if allowed:
             names = [name.replace("+", r"\+") for name in allowed if name != "file"]
             starts = [f"(?:{'|'.join(names)})://{host}"] * bool(names)
@@ -127,12 +135,15 @@ class _Generator(GenerateJsonSchema):
         spellings = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
         spellings |= {"lt": "exclusiveMaximum", "multiple_of": "multipleOf"}
         limits = {spellings[key]: float(schema[key]) for key in spellings if key in schema}
-        sizes = _decimal_sizes(schema.get("max_digits"), schema.get("decimal_places"))
-        numbers = [_decimal_number(whole, places) for whole, places in sizes]
+        places = schema.get("decimal_places")
+        if places is None and "multiple_of" in schema:
+            places = len(f"{Decimal(str(schema['multiple_of'])):f}".partition(".")[2])
+        sizes = _decimal_sizes(schema.get("max_digits"), places)
+        numbers = [_decimal_number(whole, after) for whole, after in sizes]
         forms = [{"type": "number", **limits, "anyOf": numbers}]
         # A pattern can hold the sign of a number in a string, but no other bound.
         if limits in ({}, {"minimum": 0}, {"exclusiveMinimum": 0}):
-            digits = "|".join(_decimal_digits(whole, places) for whole, places in sizes)
+            digits = "|".join(_decimal_digits(whole, after) for whole, after in sizes)
             text = _matching(f"{'' if limits else '-?'}(?:{digits})")
             forms.append(text | {"allOf": [{"pattern": "[1-9]"}]} if "gt" in schema else text)
         return {"anyOf": forms}
@@ -148,9 +159,11 @@ def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
         return {"enum": [str(value) for value in keys["enum"]]}
     if keys["type"] == "number":
         return _matching(rf"{_INTEGER}(?:\.[0-9]+)?")
-    if keys.get("minimum", -1) > 0 or keys.get("exclusiveMinimum", -1) >= 0:
-        return _matching("[1-9][0-9]*")
-    return _matching("0|[1-9][0-9]*" if keys.get("minimum") == 0 else _INTEGER)
+    low = math.ceil(keys.get("minimum", keys.get("exclusiveMinimum", -_MANY) + 1))
+    high = math.floor(keys.get("maximum", keys.get("exclusiveMaximum", _MANY) - 1))
+    if high - low < 1000:
+        return _matching("|".join(map(str, range(low, high + 1))))
+    return _matching("[1-9][0-9]*" if low > 0 else "0|[1-9][0-9]*" if low == 0 else _INTEGER)
 
 
 def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | None, int | None]]:

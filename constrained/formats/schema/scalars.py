@@ -107,7 +107,9 @@ def meets(node: Node, keyword: str, value: float) -> bool:
     """Whether a number passes a bound, or multipleOf in exact decimal arithmetic."""
     limit = node[keyword]
     if keyword == "multipleOf":
-        return abs(value) != math.inf and Fraction(repr(value)) % Fraction(repr(limit)) == 0
+        if value == 0 or abs(value) == math.inf:  # Its exponent may be too large to work out.
+            return value == 0
+        return Fraction(repr(value)) % Fraction(repr(limit)) == 0
     if value == limit:
         return not _is_exclusive(node, keyword)
     return bool(value > limit if keyword.endswith("inimum") else value < limit)

@@ -207,10 +207,9 @@ class Solver:
         return tidy(cases, known)
 
     def _spend(self, steps: int, place: Place) -> None:
-        """Past the limit, rewrites are left out. Far past it, so is the schema."""
         self._steps += steps
         if self._steps > 2 * MAX_STEPS:
-            problem = f"rewriting this schema takes more than the limit of {MAX_STEPS:,} steps"
+            problem = f"rewriting this schema takes more than the limit of {2 * MAX_STEPS:,} steps"
             raise self._document.error(place, problem, "Combine fewer subschemas on one value.")
         if self._steps > MAX_STEPS and steps > len(ANYTHING.cases):
             raise Overgrown(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")

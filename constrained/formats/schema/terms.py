@@ -102,7 +102,7 @@ class Negation:
 
     inner: Term | Branches
     place: Place
-    spared: int | None = None
+    spared: int = -1
 
 
 Term: TypeAlias = Plain | Reference | Disjunction | Conjunction | Meet | Negation
