@@ -162,7 +162,7 @@ class Numerals:
     def to_schema(self) -> dict[str, Any]:
         if not self._pieces:
             raise FormatError(
-                f"no number in the range is below 2**63 with at most {_PLACES} decimal places"
+                f"the range holds no number below 2**63 with up to 15 digits and {_PLACES} decimals"
             )
         if self._unbounded:
             options = [_multiples_of(piece.step) for piece in self._pieces if not piece.sign]

@@ -183,9 +183,9 @@ def search(pattern: str, text: str) -> bool:
     """Whether an ECMA-262 pattern is found in `text`. FormatError if it is malformed."""
     try:
         automaton = automaton_of(parse(pattern, Dialect.ECMA, search=True))
+        return automaton.accepts(automaton.walk(automaton.start, text))
     except FormatError:
         return _search_by_backtracking(pattern, text)
-    return automaton.accepts(automaton.walk(automaton.start, text))
 
 
 def _search_by_backtracking(pattern: str, text: str) -> bool:
