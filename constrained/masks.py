@@ -51,8 +51,8 @@ class Mask:
 
     def __contains__(self, token: int) -> bool:
         at = self.ids.searchsorted(token)
-        listed = bool(at < len(self.ids) and self.ids[at] == token)
-        return token < self.size and listed == self.sparse
+        listed = at < len(self.ids) and self.ids.item(at) == token
+        return bool(listed) == self.sparse and 0 <= token < self.size
 
     def flags(self, width: int | None = None) -> NDArray[np.bool_]:
         """One flag for each of `width` ids; those past the vocabulary are false."""
@@ -85,7 +85,7 @@ class Mask:
         flags = np.zeros(self.size, dtype=np.bool_)
         flags[self.ids] = True
         flags[others] = listed
-        return Mask(self.size, np.flatnonzero(flags), sparse=self.sparse)
+        return Mask.from_flags(flags if self.sparse else ~flags)
 
     def apply(self, scores: Scores) -> None:
         """Set every other score in the row to minus infinity, in place.

@@ -32,7 +32,9 @@ class Budget:
         if settings.close_answer:
             self.answer = shortest
             # An answer may always do without a header, but not without the end of its thought.
-            self._refuse_below(shortest + (0 if start.place.junction else self.cost(self.route(start))))
+            self._refuse_below(
+                shortest + (0 if start.place.junction else self.cost(self.route(start)))
+            )
         if settings.close_thinking and request.profile.closings:
             closing = self.cost(self.route(request.scanner.start("reasoning"))) + _MARGIN
             self.reserve = closing + shortest

@@ -14,6 +14,7 @@ from ..vocabulary import Vocabulary
 
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
+_MOST_QUEUED = 32
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=100_000,
     initial_lexer_fuel=20_000_000,
@@ -100,40 +101,43 @@ class GuidanceCursor:
         self._tokens = tokens
         self._matcher = matcher
         self._pushed: list[int] = []
-        self._bits: bytes | None = None  # The mask here, if it has been computed.
+        self._queued: list[int] = []
         self._last: tuple[bytes, Mask] | None = None
 
     def push(self, data: bytes, token: int | None = None) -> bool:
-        bits = self._bits
-        if token is not None and bits is not None and bits[token >> 3] >> (token & 7) & 1:
-            ids = [token]
-        else:
-            # A rejected token would leave the matcher in an error for good.
-            ids = self._spell(data)
-            if not self._valid(ids):
-                return False
-        if ids and not self._matcher.consume_tokens(ids):
-            raise self._failure()
+        # A rejected token would leave the matcher in an error for good, so it is tried first.
+        ids = self._spell(data) if token is None else [token]
+        if not self._valid(ids):
+            return False
+        self._queued += ids
         self._pushed.append(len(ids))
-        self._bits = None
         return True
+
+    def push_allowed(self, token: int) -> None:
+        """Move past a token that the mask allows. llguidance hears of it only when next asked."""
+        self._queued.append(token)
+        self._pushed.append(1)
+        if len(self._queued) >= _MOST_QUEUED:
+            self._current()
 
     def pop(self, count: int) -> None:
         if count:
-            consumed = sum(self._pushed[-count:])
-            del self._pushed[-count:]
-            self._bits = None
-            if consumed and not self._matcher.rollback(consumed):
+            undone = sum(self._pushed[-count:])
+            consumed = undone - len(self._queued)
+            del self._pushed[-count:], self._queued[max(-consumed, 0) :]
+            if consumed > 0 and not self._matcher.rollback(consumed):
                 raise self._failure()
 
     def accepts(self, data: bytes) -> bool:
         return self._valid(self._spell(data))
 
     def complete(self) -> bool:
-        return self._matcher.is_accepting()
+        return self._current().is_accepting()
 
     def mask(self) -> Mask:
-        bits = self._compute()
+        bits = self._current().compute_bitmask()
+        if self._matcher.is_error():
+            raise self._failure()
         # Inside a string the mask repeats, and comparing is cheaper than hashing.
         if self._last is None or self._last[0] != bits:
             self._last = bits, self._tokens.decode_mask(bits)
@@ -141,7 +145,7 @@ class GuidanceCursor:
 
     def forced(self) -> bytes:
         # Forcing moves llguidance's parser ahead, which a later rollback must not see.
-        return b"" if self.complete() else self._matcher.deep_copy().compute_ff_bytes()
+        return b"" if self.complete() else self._current().deep_copy().compute_ff_bytes()
 
     def next_bytes(self, after: bytes = b"") -> bytes:
         """Every byte that may follow `after`, which is itself not consumed."""
@@ -157,18 +161,18 @@ class GuidanceCursor:
         return [byte_ids[byte] for byte in data]
 
     def _valid(self, ids: list[int]) -> bool:
-        if not ids or self._matcher.validate_tokens(ids) == len(ids):
+        if not ids or self._current().validate_tokens(ids) == len(ids):
             return True
         if self._matcher.is_error():
             raise self._failure()
         return False
 
-    def _compute(self) -> bytes:
-        if self._bits is None:
-            self._bits = self._matcher.compute_bitmask()
-            if self._matcher.is_error():
+    def _current(self) -> llguidance.LLMatcher:
+        if self._queued:
+            queued, self._queued = self._queued, []
+            if not self._matcher.consume_tokens(queued):
                 raise self._failure()
-        return self._bits
+        return self._matcher
 
     def _failure(self) -> GenerationError:
         return GenerationError(f"the grammar engine failed: {_one_line(self._matcher.get_error())}")

@@ -43,7 +43,7 @@ class Endings:
         self._unique_items = unique_items
 
     def find(self, position: Position) -> bytes | None:
-        guess = self._guess(position)
+        guess = self.guess(position)
         if guess is None or not self._unique_items or self._finishes(position, guess):
             return guess
         return self._search(position)
@@ -61,8 +61,8 @@ class Endings:
         rests: list[tuple[Union, bytes]] = _memo(frame)[None]
         return rests
 
-    def memo(self, frame: Frame) -> dict[object, bytes | None]:
-        """Endings that hold for as long as `frame` does."""
+    def memo(self, frame: Frame) -> dict[Any, Any]:
+        """What is known of endings, for as long as `frame` does."""
         self.rests(frame)
         return _memo(frame)
 
@@ -89,7 +89,8 @@ class Endings:
             if inside is not None and outside is not None:
                 yield value, inside + outside
 
-    def _guess(self, position: Position) -> bytes | None:
+    def guess(self, position: Position) -> bytes | None:
+        """The shortest ending, if items did not have to be unique."""
         frame, mode = position[:2]
         if self._may_close(position):
             return _least(rest for _, rest in self._remainders(frame, frame.count))
@@ -127,14 +128,17 @@ class Endings:
         return _least(value + rest for value, rest in values if value)
 
     def _key(self, frame: Frame, prefix: str) -> bytes | None:
-        memo, endings = self.memo(frame), []
+        return _least(self.through_keys(frame, prefix))
+
+    def through_keys(self, frame: Frame, prefix: str) -> Iterator[bytes]:
+        """The ending by way of each declared key that starts with `prefix`, and of some others."""
+        memo = self.memo(frame)
         for key in self._keys(frame, prefix, 1):
             if key not in memo:
                 keyed = self._walker.with_key(frame, key)
                 memo[key] = None if keyed is None else self._value(keyed)
             if (value := memo[key]) is not None:
-                endings.append(encode(key[len(prefix) :]) + b'"' + self._shortest.colon + value)
-        return _least(endings)
+                yield encode(key[len(prefix) :]) + b'"' + self._shortest.colon + value
 
     def _keys(self, frame: Frame, prefix: str, extras: int) -> Iterator[str]:
         """The declared keys that may come next, and some `extras` of each kind."""
@@ -161,7 +165,7 @@ class Endings:
             for move in self._moves(position):
                 moved = self._walker.advance(position, move)
                 moved = moved and self._walker.settled(moved)
-                if moved is not None and (left := self._guess(moved)) is not None:
+                if moved is not None and (left := self.guess(moved)) is not None:
                     text = written + move
                     heapq.heappush(queue, (len(left), len(text), next(order), text, left, moved))
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from ...masks import Mask, as_ids
 from ..schema.shapes import Array, Object
@@ -12,7 +12,7 @@ from ..schema.strings import String
 from .digits import DigitCap
 from .position import IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
 from .rules import Rules
-from .sieve import Sieve
+from .sieve import Sieve, known_to_fit
 
 MAX_REPEATED_NESTING = 256
 """Containers that open in a regular pattern are a loop only beyond this depth."""
@@ -31,10 +31,11 @@ class JsonMatcher:
         self._positions = [rules.walker.start()]
         self._offsets = [0]
         self._mask: Mask | None = None
-        self._tangles: dict[Mask, list[int]] = {}
 
     def push(self, data: bytes, token: int | None = None) -> bool:
-        if not self._grammar.push(data, token):
+        if token is not None and self._mask is not None and token in self._mask:
+            self._grammar.push_allowed(token)
+        elif not self._grammar.push(data):
             return False
         position = self._rules.walker.advance(self._positions[-1], data)
         if position is None:
@@ -60,7 +61,7 @@ class JsonMatcher:
 
     def mask(self) -> Mask:
         if self._mask is None:
-            self._mask = self._guarded(self._grammar.mask())
+            self._mask = self._guarded(self._grammar_mask())
         return self._mask
 
     def forced(self) -> bytes:
@@ -75,6 +76,8 @@ class JsonMatcher:
         if rules.vocabulary.spells_every_byte and rules.reach.within(position.frame, room):
             return None
         mask = self.mask()
+        if known_to_fit(position, mask, room):
+            return None
         fitting = Sieve(rules, position, self._ending_after, room).sift(mask)
         return None if fitting is mask else fitting
 
@@ -102,51 +105,61 @@ class JsonMatcher:
             return self._ending_until(frame)
         return self._ending_until(frame) if now.frame.depth > MAX_REPEATED_NESTING else None
 
+    def _grammar_mask(self) -> Mask:
+        recall, position = self._rules.recall, self._positions[-1]
+        site = position.frame.site or recall.site(position.frame)
+        if site is None or (key := recall.key(site, position, self._offsets[-1])) is None:
+            return self._grammar.mask()
+        mask = site.masks.get(key)
+        if mask is None:
+            recall.keep(site, key, mask := self._grammar.mask())
+        return mask
+
     def _guarded(self, mask: Mask) -> Mask:
         rules, position = self._rules, self._positions[-1]
-        if position.frame.guarded or rules.counts_properties:
+        tokens, (frame, mode) = rules.tokens, position[:2]
+        if frame.guarded:
             mask = Sieve(rules, position, self._ending_after, None).sift(mask)
-        suspects = self._tangles.get(mask)
-        if suspects is None:
-            if len(self._tangles) > 256:
-                self._tangles.clear()
-            suspects = self._tangles[mask] = mask.among(rules.tokens.tangled).tolist()
-        if position.mode == IN_KEY:
-            suspects = suspects + self._closing_a_used_key(position)
+        suspects = tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
+        if mode == IN_KEY:
+            if closing := self._closing_a_used_key(position):
+                suspects = suspects + mask.among(as_ids(closing)).tolist()
+            if rules.patterned_keys and not rules.patterned_keys.isdisjoint(
+                o[0] for o in frame.options
+            ):
+                # The grammar matches a pattern against the key as spelled, which these would dodge.
+                mask = tokens.without(
+                    mask, tokens.disguise_ends if position.escaped else tokens.disguises
+                )
         if not suspects:
             return mask
-        spell, walk = rules.vocabulary.tokens, rules.walker.advance
-        suspects = mask.among(as_ids(suspects)).tolist()
-        if rules.unique_items:
+        spell = rules.vocabulary.tokens
+        if rules.looks_ahead:
             dead = (token for token in suspects if self._ending_after(spell[token]) is None)
         else:
-            dead = (token for token in suspects if walk(position, spell[token]) is None)
-        return rules.tokens.without(mask, as_ids(dead))
+            dead = (token for token in suspects if not rules.walker.advance(position, spell[token]))
+        return tokens.without(mask, as_ids(dead))
 
     def _closing_a_used_key(self, position: Position) -> list[int]:
-        tokens, seen = self._rules.tokens, position.frame.seen
-        raw = position.tail if position.head is None else position.raw()
-        if b"\\" in raw or not raw.isascii():
-            # An escape can spell a declared name, or dodge a pattern, past the grammar.
-            return tokens.quoted
-        odd = tokens.odd_closers if self._rules.patterned_keys else []
-        if not seen.recent:
-            return odd
-        written = raw.decode()
-        stems: Iterable[str]
-        if seen.older:
-            stems = (stem for stem in tokens.stems if seen.has(written + stem))
+        """The tokens that might end the key as one that is taken, or is a disguised name."""
+        tokens, frame = self._rules.tokens, position.frame
+        escapes = position.head is not None or b"\\" in position.tail
+        if not (escapes or frame.seen.recent):
+            return []
+        written, pending = position.text()
+        if frame.seen.older and not (escapes or pending):
+            stems = [stem for stem in tokens.stems if frame.seen.has(written + stem)]
         else:
-            stems = (key[len(written) :] for key in seen.recent if key.startswith(written))
-        return odd + [token for stem in stems for token in tokens.stems.get(stem, ())]
+            taken = chain(frame.seen.each(), *(_declared(frame) if escapes else ()))
+            stems = [key[len(written) :] for key in taken if key.startswith(written)]
+        if pending and stems:
+            return tokens.quoted
+        return [token for stem in stems for token in tokens.stems.get(stem, ())]
 
-    def _ending_after(self, data: bytes) -> bytes | None:
+    def _ending_after(self, data: bytes, start: Position | None = None) -> bytes | None:
         walk = self._rules.walker.advance
-        position, rest = walk(self._positions[-1], data), b""
-        while position is not None and position.mode >= IN_STRING:
-            pending = position.text()[1]
-            if not pending:
-                break
+        position, rest = walk(start or self._positions[-1], data), b""
+        while position is not None and (pending := position.pending()):
             # Only the grammar knows which characters the string's patterns allow.
             choices = _ESCAPE_ENDINGS if pending.startswith(b"\\") else _CONTINUATION_BYTES
             options = (choices[at : at + 1] for at in range(len(choices)))
@@ -183,6 +196,10 @@ class JsonMatcher:
                 if nearly_done and len(text) >= shape.min_length and not shape.is_finite:
                     return True
         return False
+
+
+def _declared(frame: Frame) -> list[Iterable[str]]:
+    return [shape.properties for shape, _, _ in frame.options if isinstance(shape, Object)]
 
 
 def _is_endless(shape: Array | Object | None, frame: Frame) -> bool:

@@ -84,4 +84,8 @@ def item(shape: Array, index: int) -> Union:
     return shape.prefix[index] if index < len(shape.prefix) else shape.items
 
 
+def is_counted(shape: Object) -> bool:
+    return shape.min_properties > len(shape.required) or shape.max_properties is not None
+
+
 NOTHING = Union()

@@ -25,6 +25,7 @@ IN_SCALAR: Final = 5
 IN_STRING: Final = 6
 IN_KEY: Final = 7
 
+_DECODER = json.JSONDecoder(strict=False)
 _WHOLE_CHARACTERS = re.compile(
     rb"(?:[^\\]+|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4}|\\u\w{4}(?=[^\\]|\\[^u]))*"
 )
@@ -76,6 +77,8 @@ class Frame:
     guarded: bool = False
     """Whether the grammar may allow a token here that leads to no valid ending."""
     memo: dict[Any, Any] | None = field(default=None, repr=False)
+    site: Any = field(default=None, repr=False)
+    """These two are filled in on demand, by `Endings` and `Recall`."""
 
     def outward(self) -> Iterator[Frame]:
         frame: Frame | None = self
@@ -102,22 +105,34 @@ class Position(NamedTuple):
             parts.append(part)
         return b"".join(reversed(parts))
 
+    def pending(self) -> bytes:
+        """The bytes of a character or escape that is not yet whole."""
+        end = (self.head[1] + self.tail if self.head and len(self.tail) < 12 else self.tail)[-12:]
+        return b"" if end[-1:].isascii() and b"\\" not in end else self.text()[1]
+
     def text(self) -> tuple[str, bytes]:
-        """The string so far, and the bytes of a character or escape that is not yet whole."""
+        """The string so far, and what is `pending`."""
         raw = self.raw()
         whole = _WHOLE_CHARACTERS.match(raw) if b"\\" in raw else None
         end = whole.end() if whole else len(raw)
         written, used = codecs.utf_8_decode(raw[:end], "replace", False)
-        return (json.loads(f'"{written}"', strict=False) if whole else written), raw[used:]
+        return (_unescape(written) if whole else written), raw[used:]
 
 
 def decode(raw: bytes) -> str:
     """The value of a whole string, given without its quotes."""
     written = raw.decode("utf-8", "replace")
-    return json.loads(f'"{written}"', strict=False) if "\\" in written else written
+    return _unescape(written) if "\\" in written else written
+
+
+def _unescape(written: str) -> str:
+    text: str = _DECODER.raw_decode(f'"{written}"')[0]
+    return text
 
 
 def encode(text: str) -> bytes:
     """`text` as the grammar spells it between quotes."""
+    if text.isprintable() and '"' not in text and "\\" not in text:
+        return text.encode()
     written = json.dumps(text, ensure_ascii=False)[1:-1].replace("\x7f", "\\u007f")
     return written.encode("utf-8", "backslashreplace")

@@ -13,8 +13,9 @@ from ..guidance import GuidanceGrammar, GuidanceTokens
 from ..schema import Schema
 from ..schema.shapes import Array, Object
 from .endings import Endings
-from .outline import Outline
+from .outline import Outline, is_counted
 from .reach import Reach
+from .recall import Recall
 from .shortest import Shortest
 from .tokens import JsonTokens
 from .walker import ANY_STRING, Walker
@@ -32,16 +33,19 @@ class Rules:
         )
         containers = self.outline.containers()
         objects = [shape for shape in containers if isinstance(shape, Object)]
-        self.counts_properties = any(map(_is_counted, objects))
-        self.patterned_keys = any(names != ANY_STRING for s in objects for names, _ in s.extras)
+        self.looks_ahead = any(map(is_counted, objects))
+        self.patterned_keys = {s for s in objects for names, _ in s.extras if names != ANY_STRING}
         self.unique_items = any(s.unique for s in containers if isinstance(s, Array))
+        self.looks_ahead |= self.unique_items
+        """Whether a token may be legal in itself, and yet lead to a dead end."""
         shortest = Shortest(self.outline, self.separators)
         self.endings = Endings(self.walker, shortest, unique_items=self.unique_items)
+        self.recall = Recall(vocabulary.longest)
         self._counts: Cache[bytes, float] = Cache(1024)
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(self.outline, self.separators, self.tokens.most_openings)
+        return Reach(self.outline, self.separators, self.tokens.most_openings, self.count)
 
     def spells_within(self, text: bytes, room: int) -> bool:
         if len(text) <= room and self.vocabulary.spells_every_byte:
@@ -66,10 +70,6 @@ class Rules:
 
 def _length(ids: list[int] | None) -> float:
     return float("inf") if ids is None else len(ids)
-
-
-def _is_counted(shape: Object) -> bool:
-    return shape.min_properties > len(shape.required) or shape.max_properties is not None
 
 
 def _grammar(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> GuidanceGrammar:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,13 +26,18 @@ from .position import (
     encode,
 )
 from .reach import UNFINISHED
+from .recall import is_free_number, is_free_text
 from .rules import Rules
-from .tokens import FILLER, View
+from .tokens import FILLER, Classes, View
 
+_ENDS = re.compile(rb"[,\]}]")
 _FEW = 48
 """So many tokens are simply tried, each on its own."""
 _MOST_TRIED = 1200
 """Enough for every token of digits. Any others are left out for the last few steps."""
+_MOST_SEARCHED = 24
+"""The same inside an array of unique items, where each try may be a search."""
+_UNLIKELY_KEY = "\ue000".encode()
 
 
 class Sieve:
@@ -43,7 +50,7 @@ class Sieve:
         self,
         rules: Rules,
         position: Position,
-        ending_after: Callable[[bytes], bytes | None],
+        ending_after: Callable[[bytes, Position], bytes | None],
         room: int | None,
     ):
         self._rules = rules
@@ -58,57 +65,95 @@ class Sieve:
     def sift(self, mask: Mask) -> Mask:
         view = self._view()
         classes = self._rules.tokens.classes(mask, view)
-        failed = [ids for text, ids in classes.alike.items() if not self._class_fits(text, view)]
-        failed.append(self._failing_inner(classes.inner, view))
+        frame, mode = self._position[:2]
+        if self._room is None and not self._keyed and (frame.members is None or mode == AFTER):
+            # Only the end of a member or a container can be a dead end here.
+            ends = {text: ids for text, ids in classes.alike.items() if _ENDS.search(text)}
+            classes = Classes(ends, classes.inner[:0])
+        endings = self._class_endings(classes, view)
+        failed = [
+            ids
+            for ids, ending in zip(classes.alike.values(), endings, strict=True)
+            if not self._short_enough(ending)
+        ]
+        ample = self._room is not None and self._inner_bound() <= self._room
+        if ample and not failed and self._repeats(view) and not self._rules.unique_items:
+            worst = max(map(self._rules.count, filter(None, endings)), default=0)
+            memo = self._rules.endings.memo(self._position.frame)
+            memo[mask, self._position.mode] = max(worst, self._inner_bound())
+        failed.append(classes.inner[:0] if ample else self._failing_inner(classes.inner, view))
         banned = np.concatenate(failed)
         # Tokens that head for a particular key or value may differ from the rest of their class.
         spell = self._rules.vocabulary.tokens
-        singles = {i: self._fits(spell[i]) for i in self._heading_for_names() if i in mask}
-        if singles:
-            banned = banned[~np.isin(banned, list(singles))]
-            banned = np.concatenate([banned, as_ids(i for i, fits in singles.items() if not fits)])
-        if len(banned) * 2 > len(mask):
-            return Mask.from_flags(mask.minus(banned).flags())
+        heading = mask.among(as_ids(self._heading_for_names(closing_only=ample))).tolist()
+        if heading:
+            dead = as_ids(token for token in heading if not self._fits(spell[token]))
+            banned = np.concatenate([banned[~np.isin(banned, heading)], dead])
         return self._rules.tokens.without(mask, banned)
 
     def _fits(self, data: bytes, spare: int = 0) -> bool:
-        return self._short_enough(self._ending_after(data), spare)
+        return self._short_enough(self._ending_after(data, self._position), spare)
 
     def _short_enough(self, ending: bytes | None, spare: int = 0) -> bool:
         if ending is None or self._room is None:
             return ending is not None
         return self._rules.spells_within(ending, self._room - spare)
 
-    def _class_fits(self, text: bytes, view: View) -> bool:
-        frame, mode = self._position[:2]
-        if not (view.any_text and mode == IN_STRING and frame.members is None):
-            return self._fits(text)
-        # Each step of a free string asks the same questions.
-        memo, key = self._rules.endings.memo(frame), (text, not self._text)
-        if key not in memo:
-            memo[key] = self._ending_after(text)
-        return self._short_enough(memo[key])
+    def _repeats(self, view: View) -> bool:
+        """Whether later steps ask the same questions, as in a free string or in whitespace."""
+        if view.in_string:
+            return view.any_text and self._position.frame.members is None
+        return view.any_spacing and self._position.mode != IN_SCALAR
+
+    def _class_endings(self, classes: Classes, view: View) -> list[bytes | None]:
+        position = self._position
+        frame, mode = position[:2]
+        if not self._repeats(view):
+            return [self._ending_after(text, position) for text in classes.alike]
+        if mode == IN_KEY:
+            # Keys that are declared or taken are tried apart, and any other is like this one.
+            position = Position(frame, mode, tail=_UNLIKELY_KEY)
+        known = self._rules.endings.memo(frame).setdefault(("classes", mode), {})
+        for text in classes.alike.keys() - known.keys():
+            known[text] = self._ending_after(text, position)
+        return [known[text] for text in classes.alike]
 
     def _failing_inner(self, inner: Ids, view: View) -> Ids:
         if len(inner) > _FEW:
-            if self._room is None or self._inner_bound() <= self._room:
+            if self._room is None:
                 return inner[:0]
             if view.any_text and view.in_string:
                 # What is left starts an escape or a character.
                 return inner[:0] if self._fits(FILLER, UNFINISHED) else inner
         spell = self._rules.vocabulary.tokens
-        tried = inner[:_MOST_TRIED].tolist()
-        failed = as_ids(token for token in tried if not self._fits(spell[token]))
-        return np.concatenate([failed, inner[_MOST_TRIED:]])
+        most = _MOST_TRIED if self._position.frame.members is None else _MOST_SEARCHED
+        failed = as_ids(token for token in inner[:most].tolist() if not self._fits(spell[token]))
+        return np.concatenate([failed, inner[most:]])
 
     def _inner_bound(self) -> float:
-        """The most tokens that an ending takes after a token that stays within this leaf."""
-        frame = self._position.frame
-        if self._keyed or frame.members is not None or self._position.mode in (AFTER, COLON):
-            return float("inf")
-        reach, count = self._rules.reach, self._rules.count
-        rests = self._rules.endings.rests(frame)
-        return max((reach.leaves(union) + count(rest) for union, rest in rests), default=0)
+        """The most tokens that an ending takes after a token that stays within one leaf."""
+        rules, frame = self._rules, self._position.frame
+        memo, key = rules.endings.memo(frame), ("bound", self._keyed)
+        if key not in memo:
+            memo[key] = self._key_bound() if self._keyed else self._value_bound()
+        bound: float = memo[key]
+        if rules.unique_items and not self._pending:
+            # Items that must differ make an ending longer than the remainders that it is made of.
+            found, guess = rules.endings.find(self._position), rules.endings.guess(self._position)
+            return math.inf if found is None else bound + len(found) - len(guess or b"")
+        return bound
+
+    def _key_bound(self) -> float:
+        endings = self._rules.endings.through_keys(self._position.frame, "")
+        reaches = (shape.reach for shape in self._leaves if isinstance(shape, String))
+        longest = max(map(self._rules.count, endings), default=0)
+        return longest + max(reaches, default=0) + UNFINISHED
+
+    def _value_bound(self) -> float:
+        rules = self._rules
+        rests = rules.endings.rests(self._position.frame)
+        longest = max((rules.reach.leaves(u) + rules.count(rest) for u, rest in rests), default=0)
+        return longest + UNFINISHED
 
     def _leaf_shapes(self) -> Iterator[Shape]:
         """What the string or scalar that is being written, or that starts next, may be."""
@@ -137,13 +182,13 @@ class Sieve:
             mode in (VALUE, OPENED, IN_SCALAR)
             and self._position.frame.members is None
             and not any(text[-1].isdigit() for choice in choices for text in choice.scalars)
-            and all(shape == Number(integer=shape.integer) for shape in numbers)
+            and all(map(is_free_number, numbers))
         )
         return View(mode >= IN_STRING, any_text, any_digits, self._rules.separators is None)
 
     def _takes_any_text(self, shape: String, *, alone: bool) -> bool:
         """Whether it may end after any text that the grammar lets it add."""
-        if shape != String(shape.min_length, shape.max_length):
+        if not is_free_text(shape):
             return False
         written = len(self._text) if self._position.mode >= IN_STRING else 0
         if shape.max_length is None:
@@ -152,7 +197,7 @@ class Sieve:
         exact = self._keyed or self._position.frame.members is not None
         return alone and not exact and shape.min_length <= written + 1 <= shape.max_length
 
-    def _heading_for_names(self) -> set[int]:
+    def _heading_for_names(self, *, closing_only: bool) -> set[int]:
         """The tokens that spell part or all of a declared key, or of a value already used."""
         frame, mode = self._position[:2]
         names: list[Any] = []
@@ -164,17 +209,24 @@ class Sieve:
             arrays = (level for level in frame.outward() if not level.is_object)
             names += _leaves_of([item for array in arrays for item in array.seen.each()])
         vocabulary, found = self._rules.vocabulary, set[int]()
+        written = encode(self._text) + self._pending if names else b""
         for name in names:
             text = encode(name) + b'"' if isinstance(name, str) else str(name).encode()
-            if mode < IN_SCALAR:
+            if mode < IN_SCALAR and not closing_only:
                 text = b'"' + text if isinstance(name, str) else text
                 found.update(vocabulary.prefixes_of(text), vocabulary.prefixes_of(b" " + text))
-            elif text.startswith(written := encode(self._text) + self._pending):
+            elif mode >= IN_SCALAR and text.startswith(written):
                 rest = text[len(written) :]
-                found.update(vocabulary.prefixes_of(rest))
+                found.update(() if closing_only else vocabulary.prefixes_of(rest))
                 if isinstance(name, str):
                     found.update(vocabulary.starting_with(rest))
         return found
+
+
+def known_to_fit(position: Position, mask: Mask, room: int) -> bool:
+    """Whether an earlier step showed that all of `mask` fits in `room` here."""
+    memo = position.frame.memo
+    return memo is not None and memo.get((mask, position.mode), math.inf) <= room
 
 
 def _leaves_of(values: list[Any]) -> Iterator[str | int | float]:

@@ -16,13 +16,18 @@ from .position import decode
 FILLER = b"~"
 """Stands for any text in a string whose content is of no consequence."""
 
+_MOST_CACHED = 16_384
 _STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*"?)|\s+', re.DOTALL)
 _OPENS_STRING = re.compile(rb'(\s*")([^"]+)', re.DOTALL)
 _NUMERIC = re.compile(rb"\s*[\d.eE+-]*\d[\d.eE+-]*")
+_DISGUISE = re.compile(rb"\\[u/]")
 _DIGITS = re.compile(rb"\d+")
-# A key and then another, or an item and then a comma: enough to repeat within one token.
-_TANGLED = re.compile(rb'".*:.*,\s*".*"|\[\s*[^\]\s].*,', re.DOTALL)
+_TWO_KEYS = re.compile(rb'".*:.*,\s*".*"', re.DOTALL)
+_TWO_MEMBERS_OR_NONE = re.compile(rb'\[\s*[^\]\s,:].*,|\{\s*\}|".*:.*,', re.DOTALL)
+_LEXEMES = rb'(?:[][{},:\s\d.+-]|(?<=\d)[eE]|true|false|null|"[^"]*")*(?:"[^"]*|[tfn]\w*)?'
+_FROM_OUTSIDE = re.compile(rb"(?:\w*\b)?" + _LEXEMES)
+_FROM_INSIDE = re.compile(rb'(?:[^"]|\\")*"\s*[,:\]}]' + _LEXEMES)
 
 
 class View(NamedTuple):
@@ -58,16 +63,24 @@ class JsonTokens:
             if stem := _STEM.match(data):
                 self.stems.setdefault(_lenient(stem[1]), []).append(token)
             self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
-        odd = (stem for stem in self.stems if not (stem.isascii() and stem.isprintable()))
-        self.odd_closers = [token for stem in odd for token in self.stems[stem]]
+        self.disguises = as_ids(i for i in usable if _DISGUISE.search(self._tokens[i]))
+        """The tokens with an escape that spells a character which needs none."""
+        self.disguise_ends = as_ids(vocabulary.starting_with(b"u") + vocabulary.starting_with(b"/"))
         brackets = [i for i in usable if b"[" in self._tokens[i] or b"{" in self._tokens[i]]
-        self.tangled = as_ids(
-            i for i in {*brackets, *self.quoted} if _TANGLED.search(self._tokens[i])
-        )
+        self._tangled = {
+            (inside, counted): as_ids(
+                i
+                for i in {*brackets, *self.quoted}
+                if tangle.search(self._tokens[i]) and plausible.fullmatch(self._tokens[i])
+            )
+            for inside, plausible in ((False, _FROM_OUTSIDE), (True, _FROM_INSIDE))
+            for counted, tangle in ((False, _TWO_KEYS), (True, _TWO_MEMBERS_OR_NONE))
+        }
         self.most_openings = max((_openings(self._tokens[i]) for i in brackets), default=1)
         self.numeric = [i for i in usable if _DIGITS.search(self._tokens[i])]
         runs = (run for i in self.numeric for run in _DIGITS.findall(self._tokens[i]))
         self.most_digits = max(map(len, runs), default=0)
+        self._sketches: dict[View, dict[int, bytes | None]] = {}
         self._classes: Cache[tuple[Mask, View], Classes] = Cache(256)
         self._trimmed: Cache[tuple[Mask, bytes], Mask] = Cache(256)
 
@@ -78,7 +91,17 @@ class JsonTokens:
             trimmed = mask.minus(ids)
             return mask if len(trimmed) == len(mask) else trimmed
 
+        if len(ids) > _MOST_CACHED:
+            return trim()
         return self._trimmed.fetch((mask, ids.tobytes()), trim) if len(ids) else mask
+
+    def tangled(self, mask: Mask, in_string: bool, counted: bool) -> list[int]:
+        """The tokens of `mask` that span enough to break a rule in a container that they open.
+
+        `counted` says that the schema has unique items, or counts properties.
+        """
+        ids = self._tangled[in_string, counted]
+        return mask.among(ids).tolist() if len(ids) else []
 
     def classes(self, mask: Mask, view: View) -> Classes:
         return self._classes.fetch((mask, view), lambda: self._classify(mask.allowed(), view))
@@ -94,10 +117,13 @@ class JsonTokens:
                 alike[FILLER] = ids[plain]
             inner, ids = ids[unquoted & ~plain], ids[~unquoted]
         groups: dict[bytes | None, list[int]] = {None: []}
+        sketches = self._sketches.setdefault(view, {})
         for token in ids.tolist():
-            groups.setdefault(_sketch(self._tokens[token], view), []).append(token)
+            if token not in sketches:
+                sketches[token] = _sketch(self._tokens[token], view)
+            groups.setdefault(sketches[token], []).append(token)
         inner = np.concatenate([inner, as_ids(groups[None])])
-        alike |= {text: as_ids(group) for text, group in groups.items() if text is not None}
+        alike |= {text: np.array(group) for text, group in groups.items() if text is not None}
         return Classes(alike, inner[np.argsort(self._lengths[inner], kind="stable")])
 
     @cached_property

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import islice
 
 from ..schema.numbers import Number
-from ..schema.shapes import Array, Literals, Object, Shape
+from ..schema.shapes import Array, Literals, Object, Shape, Union
 from ..schema.strings import String
-from .outline import NOTHING, Outline, item
+from .outline import NOTHING, Outline, is_counted, item
 from .position import (
     AFTER,
     COLON,
@@ -31,6 +31,7 @@ from .position import (
     decode,
     encode,
 )
+from .recall import is_free_text
 
 ANY_STRING = String()
 _STRING_BODY = re.compile(rb'(?:[^"\\]+|\\.)*', re.DOTALL)
@@ -108,9 +109,9 @@ class Walker:
         return None if frame is None else Position(frame, AFTER)
 
     def with_key(self, frame: Frame, key: str, raw: bytes = b"") -> Frame | None:
-        # The grammar matches names and patterns against a key as it is spelled.
-        disguised = b"\\" in raw and raw != encode(key)
         options, extra, guarded = [], False, frame.guarded
+        # The grammar takes a declared name with a needless escape for some other key.
+        disguised = b"\\" in raw and raw != encode(key)
         for shape, next_name, _ in frame.options:
             assert isinstance(shape, Object)
             order = self.outline.order(shape)
@@ -119,11 +120,10 @@ class Walker:
                 if not disguised and next_name <= index <= order.next_required[next_name]:
                     options.append(Option(shape, index + 1, shape.properties[key]))
             elif order.next_required[next_name] == len(order.names):
-                for names, value in shape.extras:
-                    if names == ANY_STRING or (not disguised and names.accepts(key)):
-                        options.append(Option(shape, len(order.names), value))
-                        extra = True
-                        guarded = guarded or key in self._risky_keys or _is_maximal(names, key)
+                for names, value in _extras(shape, key, vouched=len(frame.options) == 1):
+                    options.append(Option(shape, len(order.names), value))
+                    extra = True
+                    guarded = guarded or key in self._risky_keys or _is_maximal(names, key)
         seen = frame.seen
         if extra and self.unique_keys:
             if seen.has(key):
@@ -182,6 +182,8 @@ class Walker:
         members = frame.members
         if members is not None and frame.parent is not None and frame.parent.members is not None:
             members = (*members, value)
+        if guarded and frame.is_object and not _still_guarded(frame, count, self._risky_keys):
+            guarded = False
         return Frame(
             frame.parent, frame.is_object, options, frame.depth, count, seen, members, guarded
         )
@@ -193,18 +195,19 @@ class Walker:
             for shape in option.value.shapes
             if isinstance(shape, kind)
         )
-        options, keep = [], frame.members is not None
+        options, keep, guarded = [], frame.members is not None, frame.guarded
         for shape in shapes:
             if isinstance(shape, Array):
                 options.append(Option(shape, 0, item(shape, 0)))
                 keep = keep or shape.unique
             else:
                 options.append(Option(shape, 0, NOTHING))
+                guarded = guarded or is_counted(shape)
         if not options:
             return None
         members = () if keep else None
         return Frame(
-            frame, kind is Object, options, frame.depth + 1, 0, _NOT_SEEN, members, frame.guarded
+            frame, kind is Object, options, frame.depth + 1, 0, _NOT_SEEN, members, guarded
         )
 
     def _closed(self, frame: Frame) -> Frame | None:
@@ -228,6 +231,29 @@ class Walker:
         return shape is not None and count >= shape.min_items
 
 
+def _extras(shape: Object, key: str, *, vouched: bool) -> Sequence[tuple[String, Union]]:
+    """The extras that `key` belongs to. If the grammar `vouched` for it, it belongs to some."""
+    if vouched and len(shape.extras) == 1:
+        return shape.extras
+    matching = [extra for extra in shape.extras if extra[0].accepts(key)]
+    return shape.extras if vouched and not matching else matching
+
+
+def _still_guarded(frame: Frame, count: int, risky_keys: Collection[str]) -> bool:
+    """False for an object that was guarded only until it had enough properties."""
+    if frame.parent is None or frame.parent.guarded or any(map(frame.seen.has, risky_keys)):
+        return True
+    return not all(
+        isinstance(shape, Object)
+        and shape.max_properties is None
+        and 0 < shape.min_properties <= count
+        and all(names == ANY_STRING for names, _ in shape.extras)
+        for shape, _, _ in frame.options
+    )
+
+
 def _is_maximal(names: String, key: str) -> bool:
     """Whether no longer key starts with `key`. Only such keys can use up a prefix."""
-    return names != ANY_STRING and not any(islice(names.completions(key), 2))
+    return (not is_free_text(names) or names.max_length is not None) and not any(
+        islice(names.completions(key), 2)
+    )
