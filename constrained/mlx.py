@@ -30,7 +30,7 @@ from .runtimes.mlx_loading import trained_context
 from .runtimes.mlx_processor import LogitsProcessor
 from .runtimes.mlx_sampling import make_sampler
 from .runtimes.mlx_stream import Stream
-from .runtimes.mlx_tokenizer import Tokenizer, template_of, text_tokenizer, vocabulary_of
+from .runtimes.mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer, vocabulary_of
 
 __all__ = ["LogitsProcessor", "generate", "logits_processor", "stream_generate", "vocabulary_of"]
 
@@ -106,6 +106,8 @@ def stream_generate(
     """
     if mode not in ("single-pass", "two-pass"):
         raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
+    if text_tokenizer(tokenizer) is not tokenizer:
+        raise OptionError("for mlx-vlm's models, use logits_processor or constrained.load")
     host = {name: options.pop(name) for name in _HOST_OPTIONS & options.keys()}
     given = {field.name: options.pop(field.name, None) for field in fields(Sampling)}
     sampling = Sampling(**{name: value for name, value in given.items() if value is not None})
@@ -124,7 +126,7 @@ def stream_generate(
         max_tokens=max_tokens,
         **options,
     )
-    stream = Stream(Tokenizer(tokenizer), processor, two_pass=mode == "two-pass")
+    stream = Stream(MlxTokenizer(tokenizer), processor, two_pass=mode == "two-pass")
     responses = mlx_lm.stream_generate(
         model,
         tokenizer,

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import codecs
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlx.core as mx
 import mlx_lm
 
 from ..errors import ConstrainedError, ModelError, OptionError
-from ..files import read_json
+from ..files import read_json, read_text
 from .extras import requiring
 from .protocol import Sampling
 from .quantization import read_config, require_sound
 
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
 _SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p")
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tekken.json", "*.model", "*.tiktoken")
 
 
@@ -83,8 +86,8 @@ def trained_context(config: Mapping[str, Any]) -> int | None:
 def _load_text(folder: Path, options: dict[str, Any]) -> Any:
     # Left unset for the tokenizer, transformers asks on standard input whether to run the code.
     trust = {"trust_remote_code": options["trust_remote_code"]}
-    with _explaining("mlx-lm", folder):
-        return mlx_lm.load(str(folder), tokenizer_config=trust, **options)
+    with _explaining("mlx-lm", folder), _without_boms(folder) as readable:
+        return mlx_lm.load(str(readable), tokenizer_config=trust, **options)
 
 
 def _load_vision(folder: Path, config: Mapping[str, Any], options: dict[str, Any]) -> Any:
@@ -97,8 +100,31 @@ def _load_vision(folder: Path, config: Mapping[str, Any], options: dict[str, Any
     with requiring("mlx"):
         import mlx_vlm
 
-    with _explaining("mlx-vlm", folder):
-        return mlx_vlm.load(str(folder), **options)
+    with _explaining("mlx-vlm", folder), _without_boms(folder) as readable:
+        return mlx_vlm.load(str(readable), **options)
+
+
+@contextmanager
+def _without_boms(folder: Path) -> Iterator[Path]:
+    """`folder`, or a stand-in if an editor left a BOM: the loaders refuse or skip such a file."""
+    edited = [path for path in folder.iterdir() if _has_bom(path)]
+    if not edited:
+        yield folder
+        return
+    with TemporaryDirectory() as stand_in:
+        for path in folder.iterdir():
+            if path in edited:
+                Path(stand_in, path.name).write_bytes(read_text(path, ModelError, 2**28).encode())
+            else:
+                Path(stand_in, path.name).symlink_to(path.resolve())
+        yield Path(stand_in)
+
+
+def _has_bom(path: Path) -> bool:
+    if path.suffix not in (".json", ".jinja") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(3).startswith(_BOMS)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ with requiring("mlx"):
 from .mlx_context import Context
 from .mlx_loading import Loaded, load_folder, published_sampling
 from .mlx_sampling import flags_of, make_sampler, masked, scores_of
-from .mlx_tokenizer import Tokenizer, template_of, text_tokenizer
+from .mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer
 from .protocol import Prompt, Sampling
 from .sources import locate
 from .tokenizing import encode, with_one_bos
@@ -31,7 +31,7 @@ _UNSTATED_CONTEXT = 32768
 _OPTIONS = "adapter_path, draft_model, num_draft_tokens, split_images and trust_remote_code"
 
 
-class MlxRuntime(Tokenizer):
+class MlxRuntime(MlxTokenizer):
     """A loaded MLX folder. Its options are described in docs/mlx.md."""
 
     def __init__(
@@ -148,11 +148,10 @@ class MlxSession:
         self._rows: mx.array = None
         self._logits: mx.array = None
 
-    def evaluate(self, history: Sequence[int]) -> None:
+    def evaluate(self, history: Sequence[int], likely: Sequence[int] = ()) -> None:
         history = list(history)
         if len(history) > len(self._scored) or self._scored[: len(history)] != history:
-            drafter = self._drafter if self._scored else None
-            self._scored = drafter.extend(history, self._context) if drafter else history
+            self._scored = self._with_guesses(history, likely)
             self._rows = self._context.score(self._scored, len(self._scored) - len(history) + 1)
         logits = self._rows[:, len(history) - len(self._scored) - 1]
         for processor in self._processors:
@@ -174,6 +173,13 @@ class MlxSession:
     def sample(self, mask: Mask) -> int:
         allowed = flags_of(mask, self._logits.shape[-1])
         return int(self._sampler(masked(self._logits, allowed)).item())
+
+    def _with_guesses(self, history: list[int], likely: Sequence[int]) -> list[int]:
+        if not self._scored:  # The prompt has its own pass, as images need.
+            return history
+        if likely and self._context.can_rewind_at(len(history) + len(likely)):
+            return [*history, *likely]
+        return self._drafter.extend(history, self._context) if self._drafter else history
 
 
 def _set_splitting(image_processor: Any, split: bool) -> None:

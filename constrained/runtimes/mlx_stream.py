@@ -13,7 +13,7 @@ from ..processor import Processor
 from ..reply import Event
 from .mlx_processor import Sequence, history_of
 from .mlx_sampling import flags_of, masked
-from .mlx_tokenizer import Tokenizer
+from .mlx_tokenizer import MlxTokenizer
 from .tokenizing import continuation
 
 
@@ -24,7 +24,7 @@ class Stream:
     cache with no restart, so a caller's prompt cache, draft model and processors see no seam.
     """
 
-    def __init__(self, tokenizer: Tokenizer, processor: Processor, *, two_pass: bool):
+    def __init__(self, tokenizer: MlxTokenizer, processor: Processor, *, two_pass: bool):
         self._tokenizer = tokenizer
         self._processor = processor
         self._sequence = Sequence(processor, tokenizer.vocabulary)

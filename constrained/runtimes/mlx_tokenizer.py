@@ -22,7 +22,7 @@ _vocabularies: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictio
 _lock = threading.Lock()
 
 
-class Tokenizer:
+class MlxTokenizer:
     """What `tokenizing` needs of a runtime."""
 
     def __init__(self, tokenizer: Any):

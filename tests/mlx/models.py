@@ -92,6 +92,19 @@ def vision_model(folder, *, template=None, markers=(), special=True, dtype="floa
     return _save(folder, model, config, dtype)
 
 
+def tiny_qwen_vl():
+    """A Qwen2-VL network alone. Of its 100 ids, 90 starts an image and 91 fills it."""
+    from mlx_vlm.models import qwen2_vl
+
+    rope = {"type": "mrope", "mrope_section": [2, 3, 3]}
+    text = qwen2_vl.TextConfig.from_dict({**_LANGUAGE, "vocab_size": 100, "rope_scaling": rope})
+    vision = qwen2_vl.VisionConfig(depth=1, embed_dim=32, hidden_size=32, num_heads=2, patch_size=2)
+    mx.random.seed(0)
+    return qwen2_vl.Model(
+        qwen2_vl.ModelConfig(text, vision, "qwen2_vl", vision_start_token_id=90, image_token_id=91)
+    )
+
+
 def real_model(folder, *, template=None, markers=(), special=True):
     """SmolLM2's trained weights, under another template or with marker tokens."""
     folder = _with_tokenizer(folder, TEXT_MODEL, template, markers, special)

@@ -15,7 +15,7 @@ from mlx_lm.sample_utils import make_sampler
 from PIL import Image
 
 from constrained import Choice
-from constrained.errors import GenerationError
+from constrained.errors import GenerationError, OptionError
 from constrained.mlx import generate, logits_processor
 
 from .models import tiny_vision_folder
@@ -32,6 +32,13 @@ def test_the_reply_is_what_the_host_returned(thinker):
     reply = processor.reply()
     assert text == reply.raw == f"hm</think>{ANSWER}"
     assert (reply.parsed, reply.finish_reason) == (json.loads(ANSWER), "stop")
+
+
+def test_a_stop_string_ends_the_hosts_generation(thinker):
+    processor = logits_processor(thinker[1], None, stop=".")
+    steer = script(thinker[1], "hm.</think>One. Two.")
+    assert mlx_lm.generate(*thinker, PROMPT, logits_processors=[steer, processor]).endswith("One.")
+    assert processor.reply().content == "One"
 
 
 def test_logits_keep_their_type_and_shape(thinker):
@@ -162,6 +169,11 @@ def test_mlx_vlm_generate(vision):
     image = [Image.new("RGB", (64, 64), "red")]
     result = mlx_vlm.generate(*vision, "<image>Hi", image, logits_processors=[processor], **CAP)
     assert processor.reply().parsed == json.loads(result.text)
+
+
+def test_the_mlx_lm_wrapper_refuses_a_vision_model(vision):
+    with pytest.raises(OptionError, match="use logits_processor"):
+        generate(*vision, "Hi")
 
 
 def test_mlx_vlm_batch_generate(vision):

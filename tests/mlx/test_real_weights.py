@@ -36,7 +36,7 @@ def unclosed(loaded):
 
 
 def test_a_right_and_valid_answer(model):
-    reply = model.generate(ASK, Capital, raw=True, max_tokens=32)
+    reply = model.generate(ASK, Capital, raw=True, **OPTIONS | {"profile": None})
     assert (reply.parsed, reply.interventions) == (Capital(capital="Paris"), [])
 
 

@@ -1,5 +1,6 @@
 """What is particular to MLX under `Model`. tests/runtimes holds the contract of both runtimes."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,8 +19,9 @@ import constrained
 from constrained.errors import ModelError, OptionError
 from constrained.mlx import generate
 from constrained.runtimes.mlx_context import Context
+from constrained.runtimes.mlx_vision import VisionContext, VisionInputs
 
-from .models import read, text_model, tiny_folder, tiny_vision_folder, write
+from .models import read, text_model, tiny_folder, tiny_qwen_vl, tiny_vision_folder, write
 from .steering import PROMPT, SCHEMA
 
 RED, BLUE = (Image.new("RGB", (64, 64), colour) for colour in ("red", "blue"))
@@ -193,10 +195,48 @@ def test_text_beside_an_image_stays_text(seeing):
     assert (shown[0].count(49190), shown[0].count(49279)) == (4, 1)
 
 
+def test_positions_after_an_image_survive_another_request():
+    """Qwen's vision models number an image's tokens in two dimensions, and remember the offset."""
+    network = tiny_qwen_vl()
+    ids, forced = [5, 90, *[91] * 16, 6, 7], [8, 9, 10]
+    tensors = {"pixel_values": mx.random.normal((64, 24)), "image_grid_thw": mx.array([[1, 8, 8]])}
+    cold, warm, other = (VisionContext(network) for _ in range(3))
+    cold.expect(VisionInputs(ids + forced, tensors, b"image"))
+    expected = cold.score(ids + forced)
+    warm.expect(VisionInputs(ids, tensors, b"image"))
+    warm.score(ids)
+    other.expect(VisionInputs([1, 2, 3]))
+    other.score([1, 2, 3])
+    assert mx.allclose(warm.score(ids + forced), expected, atol=1e-4)
+
+
 def test_published_sampling_leaves_out_what_cannot_work(tmp_path):
     published = {"temperature": 0.6, "top_k": 20, "top_p": None, "min_p": 7, "do_sample": True}
     write(text_model(tmp_path) / "generation_config.json", published)
     assert constrained.load(tmp_path).published_sampling == {"temperature": 0.6, "top_k": 20}
+
+
+def test_an_adapter_changes_the_reply(tmp_path):
+    lora = {"rank": 2, "scale": 10, "dropout": 0, "keys": ["mlp.down_proj"]}
+    write(tmp_path / "adapter_config.json", {"num_layers": 1, "lora_parameters": lora})
+    weights = {"model.layers.0.mlp.down_proj.lora_b": mx.ones((2, 32))}
+    mx.save_safetensors(str(tmp_path / "adapters.safetensors"), weights)
+    plain, adapted = (
+        constrained.load(tiny_folder(), adapter_path=path).generate("Hi", max_tokens=4)
+        for path in (None, tmp_path)
+    )
+    assert plain.raw != adapted.raw
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_with_a_bom_and_crlf(tmp_path, encoding):
+    write(text_model(tmp_path) / "generation_config.json", {"eos_token_id": [2, 9], "top_k": 5})
+    for name in ("config.json", "generation_config.json", "tokenizer_config.json"):
+        text = json.dumps(read(tmp_path / name), indent=1)
+        (tmp_path / name).write_text(f"\n{text}\n\n", encoding, newline="\r\n")
+    model, clean = constrained.load(tmp_path), constrained.load(tiny_folder())
+    assert (model.vocabulary.eos_ids, model.published_sampling) == ({2, 9}, {"top_k": 5})
+    assert model.generate("Hi", max_tokens=4) == clean.generate("Hi", max_tokens=4)
 
 
 def configure(**changes):
@@ -219,6 +259,10 @@ def truncate(folder):
         (truncate, "model.safetensors is damaged or incomplete"),
         (configure(model_type=None), "has no model_type"),
         (configure(model_type="no_such_kind"), "no_such_kind not supported"),
+        (
+            configure(model_type="mllama", vision_config={"a": 1}, is_encoder_decoder=True),
+            "every step",
+        ),
         (configure(hidden_size=64), "embed_tokens"),
         (configure(num_hidden_layers=9), "Missing 72 parameters"),
     ],
