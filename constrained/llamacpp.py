@@ -20,7 +20,7 @@ from .runtimes.context import within_context
 from .runtimes.extras import requiring
 
 with requiring("llamacpp"):
-    from .runtimes.llama_requests import Request, announce_requests
+    from .runtimes.llama_requests import Request, announce_requests, call_directly
     from .runtimes.llama_vocabulary import template_of, vocabulary_of
 
 if TYPE_CHECKING:
@@ -79,6 +79,7 @@ class LlamaProcessor:
         self._core = self._usual = build(self._max_tokens)
         self._request: Request | None = None
         self._error: BaseException | None = None
+        self._alone = False
         announce_requests(llm, _on_request)
 
     def __call__(self, input_ids: Any, scores: Scores) -> Scores:
@@ -118,16 +119,20 @@ class LlamaProcessor:
         """The host calls this to add its `logit_bias`, then drops us."""
         self._expect(dropped=True)
 
-    def _expect(self, *, dropped: bool) -> None:
+    def _expect(self, *, dropped: bool, alone: bool = False) -> None:
         self._request = None
+        self._alone = alone and not dropped
         self._error = GenerationError(_DROPPED) if dropped else None
 
     def _begin(self, input_ids: Any) -> None:
         self._error = None
+        alone, self._alone = self._alone, False
         self._request = request = Request(self._llm, input_ids, self._eos_ids)
         self._usual.reset()
         self._core = self._usual
         if request.is_hosted:
+            if alone:
+                call_directly(self._llm, self)
             self._core = within_context(
                 lambda cap: self._usual if cap == self._max_tokens else self._build(cap),
                 self._max_tokens,
@@ -138,6 +143,8 @@ class LlamaProcessor:
 
 def _on_request(keywords: dict[str, Any]) -> None:
     given = keywords.get("logits_processor")
-    for processor in given if isinstance(given, list | tuple) else [given]:
+    processors = given if isinstance(given, list | tuple) else [given]
+    dropped = keywords.get("logit_bias") is not None
+    for processor in processors:
         if isinstance(processor, LlamaProcessor):
-            processor._expect(dropped=keywords.get("logit_bias") is not None)
+            processor._expect(dropped=dropped, alone=len(processors) == 1)

@@ -55,9 +55,11 @@ def open_model(
     context: int | None,
     profile: str | None,
     threads: int | None,
+    **options: Any,
 ) -> Model:
-    """Load the model that the values of `model_options` describe."""
+    """Load the model that the values of `model_options` describe. `options` go to its runtime."""
     from ..model import load
 
-    options: dict[str, Any] = {} if threads is None else {"n_threads": threads}
+    if threads is not None:
+        options["n_threads"] = threads
     return load(model, projector=projector, context=context, profile=profile, **options)

@@ -45,9 +45,11 @@ class _Limit(click.ParamType):  # type: ignore[type-arg]
         return numbers[0] if len(numbers) == 1 else numbers
 
 
-def _guard(name: str, description: str) -> Any:
+def _off_switch(name: str, description: str) -> Any:
     flag = f"--no-{name.replace('_', '-')}"
-    return click.option(flag, name, is_flag=True, flag_value=False, default=True, help=description)
+    return click.option(
+        flag, name, is_flag=True, callback=lambda _, __, off: not off, help=description
+    )
 
 
 _format_options = stacked(
@@ -61,6 +63,7 @@ _format_options = stacked(
 _prompt_options = stacked(
     click.option("--system", help="A system message."),
     click.option("--image", "images", type=_FILE, multiple=True, help="An image. Repeatable."),
+    _off_switch("split_images", "On MLX, read each image as one tile, which is quicker."),
     click.option("--tools", type=_FILE, help="A JSON list of tools that the model may call."),
     click.option("--think/--no-think", default=None, help="Set the template's thinking switch."),
     click.option("--raw", is_flag=True, help="PROMPT is already rendered; use no template."),
@@ -81,11 +84,11 @@ _engine_options = stacked(
         metavar="N|N,N,N|off",
         help="In a number's integer, fraction and exponent. Default: 40,40,3.",
     ),
-    _guard("close_thinking", "Never close a thought for the model."),
-    _guard("close_answer", "Never steer the answer to end within the budget."),
-    _guard("break_loops", "Let the model repeat itself."),
-    _guard("unique_keys", "Let an object repeat a key."),
-    _guard("jump_forward", "Sample even the tokens that the format forces."),
+    _off_switch("close_thinking", "Never close a thought for the model."),
+    _off_switch("close_answer", "Never steer the answer to end within the budget."),
+    _off_switch("break_loops", "Let the model repeat itself."),
+    _off_switch("unique_keys", "Let an object repeat a key."),
+    _off_switch("jump_forward", "Sample even the tokens that the format forces."),
 )
 _sampling_options = stacked(
     click.option("--temperature", type=float, metavar="X", help="Default: 0, which is greedy."),
@@ -113,13 +116,14 @@ def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None
     format = _format(*map(values.pop, ("schema", "any_json", "regex", "choice", "grammar", "text")))
     source = values.pop("model")
     loading = [values.pop(name) for name in ("projector", "context", "profile", "threads")]
+    tiling = {} if values.pop("split_images") else {"split_images": False}
     request = _request(values)
     messages = _messages(prompt, system, raw=request["raw"])
     if source is None:
         source = "demo-vision" if request["images"] else "demo"
     if source in ("demo", "demo-vision"):
         request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
-    with open_model(source, *loading) as model:
+    with open_model(source, *loading, **tiling) as model:
         reply = _show(model.stream(messages, format, **request), content=not whole)
     completion = reply.to_openai(source)
     if whole:
@@ -173,7 +177,7 @@ def _messages(prompt: str, system: str | None, *, raw: bool) -> str | list[dict[
             prompt = data.decode(encoding_of(data)).replace("\r\n", "\n")
         except UnicodeDecodeError as cause:
             raise OptionError(f"standard input is not UTF-8 at byte {cause.start}") from cause
-        prompt = prompt if raw else prompt.strip("\n")
+        prompt = prompt if raw else prompt.replace("\r", "\n").strip()
     if not prompt.strip():
         raise click.UsageError("the prompt is empty")
     if system is None:

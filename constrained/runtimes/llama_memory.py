@@ -39,6 +39,11 @@ class Memory:
         self._batch = llama_cpp.llama_batch_init(llm.n_batch, 0, 1)
         weakref.finalize(self, llama_cpp.llama_batch_free, self._batch)
         self._width = llm.n_vocab()
+        self._window = llama_cpp.llama_model_n_swa(llm.model)
+        self._recurrent = any(
+            has(llm.model)
+            for has in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
+        )
         self._cells: list[Cell] = []
         self._position = 0
         # How many of the last cells have scores, from the last batch.
@@ -55,8 +60,9 @@ class Memory:
         """The scores after `cells`, which end in a token. Those after `draft` wait in `scores`."""
         self._scored = 0
         at = self._rewind(min(_shared_length(self._cells, cells), len(cells) - 1))
-        # The last token and the draft share a batch, as scores do not outlive one.
-        draft = draft[: self._llm.n_batch - 1]
+        # The last token and the draft share a batch, as scores do not outlive one. A recurrent
+        # model could not take a wrong draft back.
+        draft = () if self._recurrent else draft[: self._llm.n_batch - 1]
         while at < len(cells):
             if isinstance(cell := cells[at], ImageCell):
                 cell.projector.evaluate(cell.tile, self._position)
@@ -78,9 +84,10 @@ class Memory:
             del self._cells[length:]
         # Asked of llama.cpp, since an interrupted batch may be there though it is not on record.
         if llama_cpp.llama_memory_seq_pos_max(self._memory, 0) >= self._position:
-            # Recurrent layers and sliding windows have forgotten their earlier states.
-            forgetful = llama_cpp.llama_memory_seq_pos_min(self._memory, 0) > 0
-            if forgetful or not llama_cpp.llama_memory_seq_rm(self._memory, 0, self._position, -1):
+            # A sliding window may have dropped cells that an earlier position attends to.
+            oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, 0)
+            dropped = oldest > max(self._position - self._window, 0)
+            if dropped or not llama_cpp.llama_memory_seq_rm(self._memory, 0, self._position, -1):
                 self._cells, self._position = [], 0
                 llama_cpp.llama_memory_clear(self._memory, False)
         return len(self._cells)

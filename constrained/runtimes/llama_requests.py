@@ -1,16 +1,22 @@
 """What llama-cpp-python does not tell a logits processor: where a request starts and ends.
 
-Two private attributes of `Llama` tell us. Without them, requests are told apart by their ids.
+Private attributes of `Llama` tell us. Without them, requests are told apart by their ids.
 """
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import llama_cpp
+import numpy as np
 from numpy.typing import NDArray
+
+from ..masks import Scores
+from .protocol import LogitsProcessor
 
 
 def announce_requests(llm: llama_cpp.Llama, announce: Callable[[dict[str, Any]], None]) -> None:
@@ -29,6 +35,28 @@ def announce_requests(llm: llama_cpp.Llama, announce: Callable[[dict[str, Any]],
         return type(owner)._create_completion(owner, *arguments, **keywords)
 
     llm._create_completion = create_completion
+
+
+def call_directly(llm: llama_cpp.Llama, processor: LogitsProcessor) -> None:
+    """For the rest of this request, call `processor`, its only one, without the host's wrapper.
+
+    That wrapper builds a record array at each token, and copies the scores onto themselves.
+    """
+    custom = _custom_sampler(llm)
+    if not hasattr(custom, "apply_func"):
+        return
+
+    @lru_cache(maxsize=1)
+    def scores_at(address: int, size: int) -> Scores:
+        candidates = (llama_cpp.llama_token_data * size).from_address(address)
+        return np.frombuffer(candidates, np.dtype(llama_cpp.llama_token_data))["logit"]
+
+    def apply(pointer: Any) -> None:
+        array = pointer.contents
+        scores = scores_at(ctypes.addressof(array.data.contents), array.size)
+        processor(llm.input_ids[: llm.n_tokens], scores)
+
+    custom.apply_func = apply
 
 
 class Request:
@@ -99,11 +127,19 @@ def _accepted_tokens(llm: llama_cpp.Llama) -> list[int] | None:
     if accepted is not None:
         return accepted
     try:
-        interface = sampler.custom_samplers[0][1].sampler.iface.contents
-    except (AttributeError, IndexError):
+        interface = _custom_sampler(llm).sampler.iface.contents
+    except AttributeError:
         return None
     tokens: list[int] = []
     sampler._constrained_accepted = tokens
     sampler._constrained_accept = llama_cpp.llama_sampler_i_accept(lambda _, id: tokens.append(id))
     interface.accept = sampler._constrained_accept
     return tokens
+
+
+def _custom_sampler(llm: llama_cpp.Llama) -> Any:
+    """The link of the running sampler's chain that calls the logits processors, or None."""
+    try:
+        return llm._sampler.custom_samplers[0][1]
+    except (AttributeError, IndexError):
+        return None

@@ -29,6 +29,8 @@ with requiring("llamacpp"):
     from .llama_vocabulary import template_of, vocabulary_of
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from ..vocabulary import Vocabulary
 
 DEFAULT_CONTEXT = 8192
@@ -111,7 +113,7 @@ class LlamaRuntime:
             )
         return texts
 
-    def _image_cells(self, image: Any) -> Iterator[Cell]:
+    def _image_cells(self, image: Image) -> Iterator[Cell]:
         if self._projector is None:
             raise ModelError("images need a projector")
         for piece in self._projector.split(image):
@@ -194,7 +196,13 @@ def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
     if unknown := sorted(options.keys() - known):
         raise OptionError(f"neither load nor llama_cpp.Llama has the option {unknown[0]!r}")
     threads = options.get("n_threads") or _default_threads()
-    defaults = {"n_gpu_layers": -1, "n_threads_batch": threads, "verbose": False}
+    # As in llama.cpp's own programs, which `Llama` departs from.
+    defaults = {
+        "n_gpu_layers": -1,
+        "flash_attn": True,
+        "n_threads_batch": threads,
+        "verbose": False,
+    }
     options = defaults | options | {"n_threads": threads}
     with suppress(Exception), nullcontext() if options["verbose"] else logging_to(SILENT):
         return llama_cpp.Llama(str(path), **options)

@@ -45,7 +45,6 @@ class Projector:
         settings = mtmd.mtmd_context_params_default()
         settings.use_gpu = llm.model_params.n_gpu_layers > 0
         settings.n_threads = llm.n_threads_batch
-        settings.flash_attn_type = llm.context_params.flash_attn_type
         settings.print_timings = llm.verbose
         settings.warmup = False
         self._context = mtmd.mtmd_init_from_file(bytes(path), llm.model, settings)

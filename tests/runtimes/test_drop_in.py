@@ -297,3 +297,12 @@ def test_the_host_may_pass_its_cap_to_finish_a_character(llm):
     reply = processor.reply()
     assert len(watcher.histories) > 2
     assert (reply.finish_reason, reply.usage.completion_tokens) == ("length", 2)
+
+
+def test_alone_or_beside_another_processor_the_reply_is_the_same(llm):
+    processor, watcher = logits_processor(llm, Person, max_tokens=40), Watcher()
+    complete(llm, processor, temperature=1, seed=5)
+    alone = processor.reply()
+    complete(llm, [watcher, processor], temperature=1, seed=5)
+    assert processor.reply() == alone
+    assert len(watcher.histories) == alone.usage.completion_tokens

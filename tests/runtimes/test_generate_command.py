@@ -95,6 +95,18 @@ def test_an_image(run):
     assert (status, type(json.loads(out))) == (0, dict)
 
 
+def test_mlx_may_read_an_image_as_one_tile(run):
+    def prompt_tokens(*flags):
+        out = run("--model", tiny_vision_folder(), "--image", "black.png", "--reply", *flags)[1]
+        return json.loads(out)["usage"]["prompt_tokens"]
+
+    pytest.importorskip("mlx_vlm")
+    from tests.mlx.models import tiny_vision_folder
+
+    Image.new("RGB", (200, 200)).save("black.png")
+    assert prompt_tokens("--no-split-images") < prompt_tokens()
+
+
 def test_a_prompt_from_standard_input(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfA\r\nB\r\n")))
     assert run(prompt="-") == run(prompt="A\nB")
