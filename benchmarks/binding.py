@@ -103,6 +103,7 @@ def findings(reply: constrained.Reply, accepted: str) -> dict[str, int]:
         "parses": reply.valid,
         "valid": valid,
         "correct": valid and re.fullmatch(f"(the |an? )?({accepted})", answer) is not None,
+        "mentions it": re.search(rf"\b({accepted})\b", answer) is not None,
         "thought": bool(reply.reasoning),
         "closed by the engine": "answer_closed" in reply.interventions,
         "tokens": reply.usage.completion_tokens,

@@ -59,15 +59,24 @@ def _temperature(context: click.Context, option: click.Parameter, value: float) 
 @click.option("--threads", type=click.IntRange(1), help="CPU threads for llama.cpp.")
 @click.option("--one-tile", is_flag=True, help="Stop an MLX model from splitting each image.")
 @click.option("--url", help="An OpenAI-compatible server or Ollama, in place of a local model.")
-@click.option("--api", type=click.Choice(["openai", "ollama"]), help="[default: detected]")
+@click.option(
+    "--api",
+    type=click.Choice(["openai", "ollama"]),
+    help="The server's protocol.  [default: detected]",
+)
 @click.option("--api-key", envvar="CONSTRAINED_API_KEY", show_envvar=True, help="A bearer token.")
 @click.option(
     "--timeout", type=click.IntRange(1, 86_400), default=1800, help="Seconds for a server's reply."
 )
 @click.option("--cases", metavar="A,B", help="Only these cases.")
 @click.option("--quick", is_flag=True, help=f"Only {len(QUICK)} cases, for a first look.")
-@click.option("--think/--no-think", default=None, help="[default: the model's own]")
-@click.option("--mode", type=click.Choice(["single-pass", "two-pass"]), default="single-pass")
+@click.option("--think/--no-think", default=None, help="Set the template's thinking switch.")
+@click.option(
+    "--mode",
+    type=click.Choice(["single-pass", "two-pass"]),
+    default="single-pass",
+    help="Think and answer in one pass, or in two.",
+)
 @click.option(
     "--format",
     type=click.Choice(["schema", "json"]),
@@ -80,7 +89,11 @@ def _temperature(context: click.Context, option: click.Parameter, value: float) 
     default="deferred",
     help="Bind the format after the thought, from the first token, or never.",
 )
-@click.option("--context", type=click.IntRange(2), help="[default: 16384; demo: 4096]")
+@click.option(
+    "--context",
+    type=click.IntRange(2),
+    help="Tokens of prompt and reply.  [default: 16384; demo: 4096]",
+)
 @click.option(
     "--max-tokens",
     type=click.IntRange(1),

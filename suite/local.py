@@ -39,8 +39,9 @@ class LocalTarget:
         started = time.perf_counter()
         try:
             reply = model.generate(case.prompt, images=images, **options)
-        except constrained.BudgetError as error:
-            return Attempt(budget, "", error=str(error), overflow=True)
+        except (constrained.BudgetError, constrained.GenerationError) as error:
+            overflow = isinstance(error, constrained.BudgetError)
+            return Attempt(budget, "", error=str(error), overflow=overflow)
         return Attempt(
             budget,
             content=reply.content,

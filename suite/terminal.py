@@ -96,7 +96,7 @@ def _table(headers: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
         text = printable(text)
         return Text(text.replace("→", "->") if console.options.ascii_only else text)
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for header in headers:
         table.add_column(cell(header), overflow="fold")
     for line in lines:
