@@ -39,23 +39,28 @@ class _Spacing:
 
 
 class _Led:
-    """The tokens that start with a byte of `blank`, and what is left of each without those."""
+    """The tokens that start with bytes of `blank`, and how wide that start is.
+
+    A `stem` is the longest token that begins the rest, and `whole` says that it is all of it.
+    """
 
     def __init__(self, vocabulary: Vocabulary, blank: bytes):
         rows = []
         for token, data in enumerate(vocabulary.tokens):
             rest = data.lstrip(blank)
             if len(rest) < len(data) and token not in vocabulary.special_ids:
-                twins = set(vocabulary.ids_of(rest)) - vocabulary.special_ids
-                first = rest[0] if rest else -1
-                rows.append((first, token, len(data) - len(rest), max(twins, default=-1)))
-        table = np.array(sorted(rows), dtype=np.intp).reshape(-1, 4).T
-        self._firsts, self.ids, self.widths, self.twins = table
+                starts = vocabulary.ids_of(rest) or vocabulary.prefixes_of(rest)
+                stem = next((i for i in starts[::-1] if i not in vocabulary.special_ids), -1)
+                whole = stem >= 0 and vocabulary.tokens[stem] == rest
+                rows.append((rest[0] if rest else -1, token, len(data) - len(rest), stem, whole))
+        table = np.array(sorted(rows), dtype=np.intp).reshape(-1, 5).T.copy()
+        firsts, self.ids, self.widths, self.stems, wholes = table
+        self.whole = wholes.astype(np.bool_)
+        self._bounds = firsts.searchsorted(np.arange(-1, 257)).tolist()
 
     def before(self, byte: int) -> slice:
         """The rows where `byte` follows the whitespace; -1 for nothing."""
-        start, end = self._firsts.searchsorted([byte, byte + 1]).tolist()
-        return slice(start, end)
+        return slice(self._bounds[byte + 1], self._bounds[byte + 2])
 
 
 class MarkerMasks:
@@ -163,13 +168,13 @@ class MarkerMasks:
         for byte in markers:
             tried += led.ids[led.before(byte)].tolist()
         unknown: list[int] = []
-        for byte in set(np.unique(self._spacing.first_bytes[starts]).tolist()) - markers:
+        for byte in set(self._spacing.first_bytes[starts].tolist()) - markers:
             rows = led.before(byte)
-            narrow = led.widths[rows] <= width
-            ids, twins = led.ids[rows][narrow], led.twins[rows][narrow]
+            ids, stems, whole = led.ids[rows], led.stems[rows], led.whole[rows]
             # Most are some token with a space before it, and share that token's fate.
-            flags[ids] = flags[twins] & (twins >= 0)
-            unknown += ids[twins < 0].tolist()
+            hopeful = (led.widths[rows] <= width) & (flags[stems] | (stems < 0))
+            flags[ids] = hopeful & whole
+            unknown += ids[hopeful & ~whole].tolist()
         return tried + sorted(unknown)[:_MOST_TRIED]
 
     def _allows(self, scan: Scan, marked: bool, token: int, left: float) -> bool:

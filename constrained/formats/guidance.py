@@ -15,6 +15,8 @@ from ..vocabulary import Vocabulary
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
 _MOST_QUEUED = 32
+# Sets of tokens that llguidance can allow all at once. Whole words speed up patterned strings.
+_SLICES = [*llguidance.LLTokenizer.json_slices(), "[a-zA-Z]+", " [a-zA-Z]+"]
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=100_000,
     initial_lexer_fuel=20_000_000,
@@ -46,7 +48,7 @@ class GuidanceTokens:
         self._special = np.array(sorted(vocabulary.special_ids), dtype=np.intp)
         self._masks: Cache[bytes, Mask] = Cache(512)
         source = _ByteSpeller(spellings, self.byte_ids, min(vocabulary.eos_ids))
-        self.tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(source))
+        self.tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(source), slices=_SLICES)
 
     def decode_mask(self, bits: bytes) -> Mask:
         mask = self._masks.get(bits)

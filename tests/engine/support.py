@@ -59,7 +59,9 @@ def after(vocabulary, format, text, **options):
 
 def run(processor, vocabulary, liking, limit=6000):
     """Greedy decoding. `liking(ids)` lists favourite tokens, best first; letters break ties."""
-    base = np.array([data.isalnum() - data.isspace() for data in vocabulary.tokens], dtype=np.float32)
+    base = np.array(
+        [data.isalnum() - data.isspace() for data in vocabulary.tokens], dtype=np.float32
+    )
     ids = []
     while len(ids) < limit and not vocabulary.eos_ids.intersection(ids[-1:]):
         scores = base.copy()

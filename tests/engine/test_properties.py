@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from benchmarks import data
 from benchmarks.stubborn import KINDS, Stubborn
-from constrained import BudgetError, Processor, split
+from constrained import BudgetError, Processor, SchemaError, split
+from constrained.formats.compile import compile_format
+from constrained.options import Settings
 
 from .support import BYTES, EOS, record, toy
 
@@ -200,3 +202,25 @@ def test_characters_stream_whole():
         processor.observe(ids[:count])
         texts += [event.text for event in processor.drain()]
     assert texts == ['"', "😀", '"']
+
+
+def test_recalled_masks_are_those_that_llguidance_computes(corpora):
+    vocabulary, compared = data.vocabulary("llama3"), 0
+    for row in data.maskbench(40, seed=1):
+        try:
+            matcher = compile_format(row["schema"], vocabulary, Settings(strict=True)).matcher()
+        except SchemaError:
+            continue
+        for test in [test for test in row["tests"] if test["valid"]][:2]:
+            pushed = 0
+            for token in data.encode("llama3", json.dumps(test["data"], ensure_ascii=False))[:300]:
+                recalled, computed = matcher._grammar_mask(), matcher._grammar.mask()
+                assert recalled is computed or np.array_equal(recalled.ids, computed.ids), row[
+                    "name"
+                ]
+                compared += 1
+                if token not in matcher.mask():
+                    break
+                pushed += matcher.push(vocabulary.tokens[token], token)
+            matcher.pop(pushed)
+    assert compared > 2000

@@ -10,7 +10,7 @@ from ...masks import Mask, as_ids
 from ..schema.shapes import Array, Object
 from ..schema.strings import String
 from .digits import DigitCap
-from .position import IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
+from .position import IN_KEY, IN_SCALAR, IN_STRING, UNLIKELY_KEY, Frame, Position, encode
 from .rules import Rules
 from .sieve import Sieve, known_to_fit
 
@@ -108,11 +108,21 @@ class JsonMatcher:
     def _grammar_mask(self) -> Mask:
         recall, position = self._rules.recall, self._positions[-1]
         site = position.frame.site or recall.site(position.frame)
-        if site is None or (key := recall.key(site, position, self._offsets[-1])) is None:
+        if site is None:
             return self._grammar.mask()
+        if position.mode == IN_KEY and (shared := recall.open_key_site(position)):
+            # Tracking the declared names makes these masks slow, and here they make no difference.
+            if None not in shared.masks:
+                self._grammar.push(UNLIKELY_KEY)
+                recall.keep(shared, None, self._grammar.mask())
+                self._grammar.pop(1)
+            return shared.masks[None]
+        key = recall.key(site, position)
         mask = site.masks.get(key)
         if mask is None:
-            recall.keep(site, key, mask := self._grammar.mask())
+            mask = self._grammar.mask()
+            if key is not None:
+                recall.keep(site, key, mask)
         return mask
 
     def _guarded(self, mask: Mask) -> Mask:

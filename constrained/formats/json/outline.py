@@ -6,7 +6,12 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union
+from ..schema.strings import String
+
+NOTHING = Union()
+ANY_STRING = String()
 
 
 class Order(NamedTuple):
@@ -88,4 +93,10 @@ def is_counted(shape: Object) -> bool:
     return shape.min_properties > len(shape.required) or shape.max_properties is not None
 
 
-NOTHING = Union()
+def is_free_text(shape: String) -> bool:
+    """Whether only its length is constrained."""
+    return not (shape.patterns or shape.not_patterns or shape.excluded)
+
+
+def is_free_number(shape: Number) -> bool:
+    return shape.minimum is None and shape.maximum is None and shape.multiple_of is None

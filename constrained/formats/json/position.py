@@ -30,6 +30,9 @@ _WHOLE_CHARACTERS = re.compile(
     rb"(?:[^\\]+|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4}|\\u\w{4}(?=[^\\]|\\[^u]))*"
 )
 
+UNLIKELY_KEY = "\ue000".encode()
+"""Stands for any key that is neither declared nor taken."""
+
 
 class Seen(NamedTuple):
     """A persistent set. Adding copies only its recent part, so long objects stay cheap."""
@@ -94,14 +97,14 @@ class Position(NamedTuple):
     """The whitespace since the last punctuation or value."""
     tail: bytes = b""
     """The end of the scalar, string or key being written."""
-    head: tuple[Any, bytes] | None = None
-    """What came before `tail`, as a linked list, so that no step copies a long string."""
+    head: tuple[Any, bytes, int] | None = None
+    """What came before `tail`, linked and with its length, so that no step copies it."""
     escaped: bool = False
 
     def raw(self) -> bytes:
         parts, link = [self.tail], self.head
         while link is not None:
-            link, part = link
+            link, part, _ = link
             parts.append(part)
         return b"".join(reversed(parts))
 

@@ -5,15 +5,17 @@ Most masks come again: at each token of a string, each item of an array, and eac
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ...masks import Mask
+from ...vocabulary import Vocabulary
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Union
 from ..schema.strings import String
-from .position import IN_SCALAR, IN_STRING, Frame, Option, Position
+from .outline import ANY_STRING, NOTHING, Outline, is_free_number, is_free_text
+from .position import IN_SCALAR, IN_STRING, Frame, Option, Position, encode
+from .tokens import JsonTokens
 
 _MOST_ENTRIES = 4096
 _DEEPEST = 32
@@ -25,8 +27,8 @@ _AS_ONES = bytes.maketrans(b"23456789", b"11111111")
 class Site:
     """A place in the schema, with all that encloses it. Frames at one site have the same masks."""
 
-    free_lengths: tuple[int, float] | None
-    """The bounds of a string here, if nothing else about it is constrained."""
+    text: String | None
+    """What a string here must be, if that is one shape."""
     free_digits: bool
     masks: dict[Hashable, Mask] = field(default_factory=dict)
     inside: dict[tuple[Option, int], Site] = field(default_factory=dict)
@@ -35,8 +37,12 @@ class Site:
 class Recall:
     """Shared by threads without a lock: a lost update only costs one mask's computing."""
 
-    def __init__(self, longest_token: int):
-        self._longest_token = longest_token
+    def __init__(self, outline: Outline, vocabulary: Vocabulary):
+        tokens = vocabulary.table(JsonTokens)
+        self._outline = outline
+        self._longest_token = vocabulary.longest
+        self._stems, self._longest_stem = tokens.stems, tokens.longest_stem
+        self._near: dict[Object, set[bytes]] = {}
         self._top = Site(None, False)
         self._entries = 0
 
@@ -55,24 +61,60 @@ class Recall:
                 frame.site = site
         return site
 
-    def key(self, site: Site, position: Position, written: int) -> Hashable | None:
-        """What else the mask depends on. `written` is the length of the whole text."""
+    def key(self, site: Site, position: Position) -> Hashable | None:
+        """What else the mask depends on, or None if it is unlikely to come again."""
         _, mode, gap, tail, head, _ = position
         if mode < IN_SCALAR:
             return mode, gap
-        if mode == IN_STRING and site.free_lengths and not position.pending():
-            least, most = site.free_lengths
-            # A character takes 1 to 12 bytes.
-            roomy = (written if head else len(tail)) + self._longest_token <= most
-            if roomy and (not least or (head and least < 20) or len(tail) > 12 * (least - 1)):
-                return mode
+        shape = site.text if mode == IN_STRING else None
+        if shape and not position.pending() and self._far_from_bounds(shape, position):
+            return mode if is_free_text(shape) else shape.state_after(position.text()[0])
         if head is not None or len(tail) > _LONGEST_TEXT:
             return None
         return mode, tail.translate(_AS_ONES) if mode == IN_SCALAR and site.free_digits else tail
 
+    def open_key_site(self, position: Position) -> Site | None:
+        """Inside a key that could go on in any way, the site that all such keys here share."""
+        frame = position.frame
+        shape, next_name, _ = frame.options[0]
+        assert isinstance(shape, Object)
+        if len(shape.extras) != 1 or shape.extras[0][0] != ANY_STRING or shape.max_properties:
+            return None
+        order = self._outline.order(shape)
+        if order.next_required[next_name] < len(order.names):
+            return None
+        if position.head or b"\\" in position.tail or position.pending():
+            return None
+        if position.tail in self._near_names(shape):
+            return None
+        option = Option(shape, -1, NOTHING)
+        return self.site(Frame(frame.parent, True, [option], frame.depth, frame.count))
+
     def keep(self, site: Site, key: Hashable, mask: Mask) -> None:
         site.masks[key] = mask
         self._count_entry()
+
+    def _far_from_bounds(self, shape: String, position: Position) -> bool:
+        """Whether the string is long enough, and no token could make it too long."""
+        if not shape.min_length and shape.max_length is None:
+            return True
+        # A character takes 1 to 12 bytes, which mostly spares decoding a long string.
+        size = len(position.tail) + (position.head[2] if position.head else 0)
+        if shape.max_length is not None and size + self._longest_token > shape.max_length:
+            return False
+        return size >= 12 * shape.min_length or len(position.text()[0]) >= shape.min_length
+
+    def _near_names(self, shape: Object) -> set[bytes]:
+        """The keys so far that one token could close as a declared name."""
+        near = self._near.get(shape)
+        if near is None:
+            near = self._near[shape] = {
+                encode(name[:end])
+                for name in shape.properties
+                for end in range(max(len(name) - self._longest_stem, 0), len(name) + 1)
+                if name[end:] in self._stems
+            }
+        return near
 
     def _count_entry(self) -> None:
         self._entries += 1
@@ -102,17 +144,5 @@ def _new_site(value: Union) -> Site:
             strings.append(shape)
         elif isinstance(shape, Number):
             free_digits &= is_free_number(shape)
-    match strings:
-        case [String() as only] if is_free_text(only):
-            most = math.inf if only.max_length is None else only.max_length
-            return Site((only.min_length, most), free_digits)
-    return Site(None, free_digits)
-
-
-def is_free_text(shape: String) -> bool:
-    """Whether only its length is constrained."""
-    return not (shape.patterns or shape.not_patterns or shape.excluded)
-
-
-def is_free_number(shape: Number) -> bool:
-    return shape.minimum is None and shape.maximum is None and shape.multiple_of is None
+    only = strings[0] if len(strings) == 1 else None
+    return Site(only if isinstance(only, String) else None, free_digits)

@@ -13,12 +13,12 @@ from ..guidance import GuidanceGrammar, GuidanceTokens
 from ..schema import Schema
 from ..schema.shapes import Array, Object
 from .endings import Endings
-from .outline import Outline, is_counted
+from .outline import ANY_STRING, Outline, is_counted
 from .reach import Reach
 from .recall import Recall
 from .shortest import Shortest
 from .tokens import JsonTokens
-from .walker import ANY_STRING, Walker
+from .walker import Walker
 
 
 class Rules:
@@ -40,7 +40,7 @@ class Rules:
         """Whether a token may be legal in itself, and yet lead to a dead end."""
         shortest = Shortest(self.outline, self.separators)
         self.endings = Endings(self.walker, shortest, unique_items=self.unique_items)
-        self.recall = Recall(vocabulary.longest)
+        self.recall = Recall(self.outline, vocabulary)
         self._counts: Cache[bytes, float] = Cache(1024)
 
     @cached_property

@@ -13,6 +13,7 @@ from ...masks import Ids, Mask, as_ids
 from ..schema.numbers import Number
 from ..schema.shapes import Literals, Object, Shape
 from ..schema.strings import String
+from .outline import is_free_number, is_free_text
 from .position import (
     AFTER,
     COLON,
@@ -21,12 +22,12 @@ from .position import (
     IN_STRING,
     KEY,
     OPENED,
+    UNLIKELY_KEY,
     VALUE,
     Position,
     encode,
 )
 from .reach import UNFINISHED
-from .recall import is_free_number, is_free_text
 from .rules import Rules
 from .tokens import FILLER, Classes, View
 
@@ -37,7 +38,6 @@ _MOST_TRIED = 1200
 """Enough for every token of digits. Any others are left out for the last few steps."""
 _MOST_SEARCHED = 24
 """The same inside an array of unique items, where each try may be a search."""
-_UNLIKELY_KEY = "\ue000".encode()
 
 
 class Sieve:
@@ -112,7 +112,7 @@ class Sieve:
             return [self._ending_after(text, position) for text in classes.alike]
         if mode == IN_KEY:
             # Keys that are declared or taken are tried apart, and any other is like this one.
-            position = Position(frame, mode, tail=_UNLIKELY_KEY)
+            position = Position(frame, mode, tail=UNLIKELY_KEY)
         known = self._rules.endings.memo(frame).setdefault(("classes", mode), {})
         for text in classes.alike.keys() - known.keys():
             known[text] = self._ending_after(text, position)

@@ -63,6 +63,7 @@ class JsonTokens:
             if stem := _STEM.match(data):
                 self.stems.setdefault(_lenient(stem[1]), []).append(token)
             self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
+        self.longest_stem = max(map(len, self.stems), default=0)
         self.disguises = as_ids(i for i in usable if _DISGUISE.search(self._tokens[i]))
         """The tokens with an escape that spells a character which needs none."""
         self.disguise_ends = as_ids(vocabulary.starting_with(b"u") + vocabulary.starting_with(b"/"))
@@ -81,7 +82,7 @@ class JsonTokens:
         runs = (run for i in self.numeric for run in _DIGITS.findall(self._tokens[i]))
         self.most_digits = max(map(len, runs), default=0)
         self._sketches: dict[View, dict[int, bytes | None]] = {}
-        self._classes: Cache[tuple[Mask, View], Classes] = Cache(256)
+        self._classes: Cache[tuple[Mask, View], Classes] = Cache(128)
         self._trimmed: Cache[tuple[Mask, bytes], Mask] = Cache(256)
 
     def without(self, mask: Mask, ids: Ids) -> Mask:

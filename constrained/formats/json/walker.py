@@ -14,7 +14,7 @@ from itertools import islice
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union
 from ..schema.strings import String
-from .outline import NOTHING, Outline, is_counted, item
+from .outline import ANY_STRING, NOTHING, Outline, is_counted, is_free_text, item
 from .position import (
     AFTER,
     COLON,
@@ -31,9 +31,7 @@ from .position import (
     decode,
     encode,
 )
-from .recall import is_free_text
 
-ANY_STRING = String()
 _STRING_BODY = re.compile(rb'(?:[^"\\]+|\\.)*', re.DOTALL)
 _SCALAR_BODY = re.compile(rb"[\w.+-]*")
 _QUOTE, _BACKSLASH, _COMMA, _COLON = b'"\\,:'
@@ -68,7 +66,7 @@ class Walker:
                 escaped = stop < end and data[stop] == _BACKSLASH
                 if stop == end or escaped:
                     if len(tail) > 256:
-                        head, tail = (head, tail), b""
+                        head, tail = (head, tail, len(tail) + (head[2] if head else 0)), b""
                     tail += data[at:]
                     break
                 tail += data[at:stop]

@@ -103,13 +103,13 @@ class String:
     def accepts(self, text: str) -> bool:
         if not self.min_length <= len(text) <= self._most:
             return False
-        return self._term is ANYTHING or self._automaton.accepts(self._after(text))
+        return self._term is ANYTHING or self._automaton.accepts(self.state_after(text))
 
     def completions(self, prefix: str) -> Iterator[str]:
         """The distinct suffixes that make `prefix` valid, shortest first."""
         least = max(self.min_length - len(prefix), 0)
         with suppress(SearchLimitError):
-            yield from self._endings.all(self._after(prefix), least, self._most - len(prefix))
+            yield from self._endings.all(self.state_after(prefix), least, self._most - len(prefix))
 
     @cached_property
     def reach(self) -> int:
@@ -165,7 +165,7 @@ class String:
     def _recent(self) -> list[tuple[str, State]]:
         return [("", self._automaton.start)]
 
-    def _after(self, text: str) -> State:
+    def state_after(self, text: str) -> State:
         """The state after `text`. Texts grow, or differ at the end, so most of one is known."""
         automaton = self._automaton
         if self._term is ANYTHING:

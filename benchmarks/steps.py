@@ -1,0 +1,162 @@
+"""The cost of one step, with valid MaskBench instances fed in token by token.
+
+Every engine sees each instance right after the others, so that all meet the same machine.
+"""
+
+from __future__ import annotations
+
+import json
+import multiprocessing
+import signal
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from tqdm import tqdm
+
+from constrained import Processor
+
+from . import data
+from .peers import Guidance, Outlines, XGrammar
+
+CAP = 65_536
+"""A cap that is far off, so that the guard for it is on."""
+OURS, AGAIN = "constrained", "constrained, schema seen before"
+_COMPILE_SECONDS = 4
+_MOST_TOKENS = 500
+
+
+@dataclass
+class Timings:
+    """Microseconds of CPU time."""
+
+    first_masks: list[float] = field(default_factory=list)
+    steps: list[float] = field(default_factory=list)
+
+    def add(self, first_mask: float, *steps: float) -> None:
+        self.first_masks.append(first_mask)
+        self.steps += steps
+
+
+class Ours:
+    def __init__(self, vocabulary: str):
+        self._vocabulary = data.vocabulary(vocabulary)
+
+    def stepper(self, schema):
+        return Processor(self._vocabulary, schema, max_tokens=CAP)
+
+
+def replay(engine, schema, ids: np.ndarray, size: int) -> list[float] | None:
+    """The time to the first mask, then that of each step. None if the instance is not allowed."""
+    scores = np.zeros(size, dtype=np.float32)
+    scores.fill(0)
+    start, times = time.thread_time_ns(), []
+    try:
+        step = engine.stepper(schema)
+    except (ValueError, RuntimeError, TypeError):  # Between them, the engines raise all three.
+        return None
+    for count, token in enumerate(ids):
+        masked = step(ids[:count], scores)
+        times.append((time.thread_time_ns() - start) / 1000)
+        if masked.reshape(-1)[token] < 0:
+            return None
+        scores.fill(0)
+        start = time.thread_time_ns()
+    return times
+
+
+def replay_apart(engine, schema, ids: np.ndarray, size: int) -> list[float] | None:
+    """`replay` in a child process, which is ended if the engine takes too long."""
+    forking = multiprocessing.get_context("fork")
+    results, sender = forking.Pipe(duplex=False)
+
+    def work() -> None:
+        replay(engine, {"type": "null"}, ids[:1], size)  # A child's first touch of memory is slow.
+        signal.setitimer(signal.ITIMER_PROF, _COMPILE_SECONDS)
+        sender.send(replay(engine, schema, ids, size))
+
+    child = forking.Process(target=work)
+    child.start()
+    sender.close()
+    try:
+        return results.recv()
+    except EOFError:
+        return None
+    finally:
+        child.join()
+
+
+def bound_steps(name: str, schemas: int, peer_schemas: int) -> tuple[dict, dict]:
+    """Timings by engine: on what we and llguidance both run, and on what all four do.
+
+    The slow compilers try only the first `peer_schemas`.
+    """
+    size = len(data.vocabulary(name))
+    ours, guidance = Ours(name), Guidance(name)
+    slow = [XGrammar(name), Outlines(name)] if peer_schemas else []
+    for engine in (ours, guidance, *slow):
+        warm_up = {"type": "object", "properties": {"a": {"type": "string"}}}
+        replay(engine, warm_up, np.array(data.encode(name, '{"a": "b"}')), size)
+    wide: dict[str, Timings] = {}
+    common: dict[str, Timings] = {}
+    for index, row in enumerate(tqdm(data.maskbench(schemas), name, leave=False, disable=None)):
+        valid = [test["data"] for test in row["tests"] if test["valid"]]
+        if not valid:
+            continue
+        ids = np.array(data.encode(name, json.dumps(valid[0], ensure_ascii=False))[:_MOST_TOKENS])
+        order = [(guidance.name, guidance), (OURS, ours)][:: 1 if index % 2 else -1]
+        runs = {label: replay(engine, row["schema"], ids, size) for label, engine in order}
+        if not all(runs.values()):
+            continue
+        # Another instance where there is one, as a user's next request would be.
+        other = np.array(
+            data.encode(name, json.dumps(valid[-1], ensure_ascii=False))[:_MOST_TOKENS]
+        )
+        runs[AGAIN] = replay(ours, row["schema"], other, size) or replay(
+            ours, row["schema"], ids, size
+        )
+        _record(wide, runs)
+        for engine in slow if index < peer_schemas else ():
+            if all(runs.values()):
+                runs[engine.name] = replay_apart(engine, row["schema"], ids, size)
+        if slow and index < peer_schemas and all(runs.values()):
+            _record(common, runs)
+    return wide, common
+
+
+def _record(timings: dict[str, Timings], runs: dict) -> None:
+    for label, times in runs.items():
+        timings.setdefault(label, Timings()).add(*times)
+
+
+def long_histories(name: str) -> dict[str, tuple[float, float]]:
+    """The mean step around 1,000 and 32,000 generated tokens, held and bound."""
+    rng = np.random.default_rng(0)
+    vocabulary = data.vocabulary(name)
+    words = [t.decode() for t in vocabulary.tokens if t[:1] == b" " and t[1:].isalpha()][:5000]
+
+    def prose(count: int) -> str:
+        return "".join(rng.choice(words, count))
+
+    rows = [{"id": index, "note": prose(12)} for index in range(2000)]
+    texts = {"held": prose(33_000), "bound": "</think>" + json.dumps({"rows": rows})}
+    noise = rng.standard_normal(len(vocabulary), dtype=np.float32)
+    results = {}
+    for kind, text in texts.items():
+        ids, scores = np.array(data.encode(name, text), dtype=np.int32), noise.copy()
+        processors = {
+            at: Processor(vocabulary, "json", profile="think", prompt="<think>", max_tokens=CAP)
+            for at in (1000, 32_000)
+        }
+        times: dict[int, list[float]] = {at: [] for at in processors}
+        for at, processor in processors.items():
+            processor.observe(ids[:0])
+            processor.observe(ids[: at - 301])
+        for offset in range(-300, 300):
+            for at, processor in processors.items():
+                np.copyto(scores, noise)
+                start = time.thread_time_ns()
+                processor(ids[: at + offset], scores)
+                times[at].append((time.thread_time_ns() - start) / 1000)
+        results[kind] = tuple(float(np.mean(taken[50:])) for taken in times.values())
+    return results
