@@ -115,15 +115,16 @@ def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None
     """
     format = _format(*map(values.pop, ("schema", "any_json", "regex", "choice", "grammar", "text")))
     source = values.pop("model")
-    loading = [values.pop(name) for name in ("projector", "context", "profile", "threads")]
-    tiling = {} if values.pop("split_images") else {"split_images": False}
+    loading = {name: values.pop(name) for name in ("projector", "context", "profile", "threads")}
+    if not values.pop("split_images"):
+        loading["split_images"] = False
     request = _request(values)
     messages = _messages(prompt, system, raw=request["raw"])
     if source is None:
         source = "demo-vision" if request["images"] else "demo"
     if source in ("demo", "demo-vision"):
         request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
-    with open_model(source, *loading, **tiling) as model:
+    with open_model(source, **loading) as model:
         reply = _show(model.stream(messages, format, **request), content=not whole)
     completion = reply.to_openai(source)
     if whole:
