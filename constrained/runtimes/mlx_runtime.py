@@ -148,10 +148,11 @@ class MlxSession:
         self._rows: mx.array = None
         self._logits: mx.array = None
 
-    def evaluate(self, history: Sequence[int], likely: Sequence[int] = ()) -> None:
+    def evaluate(self, history: Sequence[int]) -> None:
         history = list(history)
         if len(history) > len(self._scored) or self._scored[: len(history)] != history:
-            self._scored = self._with_guesses(history, likely)
+            drafter = self._drafter if self._scored else None
+            self._scored = drafter.extend(history, self._context) if drafter else history
             self._rows = self._context.score(self._scored, len(self._scored) - len(history) + 1)
         logits = self._rows[:, len(history) - len(self._scored) - 1]
         for processor in self._processors:
@@ -173,13 +174,6 @@ class MlxSession:
     def sample(self, mask: Mask) -> int:
         allowed = flags_of(mask, self._logits.shape[-1])
         return int(self._sampler(masked(self._logits, allowed)).item())
-
-    def _with_guesses(self, history: list[int], likely: Sequence[int]) -> list[int]:
-        if not self._scored:  # The prompt has its own pass, as images need.
-            return history
-        if likely and self._context.can_rewind_at(len(history) + len(likely)):
-            return [*history, *likely]
-        return self._drafter.extend(history, self._context) if self._drafter else history
 
 
 def _set_splitting(image_processor: Any, split: bool) -> None:
