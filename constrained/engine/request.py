@@ -40,6 +40,9 @@ class Request:
         state, limit = start_state(self.profile, prompt), self.settings.max_whitespace
         if self.format is None:
             return state, None
+        if limit is not None and self.settings.max_tokens and self.settings.close_answer:
+            # Models pad to the limit, which a small cap cannot afford.
+            limit = min(limit, max(self.settings.max_tokens // 8, 2))
         after_closing = state != "answer" or prompt.endswith(tuple(self.profile.closings))
         # With no closing to stand after, whitespace would show in a host's own text.
         tolerant = self.format.is_json and self.settings.separators is None

@@ -73,3 +73,7 @@ def test_a_forced_header_keeps_to_the_limit():
     profile = Profile(closings=["</think>"], continuation="\n</think>\n\n")
     assert "</think>\n\n" in write(BYTES, INTEGER, "hm", profile=profile).raw
     assert "</think>{" in write(BYTES, INTEGER, "hm", profile=profile, max_whitespace=0).raw
+
+
+def test_padding_before_the_answer_cannot_eat_a_small_cap():
+    assert prefer(BYTES, INTEGER, "\t", max_tokens=32).raw.startswith("\t" * 4 + "{")
