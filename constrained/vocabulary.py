@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
@@ -59,11 +60,12 @@ class Vocabulary:
         """The ids that spell exactly `data`. End tokens spell nothing."""
         return self._ids.get(data, [])
 
-    def starting_with(self, prefix: bytes) -> list[int]:
-        """The ids whose bytes begin with `prefix`."""
-        spellings, found = self._sorted, []
+    def starting_with(self, prefix: bytes, enough: float = math.inf) -> list[int]:
+        """The ids whose bytes begin with `prefix`, or at least `enough` of them."""
+        spellings = self._sorted
+        found: list[int] = []
         for at in range(bisect_left(spellings, prefix), len(spellings)):
-            if not spellings[at].startswith(prefix):
+            if len(found) >= enough or not spellings[at].startswith(prefix):
                 break
             found += self._ids[spellings[at]]
         return found

@@ -35,11 +35,13 @@ class CompiledFormat:
         """What the layers above work out for this format, kept only as long as it is."""
 
     @cached_property
-    def shortest(self) -> int | None:
-        """The tokens of the shortest answer, or None if none was found."""
-        ending = self.matcher().ending()
-        ids = None if ending is None else self.vocabulary.spell(ending)
-        return None if ids is None else len(ids)
+    def shortest(self) -> bytes:
+        """The shortest answer; empty if none was found."""
+        return self.matcher().ending() or b""
+
+    @cached_property
+    def shortest_tokens(self) -> int:
+        return len(self.vocabulary.spell(self.shortest) or ())
 
 
 def compile_format(

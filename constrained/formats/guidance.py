@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from typing import Any
 
 import llguidance
 import numpy as np
@@ -15,6 +17,7 @@ from ..vocabulary import Vocabulary
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
 _MOST_QUEUED = 32
+_FEW = 16
 # Sets of tokens that llguidance can allow all at once. Whole words speed up patterned strings.
 _SLICES = [*llguidance.LLTokenizer.json_slices(), "[a-zA-Z]+", " [a-zA-Z]+"]
 _LIMITS = llguidance.LLParserLimits(
@@ -66,7 +69,7 @@ class GuidanceTokens:
 
 
 class _ByteSpeller:
-    """The tokenizer that llguidance asks for. With forcing off, its choices shape no mask."""
+    """The tokenizer that llguidance asks for. Its choices are kept out of every mask."""
 
     bos_token_id = None
 
@@ -80,12 +83,18 @@ class _ByteSpeller:
 
 
 class GuidanceGrammar:
-    """A compiled Lark grammar, which threads may share."""
+    """A compiled Lark grammar, or JSON Schema, which threads may share."""
 
-    def __init__(self, vocabulary: Vocabulary, lark: str):
+    def __init__(self, vocabulary: Vocabulary, source: str | dict[str, Any]):
+        self._vocabulary = vocabulary
         self._tokens = vocabulary.table(GuidanceTokens)
-        # After the text, so that the line numbers in an error are the user's.
-        grammar = f"{lark}\n{_NO_FORCING}"
+        self._forces = not isinstance(source, str)
+        if isinstance(source, str):
+            # After the text, so that the line numbers in an error are the user's.
+            grammar = f"{source}\n{_NO_FORCING}"
+        else:
+            # Only Lark can turn forcing off, and reading it would add half to the compile time.
+            grammar = json.dumps({"grammars": [{"json_schema": source}]})
         self._start = llguidance.LLMatcher(
             self._tokens.tokenizer, grammar, log_level=0, limits=_LIMITS
         )
@@ -93,14 +102,16 @@ class GuidanceGrammar:
             raise FormatError(_one_line(self._start.get_error()))
 
     def cursor(self) -> GuidanceCursor:
-        return GuidanceCursor(self._tokens, self._start.deep_copy())
+        return GuidanceCursor(self._vocabulary, self._start.deep_copy(), forces=self._forces)
 
 
 class GuidanceCursor:
     """A position in a grammar. It has the walking half of the `Matcher` protocol."""
 
-    def __init__(self, tokens: GuidanceTokens, matcher: llguidance.LLMatcher):
-        self._tokens = tokens
+    def __init__(self, vocabulary: Vocabulary, matcher: llguidance.LLMatcher, *, forces: bool):
+        self._vocabulary = vocabulary
+        self._tokens = vocabulary.table(GuidanceTokens)
+        self._forces = forces
         self._matcher = matcher
         self._pushed: list[int] = []
         self._queued: list[int] = []
@@ -137,6 +148,20 @@ class GuidanceCursor:
         return self._current().is_accepting()
 
     def mask(self) -> Mask:
+        forced = self._current().compute_ff_bytes() if self._forces else b""
+        if not forced:
+            return self._computed()
+        longer = self._vocabulary.starting_with(forced, _FEW)
+        if len(longer) >= _FEW:
+            mask = self._computed()
+            if len(mask) > 1:
+                return mask
+            longer = self._vocabulary.starting_with(forced)
+        # llguidance would allow just one tokenization, and the few there are are quickly listed.
+        ids = self._vocabulary.prefixes_of(forced) + [t for t in longer if self._valid([t])]
+        return Mask.allowing(self._tokens.size, set(ids) - self._vocabulary.special_ids)
+
+    def _computed(self) -> Mask:
         bits = self._current().compute_bitmask()
         if self._matcher.is_error():
             raise self._failure()
@@ -146,8 +171,10 @@ class GuidanceCursor:
         return self._last[1]
 
     def forced(self) -> bytes:
-        # Forcing moves llguidance's parser ahead, which a later rollback must not see.
-        return b"" if self.complete() else self._current().deep_copy().compute_ff_bytes()
+        if self.complete():
+            return b""
+        # Asking moves the parser ahead, which one that does not force does not expect.
+        return (self._current() if self._forces else self._current().deep_copy()).compute_ff_bytes()
 
     def next_bytes(self, after: bytes = b"") -> bytes:
         """Every byte that may follow `after`, which is itself not consumed."""

@@ -10,7 +10,7 @@ BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"<end>"], eos_ids=
 
 def cursor_for(leaf):
     schema = {**leaf.to_schema(), "x-guidance": {"json_allow_general_unicode_escapes": True}}
-    return GuidanceGrammar(BYTES, f"start: %json {json.dumps(schema)}").cursor()
+    return GuidanceGrammar(BYTES, schema).cursor()
 
 
 def allows(cursor, text):

@@ -131,27 +131,24 @@ class JsonMatcher:
         if frame.guarded:
             mask = Sieve(rules, position, self._ending_after, None).sift(mask)
         suspects = tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
-        if mode == IN_KEY:
-            if closing := self._closing_a_used_key(position):
-                suspects = suspects + mask.among(as_ids(closing)).tolist()
-            if rules.patterned_keys and not rules.patterned_keys.isdisjoint(
-                o[0] for o in frame.options
-            ):
-                # The grammar matches a pattern against the key as spelled, which these would dodge.
-                mask = tokens.without(
-                    mask, tokens.disguise_ends if position.escaped else tokens.disguises
-                )
-        if not suspects:
-            return mask
-        spell = rules.vocabulary.tokens
-        if rules.looks_ahead:
-            dead = (token for token in suspects if self._ending_after(spell[token]) is None)
-        else:
-            dead = (token for token in suspects if not rules.walker.advance(position, spell[token]))
-        return tokens.without(mask, as_ids(dead))
+        unique_string = mode == IN_STRING and not (frame.is_object or frame.guarded)
+        if (mode == IN_KEY or (unique_string and frame.seen.recent)) and (
+            closing := self._closing_a_used_string(position)
+        ):
+            suspects = suspects + mask.among(as_ids(closing)).tolist()
+        if mode == IN_KEY and any(option.shape in rules.patterned_keys for option in frame.options):
+            # The grammar matches a pattern against the key as spelled, which these would dodge.
+            dodges = tokens.disguise_ends if position.escaped else tokens.disguises
+            mask = tokens.without(mask, dodges)
+        return tokens.without(mask, as_ids(filter(self._is_dead, suspects))) if suspects else mask
 
-    def _closing_a_used_key(self, position: Position) -> list[int]:
-        """The tokens that might end the key as one that is taken, or is a disguised name."""
+    def _is_dead(self, token: int) -> bool:
+        data = self._rules.vocabulary.tokens[token]
+        after = self._rules.walker.advance(self._positions[-1], data)
+        return after is None or (after.frame.guarded and self._ending_after(data) is None)
+
+    def _closing_a_used_string(self, position: Position) -> list[int]:
+        """The tokens that might end a key or item as one that is taken, or a disguised name."""
         tokens, frame = self._rules.tokens, position.frame
         escapes = position.head is not None or b"\\" in position.tail
         if not (escapes or frame.seen.recent):

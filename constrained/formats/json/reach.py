@@ -124,10 +124,10 @@ class Reach:
             member[shape] = (0 if shape is None else self._key(shape)) + max(values, default=0)
         for _ in range(openings):
             before = dict(member)
-            for shape, inner in nested.items():
+            for outer, inner in nested.items():
                 if inner:
                     opened = max([self._remainder[s] + before[s] for s in inner])
-                    member[shape] = max(member[shape], opened)
+                    member[outer] = max(member[outer], opened)
             if member == before:
                 break
         return max(member.values())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import cached_property
 
 from ...caching import Cache
@@ -80,9 +79,8 @@ def _grammar(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> Guid
         layout["whitespace_flexible"] = False
     elif settings.max_whitespace is not None:
         layout["whitespace_pattern"] = rf"[ \t\r\n]{{1,{settings.max_whitespace}}}"
-    text = json.dumps({"x-guidance": layout, **schema.engine_schema})
     try:
-        return GuidanceGrammar(vocabulary, f"start: %json {text}")
+        return GuidanceGrammar(vocabulary, {"x-guidance": layout, **schema.engine_schema})
     except FormatError as error:
-        problem = f"the grammar engine refused it: {str(error).partition(' 1 | ')[0]}"
+        problem = f"the grammar engine refused it: {error}"
         raise SchemaError(problem, remedy="Simplify the part that this names.") from error

@@ -173,7 +173,11 @@ class Walker:
             if frame.members is not None and any(array.unique for array in arrays):
                 if seen.has(value):
                     arrays = [array for array in arrays if not array.unique]
-                seen, guarded = seen.plus(value), True
+                seen = seen.plus(value)
+                # A free string can always go on, so only its closing quote needs watching.
+                guarded = (
+                    guarded or value in self._risky_keys or not all(map(_has_free_items, arrays))
+                )
             options = [Option(array, 0, item(array, count)) for array in arrays]
         if not options:
             return None
@@ -248,6 +252,13 @@ def _still_guarded(frame: Frame, count: int, risky_keys: Collection[str]) -> boo
         and all(names == ANY_STRING for names, _ in shape.extras)
         for shape, _, _ in frame.options
     )
+
+
+def _has_free_items(array: Array) -> bool:
+    match array.items.shapes:
+        case [String(max_length=None) as only]:
+            return not array.prefix and is_free_text(only)
+    return False
 
 
 def _is_maximal(names: String, key: str) -> bool:
