@@ -15,6 +15,8 @@ import numpy as np
 
 from constrained import Processor, Vocabulary
 
+from . import peers
+
 
 class Verdict(Enum):
     MASKED = auto()
@@ -78,11 +80,8 @@ def xgrammar(vocabulary: Vocabulary) -> Engine:
     import xgrammar
 
     end = min(vocabulary.eos_ids)
-    special = vocabulary.special_ids
-    tokens = [b"" if index in special else data for index, data in enumerate(vocabulary.tokens)]
-    info = xgrammar.TokenizerInfo(tokens, stop_token_ids=[end])
-    compiler = xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False)
-    bits = xgrammar.allocate_token_bitmask(1, len(tokens))
+    compiler = peers.xgrammar_compiler(vocabulary)
+    bits = xgrammar.allocate_token_bitmask(1, len(vocabulary))
 
     def engine(schema: object) -> Feed:
         # Its strict mode forbids properties that the schema allows.
@@ -107,11 +106,7 @@ def outlines_core(vocabulary: Vocabulary) -> Engine:
     from outlines_core.json_schema import build_regex_from_schema
 
     end = min(vocabulary.eos_ids)
-    ids: dict[bytes, list[int]] = {}
-    for token, data in enumerate(vocabulary.tokens):
-        if data and token not in vocabulary.special_ids:
-            ids.setdefault(data, []).append(token)
-    tokens = outlines_core.Vocabulary(end, ids)
+    tokens = peers.outlines_vocabulary(vocabulary)
     bits = np.zeros(len(vocabulary) // 32 + 1, np.int32)
 
     def engine(schema: object) -> Feed:

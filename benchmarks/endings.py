@@ -62,14 +62,16 @@ def ours(schema, model: Stubborn, vocabulary, cap: int, seed: int) -> str:
     return f"invalid: {reply.error or 'by plain jsonschema'}: ...{reply.content[-120:]!r}"
 
 
-def plain(schema, model: Stubborn, name: str, cap: int, seed: int) -> str:
+def plain(schema, model: Stubborn, name: str, seed: int) -> dict[int, str]:
+    """llguidance knows of no cap, so one run serves for all of them."""
     vocabulary = data.vocabulary(name)
     try:
-        ids = generate(_peer(name).stepper(schema, quick=True), model, vocabulary, cap, seed)
+        ids = generate(_peer(name).stepper(schema, quick=True), model, vocabulary, max(CAPS), seed)
     except ValueError:
-        return "schema refused"
-    text = vocabulary.decode(token for token in ids if token not in vocabulary.eos_ids)
-    return "valid" if is_valid(schema, text.decode(errors="replace")) else "invalid"
+        return dict.fromkeys(CAPS, "schema refused")
+    ids = [token for token in ids if token not in vocabulary.eos_ids]
+    texts = {cap: vocabulary.decode(ids[:cap]).decode(errors="replace") for cap in CAPS}
+    return {cap: "valid" if is_valid(schema, text) else "invalid" for cap, text in texts.items()}
 
 
 @cache
@@ -92,8 +94,8 @@ def run(name: str, with_peer: bool, numbered: tuple[int, dict]) -> Counter:
             if outcome.startswith("invalid"):
                 tqdm.write(f"{row['name']}, {model.kind}, {cap}: {outcome}", sys.stderr)
             tally[model.kind, cap, "ours", outcome.partition(":")[0]] += 1
-            if with_peer:
-                tally[model.kind, cap, "peer", plain(row["schema"], model, name, cap, seed)] += 1
+        for cap, outcome in plain(row["schema"], model, name, seed).items() if with_peer else ():
+            tally[model.kind, cap, "peer", outcome] += 1
     return tally
 
 
@@ -118,7 +120,7 @@ def main() -> int:
     print("|-" * 9 + "|")
     for kind in KINDS:
         for cap in CAPS:
-            print(f"|{kind}|{cap}|", *(f"{tally[kind, cap, *c]}|" for c in columns), sep="")
+            print(f"|{kind}|{cap}|", *(f"{tally[(kind, cap, *c)]}|" for c in columns), sep="")
     return int(any(key[2:] == ("ours", "invalid") for key in tally))
 
 

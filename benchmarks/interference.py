@@ -2,8 +2,8 @@
 
     python -m benchmarks.interference
 
-Each valid MaskBench instance is offered token by token. It counts if the format allows it with every
-guard off, and is changed if, with the defaults and a generous cap, a token is masked or an
+Each valid MaskBench instance is offered token by token. It counts if the format allows it with
+every guard off, and is changed if, with the defaults and a generous cap, a token is masked or an
 intervention reported.
 """
 

@@ -7,9 +7,9 @@ A stepper is `step(generated_ids, scores) -> scores`, called once for each token
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 
 import llguidance
-import llguidance.llamacpp
 import llguidance.numpy
 import numpy as np
 import outlines_core
@@ -24,11 +24,18 @@ class Guidance:
     name = "llguidance"
 
     def __init__(self, vocabulary: str):
+        from llguidance.llamacpp import lltokenizer_from_vocab
+
         self._size = len(data.vocabulary(vocabulary))
-        self._tokenizer = llguidance.llamacpp.lltokenizer_from_vocab(
+        self._tokenizer = lltokenizer_from_vocab(
             data.tokenizer(vocabulary)._model.vocab,
             eos_token=sorted(data.vocabulary(vocabulary).eos_ids),
         )
+        self._bias = lru_cache(maxsize=64)(self._as_bias)
+
+    def _as_bias(self, bits: bytes) -> np.ndarray:
+        allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=self._size, bitorder="little")
+        return allowed * np.float32(1000)
 
     def stepper(self, schema, *, quick: bool = False):
         """`quick` applies the same masks without the slow helper, where time is not measured."""
@@ -43,8 +50,7 @@ class Guidance:
                 matcher.consume_token(int(ids[-1]))
             llguidance.numpy.fill_next_token_bitmask(matcher, bitmask)
             if quick:
-                allowed = np.unpackbits(bitmask.view(np.uint8), count=self._size, bitorder="little")
-                scores += allowed * np.float32(1000)
+                scores += self._bias(bitmask.tobytes())
             else:
                 llguidance.numpy.apply_token_bitmask_inplace(scores, bitmask)
             return scores

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -127,8 +128,34 @@ class Sieve:
                 return inner[:0] if self._fits(FILLER, UNFINISHED) else inner
         spell = self._rules.vocabulary.tokens
         most = _MOST_TRIED if self._position.frame.members is None else _MOST_SEARCHED
-        failed = as_ids(token for token in inner[:most].tolist() if not self._fits(spell[token]))
-        return np.concatenate([failed, inner[most:]])
+        verdicts: dict[Hashable, bool] = {}
+        failed = []
+        for token in inner[:most].tolist():
+            effect = self._effect(spell[token])
+            if effect not in verdicts:
+                verdicts[effect] = self._fits(spell[token])
+            if not verdicts[effect]:
+                failed.append(token)
+        return np.concatenate([as_ids(failed), inner[most:]])
+
+    def _effect(self, data: bytes) -> Hashable:
+        """Something that is equal for tokens which leave a patterned string in the same state."""
+        if self._patterned is None or not data.isascii() or b"\\" in data:
+            return data
+        text = self._text + data.decode()
+        return tuple(
+            (shape.state_after(text), len(data) if shape.min_length or shape.max_length else 0)
+            for shape in self._patterned
+        )
+
+    @cached_property
+    def _patterned(self) -> list[String] | None:
+        """What the string being written may be, unless it could also be a literal."""
+        if self._position.mode < IN_STRING or self._pending:
+            return None
+        if any(isinstance(shape, Literals) for shape in self._leaves):
+            return None
+        return [shape for shape in self._leaves if isinstance(shape, String)] or None
 
     def _inner_bound(self) -> float:
         """The most tokens that an ending takes after a token that stays within one leaf."""
