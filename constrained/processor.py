@@ -56,7 +56,7 @@ class Processor:
         self._history = History()
         self._prompt_length: int | None = None
         self._error: GenerationError | None = None
-        self._sampled_more = self._replied = False
+        self._sampled_more = self._was_over = False
         # Until the prompt is known, assume the one that asks least of the cap.
         easiest = "".join(self.profile.closings[:1])
         self._generation = Generation(self._request, easiest if prompt is None else prompt)
@@ -92,7 +92,7 @@ class Processor:
             raise self._error
         if self._prompt_length is None:
             raise GenerationError("the processor never ran, so there is no reply")
-        self._replied = True
+        self._was_over = True
         generated = self._history.ids[self._prompt_length :]
         return self._generation.reply(
             generated, self._prompt_length, sampled_more=self._sampled_more
@@ -119,6 +119,7 @@ class Processor:
         if start is None or shared < start or (len(new) > 1 and self._is_next_turn(new, shared)):
             new = self._begin([*history.ids[:shared], *new])
         elif shared < len(history.ids):
+            self._was_over |= self._generation.is_over()
             history.truncate(shared)
             self._generation.rewind(shared - start)
         try:
@@ -126,7 +127,7 @@ class Processor:
                 self._generation.push(int(token))
                 self._history.ids.append(token)
         except GenerationError as error:
-            if len(new) > 1 and self._replied:
+            if len(new) > 1 and self._was_over:
                 # A longer prompt that happens to start with the last one.
                 self.reset()
                 return self.observe(input_ids)
@@ -191,7 +192,7 @@ class Processor:
         self.reset()
         if not self._unused:
             self._generation = Generation(self._request, prompt)
-        self._unused = self._replied = False
+        self._unused = self._was_over = False
         self._history, self._prompt_length = History(ids[:length]), length
         return ids[length:]
 
@@ -205,7 +206,7 @@ class Processor:
         """Whether an end token here would say something that the history could not."""
         step = generation.trail.steps[-1]
         return not step.forcing and (
-            step.scan.place.phase == "reasoning" or not self._request.format
+            step.scan.place.phase in ("reasoning", "tool") or not self._request.format
         )
 
     def _ranks_end_first(self, scores: Scores) -> bool:

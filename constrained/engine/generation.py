@@ -117,15 +117,20 @@ class Generation:
             return b""
         return b"" if self.decide().cuts else matcher.forced()
 
+    def is_over(self) -> bool:
+        """Whether the reply has ended, or its answer is whole."""
+        step, matcher = self.trail.steps[-1], self.trail.matcher
+        whole = matcher is not None and step.scan.phase == "answer" and matcher.complete()
+        return step.ended or whole
+
     def reply(self, generated: list[int], prompt_tokens: int, *, sampled_more: bool) -> Reply:
         """`sampled_more` says that the host has probably sampled a token that it never showed."""
         trail = self.trail
-        step, matcher = trail.steps[-1], trail.matcher
+        step = trail.steps[-1]
         interventions, unseen_end = step.interventions, False
         if sampled_more and not step.ended and step.count < trail.budget.cap:
             interventions = self._by_scores.get(len(trail.steps), (b"", interventions))[1]
-            complete = matcher is not None and step.scan.phase == "answer" and matcher.complete()
-            unseen_end = complete or self.wants_end or step.scan.phase == "tool"
+            unseen_end = self.is_over() or self.wants_end
         return judge(trail, generated, prompt_tokens, interventions, unseen_end=unseen_end)
 
     def _note(self, closing: bytes, *names: Intervention) -> None:

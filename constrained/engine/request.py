@@ -42,7 +42,7 @@ class Request:
             return state, None
         if limit is not None and self.settings.max_tokens and self.settings.close_answer:
             # Models pad to the limit, which a small cap cannot afford.
-            limit = min(limit, max(self.settings.max_tokens // 8, 2))
+            limit = min(limit, max(self.settings.max_tokens // 4, 2))
         after_closing = state != "answer" or prompt.endswith(tuple(self.profile.closings))
         # With no closing to stand after, whitespace would show in a host's own text.
         tolerant = self.format.is_json and self.settings.separators is None

@@ -130,3 +130,10 @@ def test_a_batch_is_refused():
 def test_mistakes_are_refused_before_generation(format, options, error, cause):
     with pytest.raises(error, match=cause):
         Processor(BYTES, format, **options)
+
+
+def test_a_longer_prompt_after_a_whole_answer_is_a_new_request():
+    processor, prompt = Processor(BYTES, INTEGER), ids_of(BYTES, "Give n")
+    processor.observe(prompt)
+    processor.observe(prompt + ids_of(BYTES, '{"n":1}'))
+    assert b"{" in allowed(processor, BYTES, ids_of(BYTES, "Give n please"))

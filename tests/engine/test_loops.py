@@ -175,3 +175,15 @@ def test_unique_items_leave_no_dead_end():
 def test_items_are_equal_as_json_schema_defines_it(text, repeats):
     closers = after(BYTES, {"type": "array", "uniqueItems": True}, text)
     assert bool({b"]", b"}"} & closers) is not repeats
+
+
+def test_a_used_item_does_not_speak_for_others_in_its_state():
+    items = {"type": "string", "pattern": "^[ab]{1,2}$"}
+    assert after(BYTES, {"uniqueItems": True, "items": items}, '["aa","a","a') == {b"b"}
+
+
+def test_free_strings_are_unique_too():
+    schema = {"type": "array", "uniqueItems": True, "items": {"type": "string"}}
+    closers = after(toy('",', 'c"', 'd"'), schema, '["ab","abc","ab')
+    assert {b"c", b'd"'} <= closers
+    assert not {b'"', b'",', b'c"'} & closers

@@ -76,4 +76,4 @@ def test_a_forced_header_keeps_to_the_limit():
 
 
 def test_padding_before_the_answer_cannot_eat_a_small_cap():
-    assert prefer(BYTES, INTEGER, "\t", max_tokens=32).raw.startswith("\t" * 4 + "{")
+    assert prefer(BYTES, INTEGER, "\t", max_tokens=32).raw.startswith("\t" * 8 + "{")

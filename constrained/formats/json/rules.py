@@ -50,7 +50,7 @@ class Rules:
         if len(text) <= room and self.vocabulary.spells_every_byte:
             return True
         count = self.count(text)
-        if room < count <= room + 2 or count == float("inf"):
+        if (room < count <= room + 2 and len(text) <= 64) or count == float("inf"):
             # The quick count is greedy, and may be just too high.
             ids = self._counts.fetch(b"\xff" + text, lambda: _length(self.vocabulary.spell(text)))
             return ids <= room

@@ -82,12 +82,14 @@ class Sieve:
             worst = max(map(self._rules.count, filter(None, endings)), default=0)
             memo = self._rules.endings.memo(self._position.frame)
             memo[mask, self._position.mode] = max(worst, self._inner_bound())
-        failed.append(classes.inner[:0] if ample else self._failing_inner(classes.inner, view))
-        banned = np.concatenate(failed)
         # Tokens that head for a particular key or value may differ from the rest of their class.
-        spell = self._rules.vocabulary.tokens
         heading = mask.among(as_ids(self._heading_for_names(closing_only=ample))).tolist()
+        failed.append(
+            classes.inner[:0] if ample else self._failing_inner(classes.inner, view, heading)
+        )
+        banned = np.concatenate(failed)
         if heading:
+            spell = self._rules.vocabulary.tokens
             dead = as_ids(token for token in heading if not self._fits(spell[token]))
             banned = np.concatenate([banned[~np.isin(banned, heading)], dead])
         return self._rules.tokens.without(mask, banned)
@@ -119,7 +121,7 @@ class Sieve:
             known[text] = self._ending_after(text, position)
         return [known[text] for text in classes.alike]
 
-    def _failing_inner(self, inner: Ids, view: View) -> Ids:
+    def _failing_inner(self, inner: Ids, view: View, apart: list[int]) -> Ids:
         if len(inner) > _FEW:
             if self._room is None:
                 return inner[:0]
@@ -130,7 +132,7 @@ class Sieve:
         most = _MOST_TRIED if self._position.frame.members is None else _MOST_SEARCHED
         verdicts: dict[Hashable, bool] = {}
         failed = []
-        for token in inner[:most].tolist():
+        for token in sorted(set(inner[:most].tolist()).difference(apart)):
             effect = self._effect(spell[token])
             if effect not in verdicts:
                 verdicts[effect] = self._fits(spell[token])
