@@ -18,7 +18,7 @@ SEEN = re.compile("Falcon|Northgate|582")
 
 
 def test_the_demo_model_reads_the_invoice(suite, stored):
-    options = ["--cases", "document_single", "--max-tokens", 160, "--threads", 1, "--out", "out"]
+    options = ["--cases", "document_single", "--max-tokens", 100, "--threads", 1, "--out", "out"]
     assert suite("run", *options, "--fail-under", 1).status == 0
     [record] = stored()
     assert (record["json_valid"], record["right_shape"]) == (True, True)
