@@ -59,6 +59,7 @@ def command(
     if check:
         click.echo(_summary(report))
     else:
+        sys.stdout.flush()  # Rows count as written only once they have left the buffer.
         click.echo(f"{_count(report.rows, 'row')} written, {report.changed:,} changed", err=True)
     if report.needs_attention or (check and report.counts):
         context.exit(1)

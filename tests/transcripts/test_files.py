@@ -1,5 +1,8 @@
 import gzip
 import json
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -124,3 +127,19 @@ def test_a_mistake_gets_one_line(run, data, options, cause):
     status, output, errors = run(data, *options)
     assert (status > 0, output, errors.count("\n")) == (True, "", 1)
     assert cause in errors
+
+
+def test_a_closed_pipe_ends_the_command_quietly(tmp_path):
+    source = tmp_path / "in.jsonl"
+    source.write_text('{"messages": [{"role": "assistant", "content": "r</think>a"}]}\n')
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        result = subprocess.run(
+            [sys.executable, "-m", "constrained.cli", "repair", source, "--profile", "think"],
+            stdout=closed,
+            stderr=subprocess.PIPE,
+            env={**os.environ, "PYTHONUNBUFFERED": ""},
+            check=False,
+        )
+    assert (result.returncode, result.stderr) == (1, b"")
