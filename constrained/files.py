@@ -14,6 +14,11 @@ from typing import Any
 from .errors import ConstrainedError
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser`, but a typo such as ~models/a.gguf is left as a path that is not there."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def encoding_of(head: bytes) -> str:
     """The codec for a file that starts with `head`. PowerShell's `>` writes UTF-16."""
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

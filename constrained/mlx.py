@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Generator, Sequence
-from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from typing_extensions import Unpack
 
 from .errors import OptionError
-from .options import Options
+from .options import OPTION_NAMES, Options, check_names
 from .processor import Processor
 from .profiles import Profile, resolve
 from .profiles.detection import detect
 from .reply import Event, Reply
 from .runtimes.extras import requiring
-from .runtimes.protocol import Sampling
+from .runtimes.protocol import Mode, Sampling, is_two_pass
 
 with requiring("mlx"):
     import mlx.core as mx
@@ -39,6 +38,7 @@ _HOST_OPTIONS = {
     *inspect.signature(speculative_generate_step).parameters,
 } - {"max_tokens", "logits_processors"}
 _SAMPLER_OPTIONS = ("temperature", "top_k", "top_p", "min_p", "seed")
+_KEYWORDS = {*OPTION_NAMES, *_HOST_OPTIONS, *_SAMPLER_OPTIONS, "logits_processors"}
 # mlx-lm's own -1 for "no limit" turns drafting off.
 _UNLIMITED = 2**31
 
@@ -94,7 +94,7 @@ def stream_generate(
     prompt: str | Sequence[int] | mx.array,
     format: Any = None,
     *,
-    mode: Literal["single-pass", "two-pass"] = "single-pass",
+    mode: Mode = "single-pass",
     profile: str | Path | Profile | None = None,
     max_tokens: int | None = None,
     **options: Any,
@@ -104,17 +104,17 @@ def stream_generate(
     `options` are this package's, the sampling options, and those of `mlx_lm.stream_generate`,
     such as `draft_model` and `prompt_cache`. A request that cannot work raises at the call.
     """
-    if mode not in ("single-pass", "two-pass"):
-        raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
+    check_names(options, _KEYWORDS)
+    two_pass = is_two_pass(mode)
     if text_tokenizer(tokenizer) is not tokenizer:
         raise OptionError("for mlx-vlm's models, use logits_processor or constrained.load")
     host = {name: options.pop(name) for name in _HOST_OPTIONS & options.keys()}
-    given = {field.name: options.pop(field.name, None) for field in fields(Sampling)}
-    sampling = Sampling(**{name: value for name, value in given.items() if value is not None})
+    given = [name for name in _SAMPLER_OPTIONS if options.get(name) is not None]
+    sampling = Sampling.take(options)
     if host.get("sampler") is None:
         host["sampler"] = make_sampler(sampling)
-    elif clash := [name for name in _SAMPLER_OPTIONS if given[name] is not None]:
-        raise OptionError(f"{clash[0]} would do nothing beside a sampler; give one or the other")
+    elif given:
+        raise OptionError(f"{given[0]} would do nothing beside a sampler; give one or the other")
     ids = _prompt_ids(tokenizer, prompt)
     if max_tokens in (None, -1):
         max_tokens = _room(model, len(ids))
@@ -126,7 +126,7 @@ def stream_generate(
         max_tokens=max_tokens,
         **options,
     )
-    stream = Stream(MlxTokenizer(tokenizer), processor, two_pass=mode == "two-pass")
+    stream = Stream(MlxTokenizer(tokenizer), processor, two_pass=two_pass)
     responses = mlx_lm.stream_generate(
         model,
         tokenizer,

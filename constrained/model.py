@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Generator, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self, Unpack
 
 from .errors import ModelError, OptionError
-from .options import Options, Settings
+from .options import Options, Settings, check_names
 from .processor import Processor
 from .profiles import Profile, resolve
 from .profiles.detection import detect
@@ -19,22 +18,21 @@ from .reply import Event, Reply
 from .runtimes.context import within_context
 from .runtimes.loop import Generation
 from .runtimes.prompts import Message, Prompter
-from .runtimes.protocol import LogitsProcessor, Runtime, Sampling
+from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
 from .runtimes.sources import Source, locate, open_runtime
 
 if TYPE_CHECKING:
     from .vocabulary import Vocabulary
-
-MODES = ("single-pass", "two-pass")
 
 
 class Request(Options, total=False):
     """The keywords of `generate` and `stream`, described in docs/runtimes.md."""
 
     think: bool | None
-    mode: Literal["single-pass", "two-pass"]
+    mode: Mode
     images: Sequence[Any]
     profile: str | Path | Profile | None
+    prompt: str | None
     raw: bool
     jump_forward: bool
     temperature: float
@@ -61,7 +59,7 @@ def load(
     template. `runtime_options` go to the runtime, such as `n_threads` to `llama_cpp.Llama`.
     """
     if context is not None and (type(context) is not int or not 0 < context < 2**31):
-        raise OptionError(f"context must be a whole number of at least 1, not {context!r}")
+        raise OptionError(f"context must be a whole number from 1 to 2**31 - 1, not {context!r}")
     if not isinstance(template, str | None):
         raise OptionError("template must be the Jinja source, as a string")
     chosen = None if profile is None else resolve(profile)
@@ -105,6 +103,7 @@ class Model:
         A request that cannot work raises here, at the call. A stream holds nothing between
         events, so it may be closed or dropped at any point.
         """
+        check_names(request, Request.__annotations__)
         with self._lock:
             self._check_open()
             return self._events(self._prepare(messages, format, **request))
@@ -137,28 +136,27 @@ class Model:
         mode: str = "single-pass",
         images: object = (),
         profile: str | Path | Profile | None = None,
+        prompt: str | None = None,
         raw: bool = False,
         jump_forward: bool = True,
         **options: Any,
     ) -> Generation:
-        if mode not in MODES:
-            raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
+        two_pass = is_two_pass(mode)
         if raw and think is not None:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
-        given = {field.name: options.pop(field.name, None) for field in fields(Sampling)}
-        sampling = Sampling(**{name: value for name, value in given.items() if value is not None})
+        sampling = Sampling.take(options)
         settings = Settings.of(options)
         if raw:
-            prompt = self._prompter.raw(messages, images)
+            rendered = self._prompter.raw(messages, images)
         else:
-            prompt = self._prompter.chat(messages, images, think, settings.tools)
-        session = self._runtime.start(prompt, sampling)
+            rendered = self._prompter.chat(messages, images, think, settings.tools)
+        session = self._runtime.start(rendered, sampling)
         processor = within_context(
             lambda cap: Processor(
                 self.vocabulary,
                 format,
                 profile=self.profile if profile is None else profile,
-                prompt=prompt.text,
+                prompt=rendered.text if prompt is None else prompt,
                 **{**options, "max_tokens": cap},
             ),
             settings.max_tokens,
@@ -169,7 +167,7 @@ class Model:
             self._runtime,
             session,
             processor,
-            two_pass=mode == "two-pass",
+            two_pass=two_pass,
             jump_forward=jump_forward,
         )
 

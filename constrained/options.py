@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, TypedDict
@@ -53,24 +53,28 @@ class Settings:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Settings:
         """Check `options`, raising `OptionError` for the first that cannot work."""
-        checked = {}
-        for name, value in options.items():
-            if name not in OPTION_NAMES:
-                known = [field.name for field in fields(cls)]
-                hint = get_close_matches(name, known, 1) or known
-                raise OptionError(f"unknown option {name!r}; did you mean {' or '.join(hint)}?")
-            checked[name] = _check(name, value)
-        return cls(**checked)
+        check_names(options, OPTION_NAMES)
+        return cls(**{name: _check(name, value) for name, value in options.items()})
 
     @property
     def tool_names(self) -> tuple[str, ...]:
         return tuple(map(_tool_name, self.tools))
 
 
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse the first keyword that is not `known`, and name the nearest."""
+    for name in given:
+        if name not in known:
+            longer = sorted(other for other in known if other.startswith(name))
+            near = longer or get_close_matches(name, known, 1)
+            advice = f"did you mean {near[0]}?" if near else f"use {', '.join(sorted(known))}"
+            raise OptionError(f"unknown option {name!r}; {advice}")
+
+
 def _check(name: str, value: Any) -> Any:
     match name:
         case "tools":
-            return _tools(value or ())
+            return _tools(() if value is None else value)
         case "stop":
             return _stops(() if value is None else value)
         case "max_tokens" | "think_budget" | "max_whitespace":
@@ -113,6 +117,8 @@ def _stops(value: Any) -> tuple[str, ...]:
     stops = tuple(value) if isinstance(value, tuple | list) else (value,)
     if not all(isinstance(stop, str) and stop for stop in stops):
         raise OptionError(f"stop must be one or more strings that are not empty, not {value!r}")
+    if any("\ud800" <= character <= "\udfff" for character in "".join(stops)):
+        raise OptionError("a stop string holds a lone surrogate, which no answer can spell")
     return stops
 
 

@@ -14,9 +14,9 @@ from ..errors import FormatError, OptionError
 from ..files import encoding_of, read_json, read_text
 from ..formats.schema import read_format
 from ..formats.types import Choice, Grammar, Regex
-from ..model import MODES
 from ..options import OPTION_NAMES, Settings
 from ..reply import Event, Reply
+from ..runtimes.protocol import MODES
 from .common import model_options, open_model, stacked
 
 # The demo model can ramble for minutes before its context ends.

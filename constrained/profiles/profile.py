@@ -6,11 +6,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from difflib import get_close_matches
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ..errors import ProfileError
-from ..files import read_json
+from ..files import expand_home, read_json
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
@@ -99,7 +98,7 @@ class Profile:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Profile:
         """Read a JSON object that holds this class's fields, and optionally `"version": 1`."""
-        path = Path(path).expanduser()
+        path = expand_home(path)
         data = read_json(path, ProfileError, limit=2**20)
         if not isinstance(data, dict) or "closings" not in data:
             raise ProfileError(f'{path} must hold an object such as {{"closings": ["</think>"]}}')

@@ -13,6 +13,7 @@ from urllib.request import url2pathname
 import numpy as np
 
 from ..errors import OptionError
+from ..files import expand_home
 from .extras import requiring
 
 with requiring("llamacpp"):
@@ -47,7 +48,7 @@ def _file_of(source: object) -> Path | io.BytesIO:
     if source.startswith("file:"):
         return Path(url2pathname(urlsplit(source).path))
     if not source.startswith("data:"):
-        return Path(source).expanduser()
+        return expand_home(source)
     try:
         return io.BytesIO(base64.b64decode(source.partition(",")[2]))
     except (binascii.Error, ValueError) as cause:

@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ DEFAULT_CONTEXT = 8192
 IMAGE_ID = -1
 """What a history holds at the positions of an image."""
 
+_MOST_THREADS = 512  # ggml's own limit. Far past it, the process aborts.
 _SAMPLING_KEYS = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 
 
@@ -196,6 +198,10 @@ def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
     if unknown := sorted(options.keys() - known):
         raise OptionError(f"neither load nor llama_cpp.Llama has the option {unknown[0]!r}")
     threads = options.get("n_threads") or _default_threads()
+    if not isinstance(threads, Integral) or int(threads) > _MOST_THREADS:
+        raise OptionError(
+            f"n_threads must be a whole number up to {_MOST_THREADS}, not {threads!r}"
+        )
     # As in llama.cpp's own programs, which `Llama` departs from.
     defaults = {
         "n_gpu_layers": -1,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
 
 from ..errors import OptionError
 
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
 
 LogitsProcessor = Callable[[Any, Any], Any]
+Mode = Literal["single-pass", "two-pass"]
+MODES = get_args(Mode)
+
+
+def is_two_pass(mode: object) -> bool:
+    """Which of the `MODES` a caller chose. Anything else is an `OptionError`."""
+    if mode not in MODES:
+        raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
+    return mode == "two-pass"
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,12 @@ class Sampling:
     min_p: float = 0.0
     seed: int | None = None
     logits_processors: Sequence[LogitsProcessor] = ()
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> Sampling:
+        """Remove the sampling keywords from `options`. One that is None keeps its default."""
+        given = {field.name: options.pop(field.name, None) for field in fields(cls)}
+        return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
         for name, most in (("temperature", math.inf), ("top_p", 1), ("min_p", 1)):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import demo
 from ..errors import MissingExtraError, ModelError, OptionError
+from ..files import expand_home
 from . import hub
 from .protocol import Runtime
 
@@ -34,7 +35,7 @@ def locate(source: Source, projector: Source = None) -> Location:
         return found
     if found.path.is_dir():
         raise OptionError("projector is for GGUF models; an MLX folder holds its own")
-    return Location(found.path, Path(projector).expanduser())
+    return Location(found.path, expand_home(projector))
 
 
 def open_runtime(location: Location, context: int | None, options: dict[str, Any]) -> Runtime:
@@ -53,7 +54,7 @@ def _find(source: Source, *, with_projector: bool) -> Location:
         if source == "demo-vision":
             return Location(*demo.vision_paths())
         return Location(demo.model_path())
-    path = Path(source).expanduser()
+    path = expand_home(source)
     if path.is_dir() and not (path / "config.json").is_file():
         raise ModelError(f"{path} has no config.json, so is no MLX model; for GGUF, name the file")
     if path.exists():

@@ -183,6 +183,7 @@ def test_closing_a_stream_stops_the_model(thinker):
     [
         (PROMPT, {"mode": "twopass"}, OptionError, "mode must be"),
         (PROMPT, {"max_token": 5}, OptionError, "did you mean max_tokens"),
+        (PROMPT, {"temp": 1}, OptionError, "did you mean temperature"),
         (PROMPT, {"temperature": -1}, OptionError, "temperature"),
         (PROMPT, {"sampler": make_sampler(), "seed": 1}, OptionError, "seed would do nothing"),
         (PROMPT, {"max_tokens": 3}, BudgetError, "max_tokens"),

@@ -326,6 +326,15 @@ def test_a_stream_ended_early_leaves_the_model_ready(tiny, mode, ending):
     assert model.generate("Who?", **request) == expected
 
 
+def test_prompt_gives_the_start_state_and_is_not_evaluated(tiny):
+    model = tiny(THINK)
+    request = {"format": Choice(["a"]), **scripted(model, "Hm</think>a")}
+    usual = model.generate("Who?", prompt=None, **request)
+    opened = model.generate("Who?", prompt="<think>", **request)
+    assert (usual.reasoning, opened.reasoning, opened.parsed) == ("", "Hm", "a")
+    assert opened.usage.prompt_tokens == usual.usage.prompt_tokens
+
+
 def test_streams_and_threads_may_share_a_model(tiny):
     model = tiny()
     request = {"format": Regex("[a-z ]{30}"), "temperature": 1, "seed": 3}
@@ -347,6 +356,11 @@ def test_streams_and_threads_may_share_a_model(tiny):
         ({"top_p": float("nan")}, OptionError, "top_p"),
         ({"seed": 1.5}, OptionError, "seed"),
         ({"max_token": 9}, OptionError, "did you mean max_tokens"),
+        ({"temp": 1}, OptionError, "did you mean temperature"),
+        ({"image": b"any"}, OptionError, "did you mean images"),
+        ({"xyzzy": 1}, OptionError, "use .*max_tokens.*seed"),
+        ({"tools": {}}, OptionError, "list of tool"),
+        ({"stop": "\udcff"}, OptionError, "surrogate"),
         ({"logits_processors": print}, OptionError, "list of callables"),
         ({"think": "yes"}, OptionError, "think must be"),
         ({"think": True, "raw": True}, OptionError, "raw=True skips"),
