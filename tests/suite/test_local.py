@@ -47,9 +47,9 @@ def test_deferred_binding_leaves_the_thought_free(run, mode, format):
 
 
 def test_immediate_binding_allows_no_thought(run):
-    record = run([REASONED], "--binding", "immediate", "--max-tokens", 40)
+    record = run([REASONED, '{"codes": []}'], "--binding", "immediate")
     assert (record["json_valid"], record["reply"]["reasoning"]) == (True, "")
-    assert record["reply"]["raw"].lstrip().startswith("{")
+    assert record["reply"]["raw"] == '{"codes": []}'
 
 
 def test_no_binding_only_splits(run):
