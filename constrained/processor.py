@@ -205,9 +205,8 @@ class Processor:
     def _may_end_early(self, generation: Generation) -> bool:
         """Whether an end token here would say something that the history could not."""
         step = generation.trail.steps[-1]
-        return not step.forcing and (
-            step.scan.place.phase in ("reasoning", "tool") or not self._request.format
-        )
+        unbound = step.scan.place.phase in ("reasoning", "tool") or not self._request.format
+        return unbound and not step.forcing
 
     def _ranks_end_first(self, scores: Scores) -> bool:
         best = max([scores.item(token) for token in self._eos_ids if token < len(scores)] or [0])

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from .errors import OptionError
 
 T = TypeVar("T")
+_BUCKET = 3
 
 
 class Vocabulary:
@@ -62,7 +63,7 @@ class Vocabulary:
 
     def starting_with(self, prefix: bytes, enough: float = math.inf) -> list[int]:
         """The ids whose bytes begin with `prefix`, or at least `enough` of them."""
-        spellings = self._sorted
+        spellings = self._sorted.get(prefix[:_BUCKET], ())
         found: list[int] = []
         for at in range(bisect_left(spellings, prefix), len(spellings)):
             if len(found) >= enough or not spellings[at].startswith(prefix):
@@ -75,7 +76,7 @@ class Vocabulary:
         found: list[int] = []
         for end in range(1, min(len(data), self.longest) + 1):
             found += self._ids.get(data[:end], ())
-            if end % 4 == 0 and not self._begins_a_token(data[:end]):
+            if end % 12 == 0 and not self.starting_with(data[:end], 1):
                 break
         return found
 
@@ -114,10 +115,6 @@ class Vocabulary:
         # and was seen first. Only a control token, which is how a model writes a marker, beats it.
         return self.tokens[token] == self.tokens[other] and token in self.special_ids
 
-    def _begins_a_token(self, prefix: bytes) -> bool:
-        at = bisect_left(self._sorted, prefix)
-        return at < len(self._sorted) and self._sorted[at].startswith(prefix)
-
     @cached_property
     def _ids(self) -> dict[bytes, list[int]]:
         ids: dict[bytes, list[int]] = {}
@@ -127,5 +124,10 @@ class Vocabulary:
         return ids
 
     @cached_property
-    def _sorted(self) -> list[bytes]:
-        return sorted(self._ids)
+    def _sorted(self) -> dict[bytes, list[bytes]]:
+        """Sorted spellings by their first bytes, as one long list is slow to search."""
+        buckets: dict[bytes, list[bytes]] = {}
+        for data in sorted(self._ids):
+            for size in range(min(len(data), _BUCKET) + 1):
+                buckets.setdefault(data[:size], []).append(data)
+        return buckets

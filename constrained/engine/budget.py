@@ -51,6 +51,9 @@ class Budget:
         if not route:
             return route
         after = scanner.feed(scan, route)
+        while after.answer.strip():
+            # What the model had written was already part of the closing.
+            after = scanner.feed(scan, route := route[:-1])
         too_wide = self._gap_limit is not None and after.gap > self._gap_limit
         return route.rstrip() if too_wide or after.answer or after.held else route
 

@@ -13,7 +13,7 @@ from ..errors import OptionError
 TokenIds = Sequence[int] | NDArray[Any]
 
 WINDOW = 1024
-"""A history that is at most one id longer is compared this far back, so a step's cost is flat."""
+"""A history that is one id longer than the last is compared this far back, to keep steps cheap."""
 
 
 def as_row(input_ids: TokenIds) -> list[int] | NDArray[Any]:
@@ -43,9 +43,9 @@ class History:
         """How many leading ids are the same in `ids`."""
         known = len(self.ids)
         if 0 <= len(ids) - known <= 1:
-            start = known - WINDOW if known > WINDOW else 0
+            start = known - WINDOW if len(ids) > known > WINDOW else 0
             if isinstance(ids, list):
-                if ids[start:known] == self.ids[start:]:
+                if (ids == self.ids) if len(ids) == known else ids[start:known] == self.ids[start:]:
                     return known
             elif ids[start:known].tobytes() == self._array(ids.dtype)[start:known].tobytes():
                 return known

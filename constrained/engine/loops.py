@@ -6,6 +6,9 @@ Only copies that stand back to back count: a model that restates a draft is not 
 TOKEN_RUN = 64
 """So many tokens in a row, equal but for whitespace, are a loop."""
 
+MOST_THOUGHTS = 16
+"""To end and reopen a thought more often is a loop, even if the thoughts are empty."""
+
 _WINDOW = 400
 _FIRST_CHECK = 800
 _CHECK_EVERY = 64

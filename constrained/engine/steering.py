@@ -87,7 +87,20 @@ class Steering:
             fitting = self.spelling(route) if route else self._planned(step, left)
         if fitting is None or len(fitting) == len(mask):
             return Decision(mask)
-        return Decision(fitting, (("answer_closed", mask),))
+        # A marker that does not fit is a thought forgone, and whitespace is no loss at all.
+        scanner, spell = self._request.scanner, self._vocabulary.tokens
+        removed: dict[Intervention, list[int]] = {"thinking_closed": [], "answer_closed": []}
+        for token in mask.minus(fitting.allowed()).allowed().tolist():
+            after = scanner.feed(step.scan, spell[token])
+            if after.answer or (after.held and step.scan.phase == "answer"):
+                removed["answer_closed"].append(token)
+            elif after.held or after.place is not step.scan.place:
+                removed["thinking_closed"].append(token)
+        cuts, wider = [], fitting
+        for name, tokens in removed.items():
+            if tokens:
+                cuts.append((name, wider := wider.plus(tokens)))
+        return Decision(fitting, tuple(reversed(cuts)))
 
     def _answer(self, step: Step, left: float) -> Decision:
         matcher = self._matcher

@@ -9,7 +9,7 @@ from ..errors import GenerationError
 from ..profiles.scanner import Scan
 from ..reply import Intervention
 from .budget import Budget
-from .loops import TOKEN_RUN, repeating_span
+from .loops import MOST_THOUGHTS, TOKEN_RUN, repeating_span
 from .request import Request
 
 
@@ -28,6 +28,8 @@ class Step:
     held_tokens: int = 0
     """Tokens of the thought that may yet turn out to be its closing."""
     interventions: tuple[Intervention, ...] = ()
+    thoughts: int = 0
+    """How many the model has opened."""
     run: tuple[bytes, int, int] = (b"", 0, 0)
     """The last token without its whitespace, how often it came in a row, and those bytes."""
     forcing: bytes = b""
@@ -94,6 +96,7 @@ class Trail:
             last.reasoning_tokens,
             0,
             interventions,
+            last.thoughts,
         )
         vocabulary, scanner = request.vocabulary, request.scanner
         if token in vocabulary.eos_ids:
@@ -132,8 +135,9 @@ class Trail:
         if scan.place is scanner.thought:
             if last.scan.place is scanner.thought:
                 step.held_tokens = 0 if scan.reasoning else last.held_tokens + 1
-            elif last.reasoning_end:
-                self.reasoning += b"\n\n"
+            else:
+                step.thoughts += 1
+                self.reasoning += b"\n\n" if last.reasoning_end else b""
             if not step.forcing:
                 self._watch_thought(step, self._loop(step, last, data, self.reasoning))
         else:
@@ -198,11 +202,14 @@ class Trail:
     def _watch_thought(self, step: Step, loop: int) -> None:
         budget = self.budget
         spent = step.reasoning_tokens + step.held_tokens >= budget.thought
-        if loop or spent or budget.cap - step.count <= budget.reserve:
+        looping = loop or (self._breaks_loops and step.thoughts > MOST_THOUGHTS)
+        if looping or spent or budget.cap - step.count <= budget.reserve:
             step.forcing = self.closing(step)
-            if loop:
+            if looping:
                 step.interventions = with_intervention(step.interventions, "loop")
-            step.interventions = with_intervention(step.interventions, "thinking_closed")
+            # To finish a closing that the model has half written forces nothing on it.
+            if looping or len(step.scan.held) < max(len(step.forcing.strip()), 3):
+                step.interventions = with_intervention(step.interventions, "thinking_closed")
 
     def _watch_stops(self, step: Step, checked: int) -> None:
         found = (self.answer.find(s, max(checked - len(s) + 1, 0)) for s in self.request.stops)

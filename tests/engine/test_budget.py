@@ -2,7 +2,15 @@
 
 import pytest
 
-from constrained import BudgetError, Choice, InvalidReplyError, Processor, Regex, Vocabulary
+from constrained import (
+    BudgetError,
+    Choice,
+    InvalidReplyError,
+    Processor,
+    Profile,
+    Regex,
+    Vocabulary,
+)
 
 from .support import BYTES, INTEGER, after, prefer, record, toy, write
 
@@ -83,7 +91,7 @@ def test_a_cap_that_nothing_fits_is_refused():
     assert Processor(toy('{"n":', "0}"), INTEGER, max_tokens=3).start_state == "answer"
 
 
-@pytest.mark.parametrize("cap", (8, 11, 17, 23, 35, 59))
+@pytest.mark.parametrize("cap", [8, 11, 17, 23, 35, 59])
 @pytest.mark.parametrize("favourite", [" ", "<", "t", "<|channel|>", "<|eom|>", "<|start|>"])
 @pytest.mark.parametrize("profile", ["think", "glimmer", "harmony"])
 def test_markers_never_use_up_the_answers_room(profile, favourite, cap):
@@ -108,3 +116,20 @@ def test_a_vocabulary_without_every_byte():
     pieces = [b"<eos>", b"{", b'"n"', b":", b"1", b"}"]
     reply = prefer(Vocabulary(pieces, [0]), INTEGER, "1", max_tokens=8)
     assert reply.content == '{"n":111}'
+
+
+def test_a_closing_that_the_model_began_is_its_own():
+    reply = write(BYTES, INTEGER, 'abcd</think>{"n":1}', think_budget=8, **OPEN)
+    assert (reply.reasoning, reply.interventions) == ("abcd", [])
+
+
+def test_a_forced_closing_counts_what_the_model_wrote_of_it():
+    reply = write(BYTES, Choice(["a"]), "#", profile=Profile(closings=["###"]), think_budget=1)
+    assert reply.raw == "###a"
+
+
+def test_a_thought_that_does_not_fit_is_not_blamed_on_the_answer():
+    options = {"profile": "think", "prompt": "", "max_tokens": 12}
+    reply = write(BYTES, Choice(["ab"]), "<think>", **options)
+    assert (reply.parsed, reply.finish_reason) == ("ab", "stop")
+    assert reply.interventions == ["thinking_closed"]

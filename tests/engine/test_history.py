@@ -137,3 +137,10 @@ def test_a_longer_prompt_after_a_whole_answer_is_a_new_request():
     processor.observe(prompt)
     processor.observe(prompt + ids_of(BYTES, '{"n":1}'))
     assert b"{" in allowed(processor, BYTES, ids_of(BYTES, "Give n please"))
+
+
+def test_a_history_of_the_same_length_is_compared_in_full():
+    processor, rest = Processor(BYTES, "json", break_loops=False), "x" * 1100 + '"'
+    processor.observe([])
+    assert b"]" in allowed(processor, BYTES, ids_of(BYTES, '{"a":["' + rest))
+    assert b"]" not in allowed(processor, BYTES, ids_of(BYTES, '{"a": "' + rest))

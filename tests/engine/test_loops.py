@@ -187,3 +187,16 @@ def test_free_strings_are_unique_too():
     closers = after(toy('",', 'c"', 'd"'), schema, '["ab","abc","ab')
     assert {b"c", b'd"'} <= closers
     assert not {b'"', b'",', b'c"'} & closers
+
+
+def test_every_unused_item_is_allowed():
+    letters = [chr(code) for code in range(ord("a"), ord("z") + 1)]
+    schema = {"type": "array", "uniqueItems": True, "items": {"enum": letters}}
+    assert after(BYTES, schema, '["a","') == {letter.encode() for letter in letters[1:]}
+
+
+def test_thought_after_empty_thought_is_a_loop():
+    again = [*" to=self", "<|message|>", "<|eom|>", "<|start|>", *"assistant"]
+    options = {"profile": "glimmer", "prompt": "<|start|>assistant"}
+    reply = write(BYTES, {"const": 1}, "", then=again, **options)
+    assert (reply.parsed, reply.interventions) == (1, ["loop", "thinking_closed"])

@@ -136,7 +136,8 @@ class JsonMatcher:
             closing := self._closing_a_used_string(position)
         ):
             suspects = suspects + mask.among(as_ids(closing)).tolist()
-        if mode == IN_KEY and any(option.shape in rules.patterned_keys for option in frame.options):
+        patterned = rules.patterned_keys if mode == IN_KEY else ()
+        if patterned and any(option.shape in patterned for option in frame.options):
             # The grammar matches a pattern against the key as spelled, which these would dodge.
             dodges = tokens.disguise_ends if position.escaped else tokens.disguises
             mask = tokens.without(mask, dodges)

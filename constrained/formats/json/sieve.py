@@ -37,8 +37,6 @@ _FEW = 48
 """So many tokens are simply tried, each on its own."""
 _MOST_TRIED = 1200
 """Enough for every token of digits. Any others are left out for the last few steps."""
-_MOST_SEARCHED = 24
-"""The same inside an array of unique items, where each try may be a search."""
 
 
 class Sieve:
@@ -129,7 +127,8 @@ class Sieve:
                 # What is left starts an escape or a character.
                 return inner[:0] if self._fits(FILLER, UNFINISHED) else inner
         spell = self._rules.vocabulary.tokens
-        most = _MOST_TRIED if self._position.frame.members is None else _MOST_SEARCHED
+        # Among unique items, each try may be a search.
+        most = _MOST_TRIED if self._position.frame.members is None else _FEW
         verdicts: dict[Hashable, bool] = {}
         failed = []
         for token in sorted(set(inner[:most].tolist()).difference(apart)):
