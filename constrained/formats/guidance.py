@@ -151,13 +151,18 @@ class GuidanceCursor:
         forced = self._current().compute_ff_bytes() if self._forces else b""
         if not forced:
             return self._computed()
-        crowded = len(forced) == 1 or len(self._vocabulary.starting_with(forced, _FEW)) >= _FEW
-        if crowded and len(mask := self._computed()) > 1:
-            return mask
-        longer = self._vocabulary.starting_with(forced)
-        # llguidance would allow just one tokenization, and the few there are are quickly listed.
-        ids = self._vocabulary.prefixes_of(forced) + [t for t in longer if self._valid([t])]
-        return Mask.allowing(self._tokens.size, set(ids) - self._vocabulary.special_ids)
+        # llguidance allows just one tokenization of forced text, unless a token can span all of it.
+        vocabulary = self._vocabulary
+        longer = [] if len(forced) == 1 else vocabulary.starting_with(forced, _FEW)
+        if len(forced) == 1 or len(longer) >= _FEW:
+            mask = self._computed()
+            if len(mask) > 1:
+                return mask
+            longer = (
+                mask.allowed().tolist() if len(forced) == 1 else vocabulary.starting_with(forced)
+            )
+        ids = vocabulary.prefixes_of(forced) + [token for token in longer if self._valid([token])]
+        return Mask.allowing(len(vocabulary), set(ids) - vocabulary.special_ids)
 
     def _computed(self) -> Mask:
         bits = self._current().compute_bitmask()

@@ -12,6 +12,8 @@ from benchmarks import data
 from benchmarks.stubborn import KINDS, Stubborn
 from constrained import BudgetError, Processor, SchemaError, split
 from constrained.formats.compile import compile_format
+from constrained.formats.guidance import GuidanceGrammar
+from constrained.formats.schema import compile_schema, read_format
 from constrained.options import Settings
 
 from .support import BYTES, EOS, record, toy
@@ -224,3 +226,21 @@ def test_recalled_masks_are_those_that_llguidance_computes(corpora):
                 pushed += matcher.push(vocabulary.tokens[token], token)
             matcher.pop(pushed)
     assert compared > 2000
+
+
+def test_forced_text_allows_every_tokenization(real):
+    vocabulary, text = (
+        data.vocabulary(real),
+        '{"information":"2024-02-29","of the":"international"}',
+    )
+    schema = record(
+        information={"type": "string", "format": "date"},
+        **{"of the": {"enum": ["international", "internal"]}},
+    )
+    schema = compile_schema(read_format(schema), strict=True).engine_schema
+    ours = GuidanceGrammar(vocabulary, schema).cursor()
+    unforced = GuidanceGrammar(vocabulary, f"start: %json {json.dumps(schema)}").cursor()
+    for byte in text.encode():
+        assert np.array_equal(ours.mask().allowed(), unforced.mask().allowed())
+        assert ours.push(bytes([byte]))
+        assert unforced.push(bytes([byte]))
