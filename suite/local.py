@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import time
 from importlib import metadata
 from pathlib import Path
@@ -99,7 +100,8 @@ def describe_build(*sources: str | Path | None) -> str:
             parts.append(f"{package} {metadata.version(package)}")
         except metadata.PackageNotFoundError:
             continue
-    paths = [Path(source).expanduser() for source in sources if source]
+    # `Path.expanduser` raises for an unknown ~user, which `load` reports better.
+    paths = [Path(os.path.expanduser(source)) for source in sources if source]  # noqa: PTH111
     files = [file for path in paths for file in (path, *sorted(path.glob("*"))) if file.is_file()]
     if files:
         # Hashing the weights themselves would take minutes.

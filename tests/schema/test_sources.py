@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from constrained import Regex
 from constrained.errors import FormatError
 from constrained.formats.schema import read_format
 from tests.schema.support import compiled
@@ -66,6 +67,7 @@ def circular():
         ({"type": "json_schema", "json_schema": {"schema": "{}"}}, "not a schema"),
         ({"enum": {1, 2}}, "cannot be written as JSON"),
         (circular(), r"\$ref"),
+        (Regex, "not the class itself"),
     ],
 )
 def test_what_is_no_format_is_refused(format, message):

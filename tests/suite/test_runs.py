@@ -261,3 +261,7 @@ def test_a_missing_extra_gives_the_install_line(package):
     process = subprocess.run([sys.executable, "-c", code, "list"], capture_output=True, text=True)
     assert (process.returncode, process.stderr.count("\n")) == (1, 1)
     assert 'pip install ".[suite]"' in process.stderr
+
+
+def test_a_mistyped_home_folder_is_a_missing_model(suite):
+    assert "no model at ~no-such-user" in suite("run", "--quick", "-m", "~no-such-user/a.gguf").err

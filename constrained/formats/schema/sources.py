@@ -14,6 +14,7 @@ from typing_extensions import is_typeddict
 
 from ...errors import FormatError, SchemaError
 from ...files import read_json
+from ..types import Choice, Grammar, Regex
 from .limits import MAX_CHARACTERS, MAX_NESTING
 
 _ANY_OBJECT = {"type": "object"}
@@ -47,6 +48,9 @@ def read_format(format: Any) -> SchemaSource:
         return SchemaSource(_text(format))
     if isinstance(format, str) and format == "json":
         return SchemaSource(_text(_ANY_OBJECT))
+    # They are dataclasses, and so would be read as the schemas of their own fields.
+    if any(format is kind for kind in (Choice, Grammar, Regex)):
+        raise FormatError(f"give {format.__name__}(...) as the format, not the class itself")
     if _is_type(format):
         return SchemaSource(format)
     hint = " For a file, pass a pathlib.Path; for JSON text, a dict." * isinstance(format, str)
