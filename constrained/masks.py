@@ -40,7 +40,7 @@ class Mask:
     @classmethod
     def from_flags(cls, flags: NDArray[np.bool_]) -> Mask:
         sparse = 2 * np.count_nonzero(flags) <= len(flags)
-        return cls(len(flags), np.flatnonzero(flags if sparse else ~flags), sparse=bool(sparse))
+        return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
 
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)

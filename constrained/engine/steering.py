@@ -108,23 +108,23 @@ class Steering:
         if step.terminator is not None:
             return Decision(self._ending(None, step.terminator, left))
         mask = wide = matcher.mask()
-        cuts: list[tuple[Intervention, Mask]] = []
+        cuts: tuple[tuple[Intervention, Mask], ...] = ()
         if self._budget.answer is not None:
             fitting = matcher.fitting(int(left) - 2) if left > 1 else self._nothing()
             if fitting is not None and not len(fitting) and not matcher.complete():
                 fitting = self._planned(step, left)
             if fitting is not None and len(fitting) < len(mask):
-                cuts, mask = [("answer_closed", wide)], fitting
+                cuts, mask = (("answer_closed", wide),), fitting
         if isinstance(matcher, JsonMatcher):
             capped = matcher.within_digit_cap(mask)
             if capped is not mask and (len(capped) or matcher.complete()):
-                cuts, mask = [*cuts, ("loop", mask)], capped
+                cuts, mask = (*cuts, ("loop", mask)), capped
         if step.forcing and len(escaping := self._escaping(mask, step.forcing)):
             return Decision(escaping)
         if matcher.complete():
-            cuts = [(name, self._ending(before, b"", left)) for name, before in cuts]
+            cuts = tuple((name, self._ending(before, b"", left)) for name, before in cuts)
             mask = self._ending(mask, b"", left)
-        return Decision(mask, tuple(cuts))
+        return Decision(mask, cuts)
 
     def _planned(self, step: Step, left: float) -> Mask | None:
         """The next token of an ending that fits, where the matcher vouches for no token."""

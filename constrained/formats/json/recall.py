@@ -13,8 +13,8 @@ from ...vocabulary import Vocabulary
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Union
 from ..schema.strings import String
-from .outline import ANY_STRING, NOTHING, Outline, is_free_number, is_free_text
-from .position import IN_SCALAR, IN_STRING, Frame, Option, Position, encode
+from .outline import ANY_STRING, NOTHING, Outline, is_counted, is_free_number, is_free_text
+from .position import IN_KEY, IN_SCALAR, IN_STRING, KEY, Frame, Option, Position, encode
 from .tokens import JsonTokens
 
 _MOST_ENTRIES = 4096
@@ -31,7 +31,7 @@ class Site:
     """What a string here must be, if that is one shape."""
     free_digits: bool
     masks: dict[Hashable, Mask] = field(default_factory=dict)
-    inside: dict[tuple[Option, int], Site] = field(default_factory=dict)
+    inside: dict[Hashable, Site] = field(default_factory=dict)
 
 
 class Recall:
@@ -42,6 +42,8 @@ class Recall:
         self._outline = outline
         self._longest_token = vocabulary.longest
         self._stems, self._longest_stem = tokens.stems, tokens.longest_stem
+        self._after_comma = tokens.key_starts
+        self._last_names: dict[Object, int] = {}
         self._near: dict[Object, set[bytes]] = {}
         self._top = Site(None, False)
         self._entries = 0
@@ -53,7 +55,7 @@ class Recall:
             outer = self._top if frame.parent is None else self.site(frame.parent)
             if outer is not None:
                 option = frame.options[0]
-                key = option, _telling_count(option, frame.count)
+                key = self._outlook(option), _telling_count(option, frame.count)
                 site = outer.inside.get(key)
                 if site is None:
                     site = outer.inside[key] = _new_site(option.value)
@@ -63,7 +65,9 @@ class Recall:
 
     def key(self, site: Site, position: Position) -> Hashable | None:
         """What else the mask depends on, or None if it is unlikely to come again."""
-        _, mode, gap, tail, head, _ = position
+        frame, mode, gap, tail, head, _ = position
+        if mode in (KEY, IN_KEY):
+            return None if head else (mode, gap, tail, frame.options[0].next_name)
         if mode < IN_SCALAR:
             return mode, gap
         shape = site.text if mode == IN_STRING else None
@@ -93,6 +97,32 @@ class Recall:
     def keep(self, site: Site, key: Hashable, mask: Mask) -> None:
         site.masks[key] = mask
         self._count_entry()
+
+    def _outlook(self, option: Option) -> Hashable:
+        """As much of `option` as a token can see, unless it starts at a key.
+
+        So that an object's properties share a site if they hold the same kind of value.
+        """
+        shape, next_name, value = option
+        if not isinstance(shape, Object) or next_name < 1:
+            return option
+        last = self._last_names.get(shape)
+        if last is None:
+            last = self._last_names[shape] = self._last_name(shape)
+        if last < 0:
+            return option
+        order = self._outline.order(shape)
+        may_close = order.next_required[next_name] == len(order.names)
+        return shape, may_close, next_name <= last, *value.shapes
+
+    def _last_name(self, shape: Object) -> int:
+        """The last position from which a key can follow; -1 if a token can see which key."""
+        if any(names != ANY_STRING for names, _ in shape.extras) or is_counted(shape):
+            return -1
+        if any((encode(name) + b'"')[0] in self._after_comma for name in shape.properties):
+            return -1
+        usable = (at for at, value in enumerate(shape.properties.values()) if value.shapes)
+        return len(shape.properties) if shape.extras else max(usable, default=-1)
 
     def _far_from_bounds(self, shape: String, position: Position) -> bool:
         """Whether the string is long enough, and no token could make it too long."""

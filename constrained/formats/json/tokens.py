@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ _STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*"?)|\s+', re.DOTALL)
 _OPENS_STRING = re.compile(rb'(\s*")([^"]+)', re.DOTALL)
 _NUMERIC = re.compile(rb"\s*[\d.eE+-]*\d[\d.eE+-]*")
+_AFTER_COMMA = re.compile(rb',(?=\s*"(.))', re.DOTALL)
 _DISGUISE = re.compile(rb"\\[u/]")
 _DIGITS = re.compile(rb"\d+")
 _TWO_KEYS = re.compile(rb'".*:.*,\s*".*"', re.DOTALL)
@@ -64,6 +64,10 @@ class JsonTokens:
                 self.stems.setdefault(_lenient(stem[1]), []).append(token)
             self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
         self.longest_stem = max(map(len, self.stems), default=0)
+        self.key_starts = {
+            text[0] for i in self.quoted for text in _AFTER_COMMA.findall(self._tokens[i])
+        }
+        """The first bytes of a key that a token can reach from before its comma."""
         self.disguises = as_ids(i for i in usable if _DISGUISE.search(self._tokens[i]))
         """The tokens with an escape that spells a character which needs none."""
         self.disguise_ends = as_ids(vocabulary.starting_with(b"u") + vocabulary.starting_with(b"/"))
@@ -81,6 +85,9 @@ class JsonTokens:
         self.numeric = [i for i in usable if _DIGITS.search(self._tokens[i])]
         runs = (run for i in self.numeric for run in _DIGITS.findall(self._tokens[i]))
         self.most_digits = max(map(len, runs), default=0)
+        self._is_quoted = Mask.allowing(len(vocabulary), self.quoted).flags()
+        self._is_plain = np.array([_is_plain(data) for data in self._tokens])
+        self._lengths = np.array([min(len(data), 255) for data in self._tokens], dtype=np.uint8)
         self._sketches: dict[View, dict[int, bytes | None]] = {}
         self._classes: Cache[tuple[Mask, View], Classes] = Cache(128)
         self._trimmed: Cache[tuple[Mask, bytes], Mask] = Cache(256)
@@ -126,18 +133,6 @@ class JsonTokens:
         inner = np.concatenate([inner, as_ids(groups[None])])
         alike |= {text: np.array(group) for text, group in groups.items() if text is not None}
         return Classes(alike, inner[np.argsort(self._lengths[inner], kind="stable")])
-
-    @cached_property
-    def _is_quoted(self) -> np.typing.NDArray[np.bool_]:
-        return Mask.allowing(len(self._tokens), self.quoted).flags()
-
-    @cached_property
-    def _is_plain(self) -> np.typing.NDArray[np.bool_]:
-        return np.array([_is_plain(data) for data in self._tokens])
-
-    @cached_property
-    def _lengths(self) -> Ids:
-        return np.array([min(len(data), 255) for data in self._tokens], dtype=np.uint8)
 
 
 def _sketch(data: bytes, view: View) -> bytes | None:
