@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from .errors import OptionError
 
 _WHITESPACE = " \t\r\n"
+_MOST_WHITESPACE = 1_000_000
 
 
 class Options(TypedDict, total=False):
@@ -77,6 +78,8 @@ def _check(name: str, value: Any) -> Any:
             return _tools(() if value is None else value)
         case "stop":
             return _stops(() if value is None else value)
+        case "max_whitespace" if isinstance(value, int) and value > _MOST_WHITESPACE:
+            raise OptionError(f"max_whitespace may be at most {_MOST_WHITESPACE:,}; None lifts it")
         case "max_tokens" | "think_budget" | "max_whitespace":
             return None if value is None else _count(name, value, int(name == "max_tokens"))
         case "separators":

@@ -25,8 +25,11 @@ class Vocabulary:
         self, tokens: Sequence[bytes], eos_ids: Iterable[int], special_ids: Iterable[int] = ()
     ):
         self.tokens = tuple(tokens)
-        self.eos_ids = frozenset(map(int, eos_ids))
-        self.special_ids = frozenset(map(int, special_ids)) | self.eos_ids
+        try:
+            self.eos_ids = frozenset(map(int, eos_ids))
+            self.special_ids = frozenset(map(int, special_ids)) | self.eos_ids
+        except (TypeError, ValueError) as error:
+            raise OptionError("eos_ids and special_ids must be lists of token ids") from error
         if not all(isinstance(token, bytes) for token in self.tokens):
             raise OptionError("tokens must be bytes, one for each id; use b'' for an unused id")
         if not self.eos_ids:

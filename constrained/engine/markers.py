@@ -182,7 +182,7 @@ class MarkerMasks:
         after = self._scanner.feed(scan, data)
         special = token in self._vocabulary.special_ids
         # A marker's own leading space is not held against the limit.
-        if after.gap > self._limit + (bool(after.held) and data.startswith(b" ")):
+        if after.gap > self._limit + bool(after.held and (scan.held or data.startswith(b" "))):
             return False
         if after.answer:
             return not (special or marked) and self._answer_fits(after.answer, left - 1)

@@ -179,15 +179,6 @@ class GuidanceCursor:
         # Asking moves the parser ahead, which one that does not force does not expect.
         return (self._current() if self._forces else self._current().deep_copy()).compute_ff_bytes()
 
-    def next_bytes(self, after: bytes = b"") -> bytes:
-        """Every byte that may follow `after`, which is itself not consumed."""
-        if not self.push(after):
-            return b""
-        try:
-            return bytes(b for b, token in enumerate(self._tokens.byte_ids) if self._valid([token]))
-        finally:
-            self.pop(1)
-
     def _spell(self, data: bytes) -> list[int]:
         byte_ids = self._tokens.byte_ids
         return [byte_ids[byte] for byte in data]

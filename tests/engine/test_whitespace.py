@@ -77,3 +77,9 @@ def test_a_forced_header_keeps_to_the_limit():
 
 def test_padding_before_the_answer_cannot_eat_a_small_cap():
     assert prefer(BYTES, INTEGER, "\t", max_tokens=32).raw.startswith("\t" * 8 + "{")
+
+
+def test_a_headers_own_space_leads_on_under_any_limit():
+    vocabulary, options = toy(" to"), {"profile": "glimmer", "prompt": "<|start|>assistant"}
+    reply = write(vocabulary, INTEGER, ' to=user<|message|>{"n":1}', max_whitespace=0, **options)
+    assert reply.raw == ' to=user<|message|>{"n":1}'

@@ -59,7 +59,11 @@ def test_pydantic_reads_whatever_a_model_can_write(name):
     for _ in range(40):
         text = ""
         for _ in range(rng.randrange(60)):
-            live = [c for c in cursor.next_bytes(f'"{text}'.encode()).decode() if c != '"']
+            live = [
+                c
+                for c in map(chr, range(128))
+                if c != '"' and cursor.accepts(f'"{text}{c}'.encode())
+            ]
             text += rng.choice([*live, *live[-1:] * 3, *[c for c in live if c == "9"] * 9] or [""])
         text += next(string.completions(text))
         assert isinstance(reader.validate_python(text), READERS[name])

@@ -11,6 +11,7 @@ from ..schema.shapes import Array, Object
 from ..schema.strings import String
 from .digits import DigitCap
 from .position import IN_KEY, IN_SCALAR, IN_STRING, UNLIKELY_KEY, Frame, Position, encode
+from .recall import OPEN_KEY
 from .rules import Rules
 from .sieve import Sieve, known_to_fit
 
@@ -106,23 +107,17 @@ class JsonMatcher:
         return self._ending_until(frame) if now.frame.depth > MAX_REPEATED_NESTING else None
 
     def _grammar_mask(self) -> Mask:
-        recall, position = self._rules.recall, self._positions[-1]
-        site = position.frame.site or recall.site(position.frame)
-        if site is None:
+        recall = self._rules.recall
+        slot = recall.slot(self._positions[-1])
+        if slot is None:
             return self._grammar.mask()
-        if position.mode == IN_KEY and (shared := recall.open_key_site(position)):
-            # Tracking the declared names makes these masks slow, and here they make no difference.
-            if None not in shared.masks:
-                self._grammar.push(UNLIKELY_KEY)
-                recall.keep(shared, None, self._grammar.mask())
-                self._grammar.pop(1)
-            return shared.masks[None]
-        key = recall.key(site, position)
+        site, key = slot
         mask = site.masks.get(key)
         if mask is None:
-            mask = self._grammar.mask()
-            if key is not None:
-                recall.keep(site, key, mask)
+            # Tracking the declared names makes a key's mask slow, so it is taken past them.
+            detour = key is OPEN_KEY and self._grammar.push(UNLIKELY_KEY)
+            recall.keep(site, key, mask := self._grammar.mask())
+            self._grammar.pop(detour)
         return mask
 
     def _guarded(self, mask: Mask) -> Mask:

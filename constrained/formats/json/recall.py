@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ...masks import Mask
 from ...vocabulary import Vocabulary
@@ -16,6 +17,9 @@ from ..schema.strings import String
 from .outline import ANY_STRING, NOTHING, Outline, is_counted, is_free_number, is_free_text
 from .position import IN_KEY, IN_SCALAR, IN_STRING, KEY, Frame, Option, Position, encode
 from .tokens import JsonTokens
+
+OPEN_KEY = "open key"
+"""The slot for any key that could go on in any way, and that no token ends as a declared name."""
 
 _MOST_ENTRIES = 4096
 _DEEPEST = 32
@@ -34,25 +38,45 @@ class Site:
     inside: dict[Hashable, Site] = field(default_factory=dict)
 
 
+class _Names:
+    """What single tokens can tell of an object's declared names."""
+
+    def __init__(self, shape: Object, tokens: JsonTokens):
+        spelled = list(map(encode, shape.properties))
+        self.plain = not is_counted(shape) and all(keys == ANY_STRING for keys, _ in shape.extras)
+        begun = {name for name, longer in pairwise(sorted(spelled)) if longer.startswith(name)}
+        self.whole = {name: at for at, name in enumerate(spelled) if name not in begun}
+        """The position of each name that begins no other."""
+        self.near = {
+            encode(name[:end])
+            for name in (shape.properties if shape.extras else ())
+            for end in range(max(len(name) - tokens.longest_stem, 0), len(name) + 1)
+            if name[end:] in tokens.stems
+        }
+        """The keys so far that one token could close as a declared name."""
+        usable = (at for at, value in enumerate(shape.properties.values()) if value.shapes)
+        self.last = len(spelled) if shape.extras else max(usable, default=-1)
+        """The last position from which a key can follow; -1 if a token can see which key."""
+        if not self.plain or any((name + b'"')[0] in tokens.key_starts for name in spelled):
+            self.last = -1
+
+
 class Recall:
     """Shared by threads without a lock: a lost update only costs one mask's computing."""
 
     def __init__(self, outline: Outline, vocabulary: Vocabulary):
-        tokens = vocabulary.table(JsonTokens)
         self._outline = outline
+        self._tokens = vocabulary.table(JsonTokens)
         self._longest_token = vocabulary.longest
-        self._stems, self._longest_stem = tokens.stems, tokens.longest_stem
-        self._after_comma = tokens.key_starts
-        self._last_names: dict[Object, int] = {}
-        self._near: dict[Object, set[bytes]] = {}
+        self._by_shape: dict[Object, _Names] = {}
         self._top = Site(None, False)
         self._entries = 0
 
-    def site(self, frame: Frame) -> Site | None:
+    def _site(self, frame: Frame) -> Site | None:
         """None while several shapes are possible, as the grammar may know better which."""
         site: Site | None = frame.site
         if site is None and len(frame.options) == 1 and frame.depth <= _DEEPEST:
-            outer = self._top if frame.parent is None else self.site(frame.parent)
+            outer = self._top if frame.parent is None else self._site(frame.parent)
             if outer is not None:
                 option = frame.options[0]
                 key = self._outlook(option), _telling_count(option, frame.count)
@@ -63,40 +87,51 @@ class Recall:
                 frame.site = site
         return site
 
-    def key(self, site: Site, position: Position) -> Hashable | None:
-        """What else the mask depends on, or None if it is unlikely to come again."""
+    def slot(self, position: Position) -> tuple[Site, Hashable] | None:
+        """Where the mask at `position` is kept; None if it is unlikely to come again."""
         frame, mode, gap, tail, head, _ = position
-        if mode in (KEY, IN_KEY):
-            return None if head else (mode, gap, tail, frame.options[0].next_name)
+        site = frame.site or self._site(frame)
+        if site is None:
+            return None
         if mode < IN_SCALAR:
-            return mode, gap
+            return site, (mode, gap, frame.options[0].next_name if mode == KEY else 0)
+        if mode == IN_KEY:
+            return None if head else self._key_slot(site, position)
         shape = site.text if mode == IN_STRING else None
         if shape and not position.pending() and self._far_from_bounds(shape, position):
-            return mode if is_free_text(shape) else shape.state_after(position.text()[0])
+            return site, mode if is_free_text(shape) else shape.state_after(position.text()[0])
         if head is not None or len(tail) > _LONGEST_TEXT:
             return None
-        return mode, tail.translate(_AS_ONES) if mode == IN_SCALAR and site.free_digits else tail
-
-    def open_key_site(self, position: Position) -> Site | None:
-        """Inside a key that could go on in any way, the site that all such keys here share."""
-        frame = position.frame
-        shape, next_name, _ = frame.options[0]
-        assert isinstance(shape, Object)
-        if len(shape.extras) != 1 or shape.extras[0][0] != ANY_STRING or shape.max_properties:
-            return None
-        order = self._outline.order(shape)
-        if order.next_required[next_name] < len(order.names):
-            return None
-        if position.head or b"\\" in position.tail or position.pending():
-            return None
-        if position.tail in self._near_names(shape):
-            return None
-        option = Option(shape, -1, NOTHING)
-        return self.site(Frame(frame.parent, True, [option], frame.depth, frame.count))
+        alike = mode == IN_SCALAR and site.free_digits
+        return site, (mode, tail.translate(_AS_ONES) if alike else tail)
 
     def keep(self, site: Site, key: Hashable, mask: Mask) -> None:
         site.masks[key] = mask
         self._count_entry()
+
+    def _key_slot(self, site: Site, position: Position) -> tuple[Site, Hashable]:
+        frame, tail = position.frame, position.tail
+        shape, next_name, _ = frame.options[0]
+        assert isinstance(shape, Object)
+        names, order = self._names(shape), self._outline.order(shape)
+        last = order.next_required[next_name]
+        is_open = bool(shape.extras) and last == len(order.names)
+        key: Hashable
+        if not names.plain or b"\\" in tail or position.pending():
+            return site, (IN_KEY, tail, next_name)
+        if next_name <= (at := names.whole.get(tail, -1)) <= last:
+            # What is left of a whole name is its quote, and then its value.
+            option, key = (
+                Option(shape, at + 1, shape.properties[order.names[at]]),
+                (IN_KEY, is_open),
+            )
+        elif is_open and tail not in names.near:
+            option, key = Option(shape, -1, NOTHING), OPEN_KEY
+        else:
+            return site, (IN_KEY, tail, next_name)
+        return self._site(
+            Frame(frame.parent, True, [option], frame.depth, frame.count)
+        ) or site, key
 
     def _outlook(self, option: Option) -> Hashable:
         """As much of `option` as a token can see, unless it starts at a key.
@@ -106,23 +141,17 @@ class Recall:
         shape, next_name, value = option
         if not isinstance(shape, Object) or next_name < 1:
             return option
-        last = self._last_names.get(shape)
-        if last is None:
-            last = self._last_names[shape] = self._last_name(shape)
-        if last < 0:
+        if (last := self._names(shape).last) < 0:
             return option
         order = self._outline.order(shape)
         may_close = order.next_required[next_name] == len(order.names)
         return shape, may_close, next_name <= last, *value.shapes
 
-    def _last_name(self, shape: Object) -> int:
-        """The last position from which a key can follow; -1 if a token can see which key."""
-        if any(names != ANY_STRING for names, _ in shape.extras) or is_counted(shape):
-            return -1
-        if any((encode(name) + b'"')[0] in self._after_comma for name in shape.properties):
-            return -1
-        usable = (at for at, value in enumerate(shape.properties.values()) if value.shapes)
-        return len(shape.properties) if shape.extras else max(usable, default=-1)
+    def _names(self, shape: Object) -> _Names:
+        names = self._by_shape.get(shape)
+        if names is None:
+            names = self._by_shape[shape] = _Names(shape, self._tokens)
+        return names
 
     def _far_from_bounds(self, shape: String, position: Position) -> bool:
         """Whether the string is long enough, and no token could make it too long."""
@@ -133,18 +162,6 @@ class Recall:
         if shape.max_length is not None and size + self._longest_token > shape.max_length:
             return False
         return size >= 12 * shape.min_length or len(position.text()[0]) >= shape.min_length
-
-    def _near_names(self, shape: Object) -> set[bytes]:
-        """The keys so far that one token could close as a declared name."""
-        near = self._near.get(shape)
-        if near is None:
-            near = self._near[shape] = {
-                encode(name[:end])
-                for name in shape.properties
-                for end in range(max(len(name) - self._longest_stem, 0), len(name) + 1)
-                if name[end:] in self._stems
-            }
-        return near
 
     def _count_entry(self) -> None:
         self._entries += 1
