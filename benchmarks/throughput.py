@@ -36,7 +36,7 @@ _ONE_THREAD = {"n_threads": 1, "n_threads_batch": 1}
 
 
 def shares(rounds: int, *, with_outlines: bool) -> dict[str, float]:
-    """Each way's median ratio to an unconstrained reply of the same length, run just before it.
+    """Each way's median ratio to an unconstrained reply of the same length, run just after it.
 
     The prompt is in the cache throughout, so that only generation is timed.
     """
@@ -61,7 +61,6 @@ def shares(rounds: int, *, with_outlines: bool) -> dict[str, float]:
         processor = outlines_processor(outlines_vocabulary(vocabulary_of(llm)), SCHEMA)
         ways["Outlines' processor"] = outlines
     results = {name: _share(way, host, rounds) for name, way in ways.items()}
-    llm.close()
 
     with constrained.load(**_ONE_THREAD) as model:
 
@@ -70,14 +69,21 @@ def shares(rounds: int, *, with_outlines: bool) -> dict[str, float]:
                 MESSAGES, format, max_tokens=cap, temperature=0, **options
             ).usage.completion_tokens
 
-        results["`Model.generate`, jump-forward and fixed separators"] = _share(
-            lambda: generate(format=SCHEMA, separators=(", ", ": ")), generate, rounds
+        def jumping() -> int:
+            return generate(format=SCHEMA, separators=(", ", ": "))
+
+        name = "`Model.generate` with jump-forward and fixed separators"
+        results[name] = _share(jumping, host, rounds)
+        results["The same, over `Model.generate` with no format"] = _share(
+            jumping, generate, rounds
         )
+    llm.close()
     return results
 
 
 def _share(way: Callable[[], int], free: Callable[[int], int], rounds: int) -> float:
     length = way()
+    free(length)
     return statistics.median(_rate(way) / _rate(lambda: free(length)) for _ in range(rounds))
 
 

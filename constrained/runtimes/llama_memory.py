@@ -29,6 +29,11 @@ class ImageCell:
 
 Cell = int | ImageCell
 
+# llama.cpp's CPU kernels for a batch take three times as long for two tokens as for one. Where
+# reading the weights costs little, a few tokens are quicker one by one, scoring only the last.
+_SMALL_MODEL_BYTES = 2**29
+_LEAST_CPU_BATCH = 6
+
 
 class Memory:
     """Evaluates only what the cache lacks of a sequence of tokens and images."""
@@ -44,6 +49,9 @@ class Memory:
             has(llm.model)
             for has in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
         )
+        small = llama_cpp.llama_model_size(llm.model) < _SMALL_MODEL_BYTES
+        on_cpu = not (llama_cpp.llama_supports_gpu_offload() and llm.model_params.n_gpu_layers)
+        self._least_batch = _LEAST_CPU_BATCH if small and on_cpu else 0
         self._cells: list[Cell] = []
         self._position = 0
         # How many of the last cells have scores, from the last batch.
@@ -69,6 +77,8 @@ class Memory:
                 self._append(cells[at : at + cell.tile.size], cell.tile.positions)
             else:
                 tokens = _leading_tokens(cells[at : at + self._llm.n_batch - len(draft)])
+                if len(tokens) < self._least_batch and not draft:
+                    del tokens[1:]
                 if at + len(tokens) < len(cells):
                     self._decode(tokens, scored=0)
                 else:
