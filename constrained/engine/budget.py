@@ -28,9 +28,12 @@ class Budget:
         """The tokens of the shortest answer and its end token, if the answer must end in time."""
         if format is None or settings.max_tokens is None:
             return
+        if format.shortest is None and settings.close_answer:
+            raise BudgetError(f"no valid answer was found that fits max_tokens={self.cap}")
+        size = len(format.shortest or b"")
         # Under a cap this far off, it is enough to know that a token has at least one byte.
-        ample = settings.max_tokens > 16 * len(format.shortest) + 256 and self.thought == math.inf
-        shortest = (len(format.shortest) if ample else format.shortest_tokens) + 1
+        ample = settings.max_tokens > 16 * size + 256 and self.thought == math.inf
+        shortest = (size if ample else format.shortest_tokens) + 1
         if settings.close_answer:
             self.answer = shortest
             # An answer may always do without a header, but not without the end of its thought.

@@ -35,13 +35,13 @@ class CompiledFormat:
         """What the layers above work out for this format, kept only as long as it is."""
 
     @cached_property
-    def shortest(self) -> bytes:
-        """The shortest answer; empty if none was found."""
-        return self.matcher().ending() or b""
+    def shortest(self) -> bytes | None:
+        """The shortest answer, or None if it is too long to be found."""
+        return self.matcher().ending()
 
     @cached_property
     def shortest_tokens(self) -> int:
-        return len(self.vocabulary.spell(self.shortest) or ())
+        return len(self.vocabulary.spell(self.shortest or b"") or ())
 
 
 def compile_format(

@@ -133,3 +133,12 @@ def test_a_thought_that_does_not_fit_is_not_blamed_on_the_answer():
     reply = write(BYTES, Choice(["ab"]), "<think>", **options)
     assert (reply.parsed, reply.finish_reason) == ("ab", "stop")
     assert reply.interventions == ["thinking_closed"]
+
+
+def test_an_answer_too_long_to_write_down_is_refused():
+    levels = {f"n{n}": record(a={"$ref": f"#/$defs/n{n + 1}"}) for n in range(30)}
+    for level in levels.values():
+        level["properties"]["b"], level["required"] = level["properties"]["a"], ["a", "b"]
+    schema = {"$ref": "#/$defs/n0", "$defs": {**levels, "n30": {"type": "null"}}}
+    with pytest.raises(BudgetError, match="no valid answer"):
+        Processor(BYTES, schema, max_tokens=4096)

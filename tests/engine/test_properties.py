@@ -155,10 +155,10 @@ TANGLED = toy(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=300)
 @given(
     st.sampled_from(SCHEMAS),
-    st.integers(5, 70),
+    st.integers(5, 70) | st.just(400),
     st.sampled_from([None, (", ", ": "), (" ,", " :")]),
     st.randoms(use_true_random=True),
 )

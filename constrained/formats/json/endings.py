@@ -10,6 +10,7 @@ from typing import Any
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union
 from ..schema.strings import String
+from .outline import ANY_STRING
 from .position import (
     AFTER,
     COLON,
@@ -42,11 +43,14 @@ class Endings:
         self._outline = shortest.outline
         self._unique_items = unique_items
 
-    def find(self, position: Position) -> bytes | None:
+    def find(self, position: Position, *, whole: bool = True) -> bytes | None:
+        """Unless `whole`, only so much of the ending as shows that there is one."""
         guess = self.guess(position)
-        if guess is None or not self._unique_items or self._finishes(position, guess):
+        if guess is None or not self._unique_items:
             return guess
-        return self._search(position)
+        if not whole and _can_differ(position):
+            return b""
+        return guess if self._finishes(position, guess) else self._search(position, whole)
 
     def rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
         """For what the current member may be, the text that must follow it."""
@@ -154,12 +158,14 @@ class Endings:
     def _finishes(self, position: Position, ending: bytes) -> bool:
         return self._walker.advance(position, ending) is not None
 
-    def _search(self, start: Position) -> bytes | None:
+    def _search(self, start: Position, whole: bool) -> bytes | None:
         """Best first, by the length of the guess that is left."""
         order = count()
         queue = [(0, 0, next(order), b"", b"", start)]
         while queue and next(order) < _SEARCH_LIMIT:
             _, _, _, written, guess, position = heapq.heappop(queue)
+            if not whole and _can_differ(position):
+                return written
             if position is not start and self._finishes(position, guess):
                 return written + guess
             for move in self._moves(position):
@@ -199,6 +205,27 @@ class Endings:
             else:
                 starts |= dict.fromkeys(islice(self.completions(shape, IN_SCALAR, ""), width))
         return starts
+
+
+def _can_differ(position: Position) -> bool:
+    """Whether no unique item is under way, or it can go on in endless ways.
+
+    The shapes ensure that there are enough other items.
+    """
+    frame = position.frame
+    shape, _, value = frame.options[0]
+    if len(frame.options) == 1:
+        if position.mode == IN_STRING and ANY_STRING in value.shapes:
+            return True
+        if (
+            isinstance(shape, Object)
+            and shape.max_properties is None
+            and any(names == ANY_STRING and extra.shapes for names, extra in shape.extras)
+        ):
+            return True
+    outermost = frame.parent is None or frame.parent.members is None
+    plain = all(not (isinstance(s, Array) and s.prefix) for s, _, _ in frame.options)
+    return frame.members is None or (outermost and plain and position.mode in (AFTER, OPENED))
 
 
 def _memo(frame: Frame) -> dict[Any, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain, islice
 
 from ...masks import Mask, as_ids
@@ -124,7 +125,7 @@ class JsonMatcher:
         rules, position = self._rules, self._positions[-1]
         tokens, (frame, mode) = rules.tokens, position[:2]
         if frame.guarded:
-            mask = Sieve(rules, position, self._ending_after, None).sift(mask)
+            mask = Sieve(rules, position, partial(self._ending_after, whole=False), None).sift(mask)
         suspects = tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
         unique_string = mode == IN_STRING and not (frame.is_object or frame.guarded)
         if (mode == IN_KEY or (unique_string and frame.seen.recent)) and (
@@ -141,7 +142,9 @@ class JsonMatcher:
     def _is_dead(self, token: int) -> bool:
         data = self._rules.vocabulary.tokens[token]
         after = self._rules.walker.advance(self._positions[-1], data)
-        return after is None or (after.frame.guarded and self._ending_after(data) is None)
+        return after is None or (
+            after.frame.guarded and self._ending_after(data, whole=False) is None
+        )
 
     def _closing_a_used_string(self, position: Position) -> list[int]:
         """The tokens that might end a key or item as one that is taken, or a disguised name."""
@@ -159,7 +162,9 @@ class JsonMatcher:
             return tokens.quoted
         return [token for stem in stems for token in tokens.stems.get(stem, ())]
 
-    def _ending_after(self, data: bytes, start: Position | None = None) -> bytes | None:
+    def _ending_after(
+        self, data: bytes, start: Position | None = None, *, whole: bool = True
+    ) -> bytes | None:
         walk = self._rules.walker.advance
         position, rest = walk(start or self._positions[-1], data), b""
         while position is not None and (pending := position.pending()):
@@ -170,7 +175,7 @@ class JsonMatcher:
             if byte is None:
                 return None
             position, rest = walk(position, byte), rest + byte
-        ending = position and self._rules.endings.find(position)
+        ending = position and self._rules.endings.find(position, whole=whole)
         return None if ending is None else rest + ending
 
     def _ending_until(self, frame: Frame, *, string_only: bool = False) -> bytes | None:

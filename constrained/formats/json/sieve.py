@@ -114,7 +114,7 @@ class Sieve:
         if mode == IN_KEY:
             # Keys that are declared or taken are tried apart, and any other is like this one.
             position = Position(frame, mode, tail=UNLIKELY_KEY)
-        known = self._rules.endings.memo(frame).setdefault(("classes", mode), {})
+        known = self._rules.endings.memo(frame).setdefault((mode, self._room is None), {})
         for text in classes.alike.keys() - known.keys():
             known[text] = self._ending_after(text, position)
         return [known[text] for text in classes.alike]
