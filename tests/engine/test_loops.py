@@ -200,3 +200,8 @@ def test_thought_after_empty_thought_is_a_loop():
     options = {"profile": "glimmer", "prompt": "<|start|>assistant"}
     reply = write(BYTES, {"const": 1}, "", then=again, **options)
     assert (reply.parsed, reply.interventions) == (1, ["loop", "thinking_closed"])
+
+
+def test_a_token_cannot_end_the_only_item_and_ask_for_another():
+    schema = {"type": "array", "uniqueItems": True, "items": {"const": "a"}}
+    assert after(toy('",', '"]'), schema, '["a') == {b'"', b'"]'}

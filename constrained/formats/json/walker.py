@@ -174,10 +174,7 @@ class Walker:
                 if seen.has(value):
                     arrays = [array for array in arrays if not array.unique]
                 seen = seen.plus(value)
-                # A free string can always go on, so only its closing quote needs watching.
-                guarded = (
-                    guarded or value in self._risky_keys or not all(map(_has_free_items, arrays))
-                )
+                guarded = guarded or value in self._risky_keys
             options = [Option(array, 0, item(array, count)) for array in arrays]
         if not options:
             return None
@@ -202,6 +199,8 @@ class Walker:
             if isinstance(shape, Array):
                 options.append(Option(shape, 0, item(shape, 0)))
                 keep = keep or shape.unique
+                # A free string can always go on, so only its closing quote needs watching.
+                guarded = guarded or (shape.unique and not _has_free_items(shape))
             else:
                 options.append(Option(shape, 0, NOTHING))
                 guarded = guarded or is_counted(shape)
