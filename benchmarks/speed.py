@@ -65,16 +65,17 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
 def measure_steps(arguments: argparse.Namespace) -> None:
     plotted, histories = {}, []
     for name, title in VOCABULARIES.items():
-        wide, common = steps.bound_steps(name, arguments.schemas, arguments.peer_schemas)
+        plotted[title] = wide = steps.bound_steps(name, arguments.schemas, all_peers=False)
         step_table(title, wide)
-        if common:
-            step_table(f"{title}, where all four run", common)
-        plotted[title] = common or wide
         base = np.mean(wide[Guidance.name].steps)
         for kind, (short, long) in steps.long_histories(name).items():
             cells = f"{short:.1f} ({short / base:.2f})", f"{long:.1f}", f"{long / short:.2f}"
             histories.append([title, kind, *cells])
     table(["Vocabulary", "Step", "At 1,000 tokens", "At 32,000", "Growth"], histories)
+    # Last, as a process that has forked pays for its next touch of each page.
+    for name, title in VOCABULARIES.items() if arguments.peer_schemas else ():
+        plotted[title] = steps.bound_steps(name, arguments.peer_schemas, all_peers=True)
+        step_table(f"{title}, where all four run", plotted[title])
     if arguments.plot:
         plot(plotted, arguments.plot)
 

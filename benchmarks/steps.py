@@ -86,19 +86,15 @@ def replay_apart(engine, schema, ids: np.ndarray, size: int) -> list[float] | No
         child.join()
 
 
-def bound_steps(name: str, schemas: int, peer_schemas: int) -> tuple[dict, dict]:
-    """Timings by engine: on what we and llguidance both run, and on what all four do.
-
-    The slow compilers try only the first `peer_schemas`.
-    """
+def bound_steps(name: str, schemas: int, *, all_peers: bool) -> dict[str, Timings]:
+    """Timings by engine, on the schemas whose instance every engine allows."""
     size = len(data.vocabulary(name))
     ours, guidance = Ours(name), Guidance(name)
-    slow = [XGrammar(name), Outlines(name)] if peer_schemas else []
+    slow = [XGrammar(name), Outlines(name)] if all_peers else []
     for engine in (ours, guidance, *slow):
         warm_up = {"type": "object", "properties": {"a": {"type": "string"}}}
         replay(engine, warm_up, np.array(data.encode(name, '{"a": "b"}')), size)
-    wide: dict[str, Timings] = {}
-    common: dict[str, Timings] = {}
+    timings: dict[str, Timings] = {}
     for index, row in enumerate(tqdm(data.maskbench(schemas), name, leave=False, disable=None)):
         valid = [test["data"] for test in row["tests"] if test["valid"]]
         if not valid:
@@ -115,18 +111,12 @@ def bound_steps(name: str, schemas: int, peer_schemas: int) -> tuple[dict, dict]
         runs[AGAIN] = replay(ours, row["schema"], other, size) or replay(
             ours, row["schema"], ids, size
         )
-        _record(wide, runs)
-        for engine in slow if index < peer_schemas else ():
+        for engine in slow:
             if all(runs.values()):
                 runs[engine.name] = replay_apart(engine, row["schema"], ids, size)
-        if slow and index < peer_schemas and all(runs.values()):
-            _record(common, runs)
-    return wide, common
-
-
-def _record(timings: dict[str, Timings], runs: dict) -> None:
-    for label, times in runs.items():
-        timings.setdefault(label, Timings()).add(*times)
+        for label, times in runs.items() if all(runs.values()) else ():
+            timings.setdefault(label, Timings()).add(*times)
+    return timings
 
 
 def long_histories(name: str) -> dict[str, tuple[float, float]]:

@@ -60,9 +60,9 @@ class Vocabulary:
         table: T = self._tables[build]
         return table
 
-    def ids_of(self, data: bytes) -> list[int]:
+    def ids_of(self, data: bytes) -> tuple[int, ...]:
         """The ids that spell exactly `data`. End tokens spell nothing."""
-        return self._ids.get(data, [])
+        return self._ids.get(data, ())
 
     def starting_with(self, prefix: bytes, enough: float = math.inf) -> list[int]:
         """The ids whose bytes begin with `prefix`, or at least `enough` of them."""
@@ -119,18 +119,19 @@ class Vocabulary:
         return self.tokens[token] == self.tokens[other] and token in self.special_ids
 
     @cached_property
-    def _ids(self) -> dict[bytes, list[int]]:
-        ids: dict[bytes, list[int]] = {}
+    def _ids(self) -> dict[bytes, tuple[int, ...]]:
+        # Tuples, as the garbage collector would walk so many lists at each full pass.
+        ids: dict[bytes, tuple[int, ...]] = {}
         for token, data in enumerate(self.tokens):
             if data and token not in self.eos_ids:
-                ids.setdefault(data, []).append(token)
+                ids[data] = (*ids.get(data, ()), token)
         return ids
 
     @cached_property
-    def _sorted(self) -> dict[bytes, list[bytes]]:
+    def _sorted(self) -> dict[bytes, tuple[bytes, ...]]:
         """Sorted spellings by their first bytes, as one long list is slow to search."""
         buckets: dict[bytes, list[bytes]] = {}
         for data in sorted(self._ids):
             for size in range(min(len(data), _BUCKET) + 1):
                 buckets.setdefault(data[:size], []).append(data)
-        return buckets
+        return {start: tuple(spellings) for start, spellings in buckets.items()}

@@ -130,9 +130,11 @@ def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
 
 
 def _in_vocabulary(vocabulary: Vocabulary | None) -> Profile | None:
+    return None if vocabulary is None else vocabulary.table(_family_of_tokens)
+
+
+def _family_of_tokens(vocabulary: Vocabulary) -> Profile | None:
     """The family with the most tags, of those whose every tag is one token."""
-    if vocabulary is None:
-        return None
     tokens = set(vocabulary.tokens)
 
     def tags(family: Profile) -> set[bytes]:
