@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..schema.numbers import Number
-from ..schema.shapes import Array, Literals, Object, Shape, Union
+from ..schema.shapes import EMPTY, Array, Literals, Object, Shape, Union
 from ..schema.strings import String
 
-NOTHING = Union()
 ANY_STRING = String()
 
 
@@ -85,7 +84,7 @@ def members(shape: Shape) -> Iterator[Union]:
 def item(shape: Array, index: int) -> Union:
     """What an array may hold at `index`."""
     if shape.max_items is not None and index >= shape.max_items:
-        return NOTHING
+        return EMPTY
     return shape.prefix[index] if index < len(shape.prefix) else shape.items
 
 

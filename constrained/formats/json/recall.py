@@ -12,9 +12,9 @@ from itertools import pairwise
 from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..schema.numbers import Number
-from ..schema.shapes import Array, Literals, Object, Union
+from ..schema.shapes import EMPTY, Array, Literals, Object, Union
 from ..schema.strings import String
-from .outline import ANY_STRING, NOTHING, Outline, is_counted, is_free_number, is_free_text
+from .outline import ANY_STRING, Outline, is_counted, is_free_number, is_free_text
 from .position import IN_KEY, IN_SCALAR, IN_STRING, KEY, Frame, Option, Position, encode
 from .tokens import JsonTokens
 
@@ -126,7 +126,7 @@ class Recall:
                 (IN_KEY, is_open),
             )
         elif is_open and tail not in names.near:
-            option, key = Option(shape, -1, NOTHING), OPEN_KEY
+            option, key = Option(shape, -1, EMPTY), OPEN_KEY
         else:
             return site, (IN_KEY, tail, next_name)
         return self._site(

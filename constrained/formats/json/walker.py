@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import islice
 
 from ..schema.numbers import Number
-from ..schema.shapes import Array, Literals, Object, Shape, Union
+from ..schema.shapes import EMPTY, Array, Literals, Object, Shape, Union
 from ..schema.strings import String
-from .outline import ANY_STRING, NOTHING, Outline, is_counted, is_free_text, item
+from .outline import ANY_STRING, Outline, is_counted, is_free_text, item
 from .position import (
     AFTER,
     COLON,
@@ -202,7 +202,7 @@ class Walker:
                 # A free string can always go on, so only its closing quote needs watching.
                 guarded = guarded or (shape.unique and not _has_free_items(shape))
             else:
-                options.append(Option(shape, 0, NOTHING))
+                options.append(Option(shape, 0, EMPTY))
                 guarded = guarded or is_counted(shape)
         if not options:
             return None
