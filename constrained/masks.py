@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ids = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 Scores = NDArray[Any]
 
 _BANNED = np.full(4096, -np.inf, dtype=np.float32)
@@ -40,7 +41,7 @@ class Mask:
         return cls(size, as_ids(ids), sparse=False)
 
     @classmethod
-    def from_flags(cls, flags: NDArray[np.bool_]) -> Mask:
+    def from_flags(cls, flags: Flags) -> Mask:
         sparse = 2 * np.count_nonzero(flags) <= len(flags)
         return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
 
@@ -56,7 +57,7 @@ class Mask:
         listed = at < len(self.ids) and self.ids.item(at) == token
         return bool(listed) == self.sparse and 0 <= token < self.size
 
-    def flags(self, width: int | None = None) -> NDArray[np.bool_]:
+    def flags(self, width: int | None = None) -> Flags:
         """One flag for each of `width` ids; those past the vocabulary are false."""
         flags = np.zeros(max(width or 0, self.size), dtype=np.bool_)
         flags[: self.size] = not self.sparse
@@ -66,12 +67,17 @@ class Mask:
     def allowed(self) -> Ids:
         return self.ids if self.sparse else np.flatnonzero(self.flags())
 
+    def holds(self, ids: Ids) -> Flags:
+        """Whether each of `ids` is allowed."""
+        if not len(self.ids):
+            return np.full(len(ids), not self.sparse)
+        nearest = self.ids.take(self.ids.searchsorted(ids), mode="clip")
+        flags: Flags = nearest == ids if self.sparse else nearest != ids
+        return flags
+
     def among(self, ids: Ids) -> Ids:
         """Those of `ids` that are allowed."""
-        if not len(self.ids):
-            return ids[:0] if self.sparse else ids
-        listed = self.ids.take(self.ids.searchsorted(ids), mode="clip") == ids
-        allowed: Ids = ids[listed == self.sparse]
+        allowed: Ids = ids[self.holds(ids)]
         return allowed
 
     def plus(self, ids: Iterable[int]) -> Mask:

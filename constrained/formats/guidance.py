@@ -16,7 +16,7 @@ from ..vocabulary import Vocabulary
 
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
-_MOST_QUEUED = 32
+_MOST_QUEUED = 8
 _FEW = 16
 # Sets of tokens that llguidance can allow all at once. Whole words speed up patterned strings.
 _SLICES = [*llguidance.LLTokenizer.json_slices(), "[a-zA-Z]+", " [a-zA-Z]+"]
@@ -144,6 +144,9 @@ class GuidanceCursor:
     def accepts(self, data: bytes) -> bool:
         return self._valid(self._spell(data))
 
+    def allows(self, token: int) -> bool:
+        return self._valid([token])
+
     def complete(self) -> bool:
         return self._current().is_accepting()
 
@@ -161,7 +164,7 @@ class GuidanceCursor:
             longer = (
                 mask.allowed().tolist() if len(forced) == 1 else vocabulary.starting_with(forced)
             )
-        ids = vocabulary.prefixes_of(forced) + [token for token in longer if self._valid([token])]
+        ids = vocabulary.prefixes_of(forced) + [token for token in longer if self.allows(token)]
         return Mask.allowing(len(vocabulary), set(ids) - vocabulary.special_ids)
 
     def _computed(self) -> Mask:

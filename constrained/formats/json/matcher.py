@@ -11,8 +11,8 @@ from ...masks import Mask, as_ids
 from ..schema.shapes import Array, Object
 from ..schema.strings import String
 from .digits import DigitCap
-from .position import IN_KEY, IN_SCALAR, IN_STRING, UNLIKELY_KEY, Frame, Position, encode
-from .recall import OPEN_KEY
+from .hazards import Risk, risk
+from .position import IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
 from .rules import Rules
 from .sieve import Sieve, known_to_fit
 
@@ -108,45 +108,53 @@ class JsonMatcher:
         return self._ending_until(frame) if now.frame.depth > MAX_REPEATED_NESTING else None
 
     def _grammar_mask(self) -> Mask:
-        recall = self._rules.recall
-        slot = recall.slot(self._positions[-1])
-        if slot is None:
-            return self._grammar.mask()
-        site, key = slot
-        mask = site.masks.get(key)
-        if mask is None:
-            # Tracking the declared names makes a key's mask slow, so it is taken past them.
-            detour = key is OPEN_KEY and self._grammar.push(UNLIKELY_KEY)
-            recall.keep(site, key, mask := self._grammar.mask())
-            self._grammar.pop(detour)
-        return mask
+        return self._rules.recall.mask(self._positions[-1], self._grammar)
 
     def _guarded(self, mask: Mask) -> Mask:
         rules, position = self._rules, self._positions[-1]
-        tokens, (frame, mode) = rules.tokens, position[:2]
+        frame, mode = position.frame, position.mode
         if frame.guarded:
-            mask = Sieve(rules, position, partial(self._ending_after, whole=False), None).sift(mask)
-        suspects = tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
-        unique_string = mode == IN_STRING and not (frame.is_object or frame.guarded)
-        if (mode == IN_KEY or (unique_string and frame.seen.recent)) and (
-            closing := self._closing_a_used_string(position)
-        ):
-            suspects = suspects + mask.among(as_ids(closing)).tolist()
-        patterned = rules.patterned_keys if mode == IN_KEY else ()
-        if patterned and any(option.shape in patterned for option in frame.options):
-            # The grammar matches a pattern against the key as spelled, which these would dodge.
-            dodges = tokens.disguise_ends if position.escaped else tokens.disguises
-            mask = tokens.without(mask, dodges)
-        return tokens.without(mask, as_ids(filter(self._is_dead, suspects))) if suspects else mask
+            mask = self._without_dead_ends(mask, position)
+        suspects = rules.tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
+        if mode == IN_KEY:
+            suspects += self._closing_a_used_string(position, mask)
+            if rules.patterned_keys:
+                mask = self._without_disguises(mask, position)
+        elif mode == IN_STRING and frame.seen.recent and not (frame.is_object or frame.guarded):
+            suspects += self._closing_a_used_string(position, mask)
+        if not suspects:
+            return mask
+        return rules.tokens.without(mask, as_ids(filter(self._is_dead, suspects)))
+
+    def _without_dead_ends(self, mask: Mask, position: Position) -> Mask:
+        rules, frame, mode = self._rules, position.frame, position.mode
+        danger = risk(frame)
+        if danger is Risk.ANY:
+            return Sieve(rules, position, partial(self._ending_after, whole=False), None).sift(mask)
+        closings = rules.tokens.closings(mask, mode >= IN_STRING)
+        if danger is Risk.REPEAT or mode == IN_KEY or len(frame.options) > 1:
+            return rules.tokens.without(mask, as_ids(filter(self._is_dead, closings)))
+        verdicts = rules.endings.memo(frame).setdefault(("closings", mode, position.gap), {})
+        for token, text in closings.items():
+            if text not in verdicts:
+                verdicts[text] = self._is_dead(token)
+        return rules.tokens.without(mask, as_ids(i for i in closings if verdicts[closings[i]]))
+
+    def _without_disguises(self, mask: Mask, position: Position) -> Mask:
+        """The grammar matches a pattern against a key as spelled, which an escape would dodge."""
+        tokens = self._rules.tokens
+        if self._rules.patterned_keys.isdisjoint(option.shape for option in position.frame.options):
+            return mask
+        return tokens.without(mask, tokens.disguise_ends if position.escaped else tokens.disguises)
 
     def _is_dead(self, token: int) -> bool:
         data = self._rules.vocabulary.tokens[token]
         after = self._rules.walker.advance(self._positions[-1], data)
-        return after is None or (
-            after.frame.guarded and self._ending_after(data, whole=False) is None
-        )
+        if after is None or risk(after.frame) < Risk.ANY:
+            return after is None
+        return self._ending_after(data, whole=False) is None
 
-    def _closing_a_used_string(self, position: Position) -> list[int]:
+    def _closing_a_used_string(self, position: Position, mask: Mask) -> list[int]:
         """The tokens that might end a key or item as one that is taken, or a disguised name."""
         tokens, frame = self._rules.tokens, position.frame
         escapes = position.head is not None or b"\\" in position.tail
@@ -159,8 +167,10 @@ class JsonMatcher:
             taken = chain(frame.seen.each(), *(_declared(frame) if escapes else ()))
             stems = [key[len(written) :] for key in taken if key.startswith(written)]
         if pending and stems:
-            return tokens.quoted
-        return [token for stem in stems for token in tokens.stems.get(stem, ())]
+            closing = tokens.quoted
+        else:
+            closing = [token for stem in stems for token in tokens.stems.get(stem, ())]
+        return mask.among(as_ids(closing)).tolist() if closing else []
 
     def _ending_after(
         self, data: bytes, start: Position | None = None, *, whole: bool = True

@@ -13,6 +13,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
+from ...masks import Mask
 from ..schema.shapes import Array, Object, Union
 
 # What comes next. Plain numbers, as an enum's look-up would show in the cost of a token.
@@ -79,9 +80,12 @@ class Frame:
     """The keys and values so far, kept only inside an array of unique items."""
     guarded: bool = False
     """Whether the grammar may allow a token here that leads to no valid ending."""
+    spent_keys: bool = False
+    """Whether this object has used a key that leaves the start of some key no way to go on."""
     memo: dict[Any, Any] | None = field(default=None, repr=False)
-    site: Any = field(default=None, repr=False)
-    """These two are filled in on demand, by `Endings` and `Recall`."""
+    levels: Any = field(default=None, repr=False)
+    text_mask: Mask | None = field(default=None, repr=False)
+    """These three are filled in on demand, by `Endings` and `Recall`."""
 
     def outward(self) -> Iterator[Frame]:
         frame: Frame | None = self

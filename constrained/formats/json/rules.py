@@ -16,6 +16,7 @@ from .outline import ANY_STRING, Outline, is_counted
 from .reach import Reach
 from .recall import Recall
 from .shortest import Shortest
+from .texts import ESCAPES
 from .tokens import JsonTokens
 from .walker import Walker
 
@@ -39,7 +40,9 @@ class Rules:
         """Whether a token may be legal in itself, and yet lead to a dead end."""
         shortest = Shortest(self.outline, self.separators)
         self.endings = Endings(self.walker, shortest, unique_items=self.unique_items)
-        self.recall = Recall(self.outline, vocabulary)
+        self.recall = Recall(
+            self.outline, vocabulary, (settings.separators, settings.max_whitespace)
+        )
         self._counts: Cache[bytes, float] = Cache(1024)
 
     @cached_property
@@ -72,7 +75,7 @@ def _length(ids: list[int] | None) -> float:
 
 
 def _grammar(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> GuidanceGrammar:
-    layout: dict[str, object] = {"json_allow_general_unicode_escapes": True}
+    layout: dict[str, object] = dict(ESCAPES)
     if settings.separators is not None:
         layout["item_separator"], layout["key_separator"] = settings.separators
     if settings.separators is not None or settings.max_whitespace == 0:

@@ -16,11 +16,11 @@ FILLER = b"~"
 """Stands for any text in a string whose content is of no consequence."""
 
 _MOST_CACHED = 16_384
-_STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
+STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
+STRING = re.compile(rb'"(?:[^"\\]|\\.)*"?', re.DOTALL)
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*"?)|\s+', re.DOTALL)
 _OPENS_STRING = re.compile(rb'(\s*")([^"]+)', re.DOTALL)
 _NUMERIC = re.compile(rb"\s*[\d.eE+-]*\d[\d.eE+-]*")
-_AFTER_COMMA = re.compile(rb',(?=\s*"(.))', re.DOTALL)
 _DISGUISE = re.compile(rb"\\[u/]")
 _DIGITS = re.compile(rb"\d+")
 _TWO_KEYS = re.compile(rb'".*:.*,\s*".*"', re.DOTALL)
@@ -60,14 +60,11 @@ class JsonTokens:
         self.risky_keys: set[str] = set()
         for token in self.quoted:
             data = self._tokens[token]
-            if stem := _STEM.match(data):
+            if stem := STEM.match(data):
                 self.stems.setdefault(_lenient(stem[1]), []).append(token)
             self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
         self.longest_stem = max(map(len, self.stems), default=0)
-        self.key_starts = {
-            text[0] for i in self.quoted for text in _AFTER_COMMA.findall(self._tokens[i])
-        }
-        """The first bytes of a key that a token can reach from before its comma."""
+        self.stem_ends = {stem[-1:] for stem in self.stems}
         self.disguises = as_ids(i for i in usable if _DISGUISE.search(self._tokens[i]))
         """The tokens with an escape that spells a character which needs none."""
         self.disguise_ends = as_ids(vocabulary.starting_with(b"u") + vocabulary.starting_with(b"/"))
@@ -81,6 +78,11 @@ class JsonTokens:
             for inside, plausible in ((False, _FROM_OUTSIDE), (True, _FROM_INSIDE))
             for counted, tangle in ((False, _TWO_KEYS), (True, _TWO_MEMBERS_OR_NONE))
         }
+        closers = [i for i in usable if b"]" in self._tokens[i] or b"}" in self._tokens[i]]
+        self._closings: dict[bool, tuple[Ids, dict[int, bytes]]] = {}
+        for inside in (False, True):
+            texts = {i: text for i in closers if (text := _closing(self._tokens[i], inside))}
+            self._closings[inside] = as_ids(texts), texts
         self.most_openings = max((_openings(self._tokens[i]) for i in brackets), default=1)
         self.numeric = [i for i in usable if _DIGITS.search(self._tokens[i])]
         runs = (run for i in self.numeric for run in _DIGITS.findall(self._tokens[i]))
@@ -111,6 +113,11 @@ class JsonTokens:
         ids = self._tangled[in_string, counted]
         return mask.among(ids).tolist() if len(ids) else []
 
+    def closings(self, mask: Mask, in_string: bool) -> dict[int, bytes]:
+        """The tokens of `mask` that close a container, each without what it adds to a string."""
+        ids, texts = self._closings[in_string]
+        return {token: texts[token] for token in mask.among(ids).tolist()}
+
     def classes(self, mask: Mask, view: View) -> Classes:
         return self._classes.fetch((mask, view), lambda: self._classify(mask.allowed(), view))
 
@@ -139,7 +146,7 @@ def _sketch(data: bytes, view: View) -> bytes | None:
     """The simplest text with the effect of `data`. None if it only adds to a value that matters."""
     lead = b""
     if view.in_string:
-        stem = _STEM.match(data)
+        stem = STEM.match(data)
         if not (stem and view.any_text and _is_plain(stem[1])):
             return data
         lead, data = (FILLER if stem[1] else b"") + b'"', data[stem.end() :]
@@ -157,6 +164,18 @@ def _sketch(data: bytes, view: View) -> bytes | None:
     # Whitespace still ends a number.
     ends_scalar = data[-1:].isspace() and not lead and (not squeezed or squeezed[-1:].isalnum())
     return lead + squeezed + (b" " if ends_scalar and b'"' not in data else b"")
+
+
+def _closing(data: bytes, in_string: bool) -> bytes:
+    """What `data` writes after the string that it is in, if that closes a container."""
+    if in_string:
+        stem = STEM.match(data)
+        data = data[stem.end() :] if stem else b""
+    outside = STRING.sub(b"", data)
+    if b"]" not in outside and b"}" not in outside:
+        return b""
+    # Each run of whitespace acts alike.
+    return data if b'"' in data else re.sub(rb"\s+", b" ", data)
 
 
 def _is_plain(data: bytes) -> bool:

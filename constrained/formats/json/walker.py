@@ -14,7 +14,8 @@ from itertools import islice
 from ..schema.numbers import Number
 from ..schema.shapes import EMPTY, Array, Literals, Object, Shape, Union
 from ..schema.strings import String
-from .outline import ANY_STRING, Outline, is_counted, is_free_text, item
+from .hazards import still_guarded
+from .outline import Outline, is_counted, is_free_text, item
 from .position import (
     AFTER,
     COLON,
@@ -107,7 +108,7 @@ class Walker:
         return None if frame is None else Position(frame, AFTER)
 
     def with_key(self, frame: Frame, key: str, raw: bytes = b"") -> Frame | None:
-        options, extra, guarded = [], False, frame.guarded
+        options, extra, spent = [], False, frame.spent_keys
         # The grammar takes a declared name with a needless escape for some other key.
         disguised = b"\\" in raw and raw != encode(key)
         for shape, next_name, _ in frame.options:
@@ -121,7 +122,7 @@ class Walker:
                 for names, value in _extras(shape, key, vouched=len(frame.options) == 1):
                     options.append(Option(shape, len(order.names), value))
                     extra = True
-                    guarded = guarded or key in self._risky_keys or _is_maximal(names, key)
+                    spent = spent or key in self._risky_keys or _is_maximal(names, key)
         seen = frame.seen
         if extra and self.unique_keys:
             if seen.has(key):
@@ -130,7 +131,10 @@ class Walker:
         if not options:
             return None
         members = None if frame.members is None else (*frame.members, key)
-        return Frame(frame.parent, True, options, frame.depth, frame.count, seen, members, guarded)
+        guarded = spent or (frame.guarded and still_guarded(frame))
+        return Frame(
+            frame.parent, True, options, frame.depth, frame.count, seen, members, guarded, spent
+        )
 
     def _with_string(self, frame: Frame, raw: bytes) -> Frame | None:
         if len(frame.options) == 1 and frame.members is None and not frame.guarded:
@@ -181,10 +185,16 @@ class Walker:
         members = frame.members
         if members is not None and frame.parent is not None and frame.parent.members is not None:
             members = (*members, value)
-        if guarded and frame.is_object and not _still_guarded(frame, count, self._risky_keys):
-            guarded = False
         return Frame(
-            frame.parent, frame.is_object, options, frame.depth, count, seen, members, guarded
+            frame.parent,
+            frame.is_object,
+            options,
+            frame.depth,
+            count,
+            seen,
+            members,
+            guarded,
+            frame.spent_keys,
         )
 
     def _opened(self, frame: Frame, kind: type[Array | Object]) -> Frame | None:
@@ -238,19 +248,6 @@ def _extras(shape: Object, key: str, *, vouched: bool) -> Sequence[tuple[String,
         return shape.extras
     matching = [extra for extra in shape.extras if extra[0].accepts(key)]
     return shape.extras if vouched and not matching else matching
-
-
-def _still_guarded(frame: Frame, count: int, risky_keys: Collection[str]) -> bool:
-    """False for an object that was guarded only until it had enough properties."""
-    if frame.parent is None or frame.parent.guarded or any(map(frame.seen.has, risky_keys)):
-        return True
-    return not all(
-        isinstance(shape, Object)
-        and shape.max_properties is None
-        and 0 < shape.min_properties <= count
-        and all(names == ANY_STRING for names, _ in shape.extras)
-        for shape, _, _ in frame.options
-    )
 
 
 def _has_free_items(array: Array) -> bool:

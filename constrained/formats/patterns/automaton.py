@@ -44,7 +44,9 @@ class Automaton:
     def __init__(self, term: Term):
         self.term = term
         self.start = State(term)
-        self._moves: dict[tuple[State, str], State] = {}
+        self._moves: dict[State, dict[str, State]] = {}
+        self._states: dict[State, State] = {}
+        self._fillers: dict[str, str] = {}
         self._edges: dict[State, tuple[Edge, ...]] = {}
         self._derived: dict[tuple[int, int], dict[Term, Term]] = {}
         self._held = 0
@@ -61,15 +63,18 @@ class Automaton:
 
     def step(self, state: State, character: str) -> State:
         """`DEAD` has no ending. Unless the term is plain, other states may have none either."""
-        target = self._moves.get((state, character))
+        moves = self._moves.get(state) or self._moves.setdefault(state, {})
+        filler = self._fillers.get(character) or self._filler(character)
+        target = moves.get(filler)
         if target is None:
-            target = self._moves[state, character] = self._derive(state, ord(character))
+            target = self._derive(state, ord(filler))
+            # One object for each state spares the garbage collector.
+            target = moves[filler] = self._states.setdefault(target, target)
         return target
 
     def walk(self, state: State, text: str) -> State:
-        known = self._moves.get
         for character in text:
-            state = known((state, character)) or self.step(state, character)
+            state = self.step(state, character)
         return state
 
     def edges(self, state: State) -> tuple[Edge, ...]:
@@ -123,9 +128,18 @@ class Automaton:
         worst = max(map(rank, fillers), default=0)
         return max(_width(f) for _, f in self.classes if rank(f) <= worst or not fillers)
 
+    def _filler(self, character: str) -> str:
+        """The character that stands for all that act like this one."""
+        code = ord(character)
+        filler = next((filler for group, filler in self.classes if code in group), character)
+        if len(self._fillers) < _MEMORY:
+            self._fillers[character] = filler
+        return filler
+
     def _derive(self, state: State, code: int) -> State:
         if self._held > _MEMORY:
-            self._moves, self._edges, self._derived, self._held = {}, {}, {}, 0
+            self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
+            self._held = 0
         step = Step(code, state.before, self._derived.setdefault((code, state.before), {}))
         term = step.rest(state.term)
         self._held += 1 + step.work

@@ -100,6 +100,11 @@ class String:
         """Whether `max_length` or a pattern bounds the length."""
         return min(self._most, self._term.longest) < UNBOUNDED
 
+    @cached_property
+    def is_endless(self) -> bool:
+        """Whether it is known to hold infinitely many strings."""
+        return self._term.plain and not self.is_finite
+
     def accepts(self, text: str) -> bool:
         if not self.min_length <= len(text) <= self._most:
             return False
