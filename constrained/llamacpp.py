@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from typing_extensions import Self, Unpack
 
-from .errors import GenerationError
+from .errors import GenerationError, OptionError
 from .masks import Mask, Scores
 from .options import Options
 from .processor import Processor
@@ -32,6 +32,10 @@ _NEVER_RAN = "the processor never ran"
 _DROPPED = (
     f"{_NEVER_RAN} in the last request, so its text is unconstrained: llama-cpp-python drops "
     "every logits processor when given logit_bias. Add the bias in a processor of your own"
+)
+_TWO_GRAMMARS = (
+    "leave out grammar, response_format and a named tool_choice: llama-cpp-python binds those from "
+    "the first token, and aborts the process where this processor disagrees with them"
 )
 
 
@@ -148,3 +152,5 @@ def _on_request(keywords: dict[str, Any]) -> None:
     for processor in processors:
         if isinstance(processor, LlamaProcessor):
             processor._expect(dropped=dropped, alone=len(processors) == 1)
+            if keywords.get("grammar") is not None:
+                raise OptionError(_TWO_GRAMMARS)

@@ -5,14 +5,14 @@ import weakref
 
 import numpy as np
 import pytest
-from llama_cpp import Llama, LogitsProcessorList
+from llama_cpp import Llama, LlamaGrammar, LogitsProcessorList
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
 from constrained import BudgetError, GenerationError, ModelError, OptionError, Regex
 from constrained.llamacpp import logits_processor, vocabulary_of
 from constrained.runtimes import llama_requests
 
-from .examples import ADA, PARSED_ADA, Person, user
+from .examples import ADA, CLOCK, PARSED_ADA, Person, user
 from .ggufs import ONE_THREAD, variant
 from .steering import Script, Watcher
 from .templates import OPENED, RENAMES
@@ -138,6 +138,23 @@ def test_logit_bias_is_reported_and_no_earlier_reply_returned(llm, wrap, chat):
         processor.reply()
     complete(llm, processor)
     assert processor.reply().valid
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"response_format": {"type": "json_object"}},
+        {"grammar": LlamaGrammar.from_string('root ::= "b"')},
+        {"tools": [CLOCK], "tool_choice": {"type": "function", "function": {"name": "clock"}}},
+    ],
+    ids=lambda second: list(second)[-1],
+)
+def test_a_second_grammar_is_refused_before_it_aborts_the_process(llm, second):
+    processor = logits_processor(llm, Regex("a"), profile="none")
+    with pytest.raises(OptionError, match="leave out grammar"):
+        llm.create_chat_completion(user("Who?"), logits_processor=processor, **second)
+    complete(llm, processor)
+    assert processor.reply().parsed == "a"
 
 
 def test_a_request_that_never_starts_has_no_reply(llm):
