@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +19,7 @@ Part = Mapping[str, Any]
 _IMAGE_TYPES = ("image", "image_url", "input_image")
 _TEXT_TYPES = ("text", "input_text")
 _SENTINEL = "a sentinel text"
+_DEVELOPER = re.compile("""["']developer["']""")
 
 
 class Prompter:
@@ -39,6 +41,7 @@ class Prompter:
         sources = [part["image"] for turn in turns for part in _parts(turn) if _is_image(part)]
         self._check_vision(sources)
         rendered = [self._for_template(turn) for turn in turns]
+        tools = [_in_full(tool) for tool in tools or ()]
         segments = self._template.segments(rendered, self._control, think=think, tools=tools)
         return self._prompt(segments, sources)
 
@@ -62,6 +65,8 @@ class Prompter:
 
     def _for_template(self, turn: Message) -> Message:
         """`turn` with its content in the form that the template reads: one string, or parts."""
+        if turn["role"] == "developer" and not _DEVELOPER.search(self._source):
+            turn = {**turn, "role": "system"}
         parts = [self._runtime.image_part or {} if _is_image(p) else p for p in _parts(turn)]
         all_text = all(part["type"] == "text" for part in parts)
         if all_text and self._takes_strings:
@@ -100,8 +105,14 @@ def _turns(messages: object) -> list[Message]:
         where = f"messages[{at}]"
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise OptionError(f"{where} needs a role, as in {{'role': 'user', 'content': 'Hi'}}")
-        turn = {**message, "content": _read_content(message.get("content"), where)}
-        if isinstance(calls := message.get("tool_calls"), list):
+        if "content" not in message and message["role"] != "assistant":
+            raise OptionError(f"{where} needs content, as in {{'role': 'user', 'content': 'Hi'}}")
+        # OpenAI's clients write null for an absent field, where templates test only for its key.
+        turn = {name: value for name, value in message.items() if value is not None}
+        turn["content"] = _read_content(message.get("content"), where)
+        if calls := turn.pop("tool_calls", None):
+            if not isinstance(calls, list | tuple):
+                raise OptionError(f"the tool_calls of {where} must be a list")
             turn["tool_calls"] = list(map(_with_parsed_arguments, calls))
         turns.append(turn)
     return turns
@@ -135,6 +146,20 @@ def _with_parsed_arguments(call: Any) -> Any:
             with suppress(ValueError):
                 return {**call, "function": {**function, "arguments": json.loads(arguments)}}
     return call
+
+
+def _in_full(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`tool` in the form that templates expect: OpenAI's, with no optional field left out."""
+    if tool.get("type", "function") != "function":
+        return tool
+    if not isinstance(function := tool.get("function"), Mapping):
+        tool, function = {}, {name: value for name, value in tool.items() if name != "type"}
+    function = {name: value for name, value in function.items() if value is not None}
+    function.setdefault("description", "")
+    # As Anthropic's API and MCP name it.
+    schema = function.pop("input_schema", None) or function.pop("inputSchema", None)
+    function.setdefault("parameters", schema or {"type": "object", "properties": {}})
+    return {"type": "function", **tool, "function": function}
 
 
 def _with_images(turns: list[Message], images: list[object]) -> list[Message]:

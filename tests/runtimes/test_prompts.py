@@ -1,0 +1,67 @@
+"""What a chat template is given of a request's messages and tools."""
+
+import json
+
+import pytest
+
+import constrained
+from constrained import OptionError
+
+from .examples import CLOCK, user
+from .ggufs import ONE_THREAD, variant
+from .steering import Watcher
+from .templates import RENAMES
+
+ROLES = """{% for m in messages if m.role in ("system", "user") %}
+{{- m.role }}: {{ m.content }};{% endfor %}"""
+
+
+def prompt_of(template, messages, **request):
+    watcher, path = Watcher(), variant(tiny=True, rename=RENAMES)
+    with constrained.load(path, template=template, context=512, **ONE_THREAD) as model:
+        model.generate(messages, max_tokens=1, logits_processors=[watcher], **request)
+        return model.vocabulary.decode(watcher.histories[0]).decode()
+
+
+@pytest.mark.parametrize("calls", [None, []])
+def test_null_fields_and_empty_calls_are_absent(calls):
+    answer = {"role": "assistant", "content": "Yes", "tool_calls": calls, "refusal": None}
+    shown = json.loads(prompt_of("{{ messages | tojson }}", [*user("Hi"), answer]))
+    assert shown[1] == {"role": "assistant", "content": "Yes"}
+
+
+def test_a_developer_is_the_system_unless_the_template_knows_the_role():
+    messages = [{"role": "developer", "content": "Be brief"}, *user("Hi")]
+    assert prompt_of(ROLES, messages) == "system: Be brief;user: Hi;"
+    assert prompt_of(ROLES.replace("system", "developer"), messages).startswith("developer: Be")
+
+
+@pytest.mark.parametrize(
+    ("message", "says"),
+    [
+        ({"role": "user", "text": "Hi"}, "needs content"),
+        ({"role": "assistant", "tool_calls": {"name": "clock"}}, "must be a list"),
+    ],
+)
+def test_a_malformed_message_is_named(message, says):
+    with pytest.raises(OptionError, match=rf"messages\[0\] {says}"):
+        prompt_of(ROLES, [message])
+
+
+PARAMETERS = CLOCK["function"]["parameters"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "parameters"),
+    [
+        (CLOCK, PARAMETERS),
+        (CLOCK["function"], PARAMETERS),
+        ({"type": "function", **CLOCK["function"]}, PARAMETERS),
+        ({"name": "clock", "input_schema": PARAMETERS}, PARAMETERS),
+        ({"name": "clock", "description": None}, {"type": "object", "properties": {}}),
+    ],
+)
+def test_every_form_of_a_tool_reaches_the_template_in_full(tool, parameters):
+    shown = json.loads(prompt_of("{{ [tools, messages] | tojson }}", "Hi", tools=[tool]))[0]
+    function = {"name": "clock", "description": "", "parameters": parameters}
+    assert shown == [{"type": "function", "function": function}]
