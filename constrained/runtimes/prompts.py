@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from ..errors import ModelError, OptionError
+from ..options import Settings
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from .protocol import Prompt, Runtime
 
@@ -18,6 +20,7 @@ Part = Mapping[str, Any]
 
 _IMAGE_TYPES = ("image", "image_url", "input_image")
 _TEXT_TYPES = ("text", "input_text")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _SENTINEL = "a sentinel text"
 _DEVELOPER = re.compile("""["']developer["']""")
 
@@ -43,7 +46,32 @@ class Prompter:
         rendered = [self._for_template(turn) for turn in turns]
         tools = [_in_full(tool) for tool in tools or ()]
         segments = self._template.segments(rendered, self._control, think=think, tools=tools)
-        return self._prompt(segments, sources)
+        prompt = self._prompt(segments, sources)
+        self._check_messages_shown(turns, tools)
+        _check_tools_shown(tools, prompt.text)
+        return prompt
+
+    def _check_messages_shown(self, turns: Sequence[Message], tools: Tools) -> None:
+        """Templates pass over a role that they do not know. An assistant's text they may trim."""
+        marks = {
+            at: f"{_SENTINEL} {at}." for at, turn in enumerate(turns) if turn["role"] != "assistant"
+        }
+        marked = [
+            self._for_template({**turn, "content": [_text(marks[at])]} if at in marks else turn)
+            for at, turn in enumerate(turns)
+        ]
+        text = self._template.attempt(marked, {"tools": tools})
+        if text is None:
+            return
+        shown = set(re.findall(rf"{_SENTINEL} \d+\.", text))
+        for at in (at for at, mark in marks.items() if mark not in shown):
+            role = turns[at]["role"]
+            if role not in _ROLES:
+                raise OptionError(
+                    f"the chat template leaves out messages[{at}], whose role is {role!r}; "
+                    f"use one of {', '.join(_ROLES)}"
+                )
+            warnings.warn(f"the chat template leaves out a {role} message", stacklevel=1)
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
         self._check_vision(sources)
@@ -92,6 +120,12 @@ class Prompter:
         vocabulary = self._runtime.vocabulary
         spellings = (vocabulary.tokens[token] for token in vocabulary.special_ids)
         return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
+
+
+def _check_tools_shown(tools: Sequence[Mapping[str, Any]], text: str) -> None:
+    names = Settings(tools=tuple(tools)).tool_names
+    if names and not any(name in text for name in names):
+        warnings.warn("the chat template leaves out tools; name them in a message", stacklevel=1)
 
 
 def _turns(messages: object) -> list[Message]:

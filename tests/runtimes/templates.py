@@ -1,6 +1,10 @@
 """Small chat templates in the wire formats of reasoning models."""
 
-_TURNS = """\
+_TOOLS = "{%- for tool in tools or [] -%}{{ tool.function.name + '\\n' }}{%- endfor -%}"
+
+_TURNS = (
+    _TOOLS
+    + """\
 {%- for message in messages -%}
 {{ '<|im_start|>' + message.role + '\\n' }}
 {%- if message.reasoning_content -%}
@@ -9,6 +13,7 @@ _TURNS = """\
 {{ message.content + '<|im_end|>\\n' }}
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{ '<|im_start|>assistant\\n' }}"""
+)
 
 _OFF = "{%- if enable_thinking is false -%}{{ '<think>\\n\\n</think>\\n\\n' }}"
 
@@ -18,7 +23,9 @@ THINK = _TURNS + _OFF + "{%- endif -%}{%- endif -%}"
 OPENED = _TURNS + _OFF + "{%- else -%}{{ '<think>\\n' }}{%- endif -%}{%- endif -%}"
 """The prompt opens the thought, as Qwen3.5's does."""
 
-GLIMMER = """\
+GLIMMER = (
+    _TOOLS
+    + """\
 {%- if enable_thinking is false -%}
 {{ '<|start|>system<|message|>Do not think.<|im_end|>' }}
 {%- endif -%}
@@ -30,6 +37,7 @@ GLIMMER = """\
 {{- '<|message|>' + message.content + '<|im_end|>\\n' }}
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{ '<|start|>assistant' }}{%- endif -%}"""
+)
 
 HARMONY = """\
 {%- for message in messages -%}

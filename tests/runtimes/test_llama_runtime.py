@@ -112,13 +112,13 @@ def test_a_template_that_only_reads_parts_still_gets_the_text():
 
 def test_openai_tool_calls_reach_the_template_as_objects():
     model, watcher = (
-        load(template="{{ messages[1].tool_calls[0].function.arguments.zone }}"),
+        load(template="{{ messages[0].content + messages[1].tool_calls[0].function.arguments.z }}"),
         Watcher(),
     )
-    call = {"type": "function", "function": {"name": "clock", "arguments": '{"zone": "UTC"}'}}
+    call = {"type": "function", "function": {"name": "clock", "arguments": '{"z": "UTC"}'}}
     messages = [*user("Time?"), {"role": "assistant", "content": None, "tool_calls": [call]}]
     model.generate(messages, max_tokens=1, logits_processors=[watcher])
-    assert model.vocabulary.decode(watcher.histories[0]) == b"UTC"
+    assert model.vocabulary.decode(watcher.histories[0]) == b"Time?UTC"
 
 
 def test_a_processor_that_returns_nothing_is_named():

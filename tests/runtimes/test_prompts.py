@@ -65,3 +65,23 @@ def test_every_form_of_a_tool_reaches_the_template_in_full(tool, parameters):
     shown = json.loads(prompt_of("{{ [tools, messages] | tojson }}", "Hi", tools=[tool]))[0]
     function = {"name": "clock", "description": "", "parameters": parameters}
     assert shown == [{"type": "function", "function": function}]
+
+
+@pytest.mark.parametrize("role", ["User", "human"])
+def test_a_role_that_the_template_passes_over_is_refused(role):
+    messages = [*user("Hi"), {"role": role, "content": "Hi"}]
+    with pytest.raises(OptionError, match=rf"leaves out messages\[1\], whose role is '{role}'"):
+        prompt_of(ROLES, messages)
+    assert prompt_of(ROLES.replace("system", role), messages) == f"user: Hi;{role}: Hi;"
+
+
+def test_a_usual_message_that_the_template_passes_over_gives_a_warning():
+    with pytest.warns(UserWarning, match="leaves out a tool message"):
+        prompt_of(ROLES, [*user("Time?"), {"role": "tool", "content": "Noon"}])
+
+
+def test_tools_that_the_model_is_not_told_of_give_a_warning(recwarn):
+    prompt_of(ROLES, "You may call clock.", tools=[CLOCK])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="leaves out tools"):
+        prompt_of(ROLES, "Time?", tools=[CLOCK])
