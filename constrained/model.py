@@ -18,7 +18,7 @@ from .reply import Event, Reply
 from .runtimes.context import within_context
 from .runtimes.loop import Generation
 from .runtimes.prompts import Message, Prompter
-from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
+from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, check_flags, is_two_pass
 from .runtimes.sources import Source, locate, open_runtime
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ def load(
     """
     if context is not None and (type(context) is not int or not 0 < context < 2**31):
         raise OptionError(f"context must be a whole number from 1 to 2**31 - 1, not {context!r}")
-    if not isinstance(template, str | None):
-        raise OptionError("template must be the Jinja source, as a string")
+    if not isinstance(template, str | None) or (template and "{" not in template):
+        raise OptionError("template must be the Jinja source, as a string; read a file first")
     chosen = None if profile is None else resolve(profile)
     runtime = open_runtime(locate(source, projector), context, runtime_options)
     return Model(runtime, profile=chosen, template=template)
@@ -142,6 +142,7 @@ class Model:
         **options: Any,
     ) -> Generation:
         two_pass = is_two_pass(mode)
+        check_flags(raw=raw, jump_forward=jump_forward)
         if raw and think is not None:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
         sampling = Sampling.take(options)

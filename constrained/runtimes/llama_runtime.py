@@ -40,6 +40,12 @@ IMAGE_ID = -1
 
 _MOST_THREADS = 512  # ggml's own limit. Far past it, the process aborts.
 _SAMPLING_KEYS = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
+_UNUSED_OPTIONS = {
+    "chat_format": "give template= for another chat template",
+    "chat_handler": "give projector= for images, or template= for another chat template",
+    "tokenizer": "it tokenizes with the file's own",
+    "vocab_only": "it needs the weights",
+}
 
 
 class LlamaRuntime:
@@ -50,6 +56,11 @@ class LlamaRuntime:
             _check_is_gguf(file)
         # `Llama` would keep every row of scores for a draft model, and we need only a batch's.
         self._drafter = options.pop("draft_model", None)
+        if not (self._drafter is None or callable(self._drafter)):
+            raise OptionError(
+                "for a GGUF model, draft_model is an object of llama_cpp.llama_speculative, "
+                "such as LlamaPromptLookupDecoding()"
+            )
         context = context or options.pop("n_ctx", None)
         self._llm = llm = _load(path, {**options, "n_ctx": context or DEFAULT_CONTEXT})
         self.context: int = context or min(
@@ -197,6 +208,9 @@ def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
     known = inspect.signature(llama_cpp.Llama).parameters.keys() - {"model_path", "kwargs"}
     if unknown := sorted(options.keys() - known):
         raise OptionError(f"neither load nor llama_cpp.Llama has the option {unknown[0]!r}")
+    for name, remedy in _UNUSED_OPTIONS.items():
+        if options.get(name):
+            raise OptionError(f"load cannot use llama_cpp.Llama's option {name}; {remedy}")
     threads = options.get("n_threads") or _default_threads()
     if not isinstance(threads, Integral) or int(threads) > _MOST_THREADS:
         raise OptionError(

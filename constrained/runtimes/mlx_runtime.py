@@ -23,7 +23,7 @@ from .mlx_context import Context
 from .mlx_loading import Loaded, load_folder, published_sampling
 from .mlx_sampling import flags_of, make_sampler, masked, scores_of
 from .mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer
-from .protocol import Prompt, Sampling
+from .protocol import Prompt, Sampling, check_flags
 from .sources import locate
 from .tokenizing import encode, with_one_bos
 
@@ -51,6 +51,10 @@ class MlxRuntime(MlxTokenizer):
             raise OptionError(f"an MLX model has no option {min(unknown)!r}; it has {_OPTIONS}")
         if type(num_draft_tokens) is not int or num_draft_tokens < 1:
             raise OptionError(f"num_draft_tokens must be at least 1, not {num_draft_tokens!r}")
+        check_flags(trust_remote_code=trust_remote_code)
+        for name, path in (("adapter_path", adapter_path), ("draft_model", draft_model)):
+            if not isinstance(path, str | os.PathLike | None):
+                raise OptionError(f"{name} must be a path or a name, not a {type(path).__name__}")
         adapter = None if adapter_path is None else os.fspath(adapter_path)
         loaded = load_folder(folder, adapter_path=adapter, trust_remote_code=trust_remote_code)
         super().__init__(loaded.tokenizer)

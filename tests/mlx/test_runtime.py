@@ -296,6 +296,10 @@ def test_bad_options(model):
         constrained.load(tiny_folder(), n_gpu_layers=1)
     with pytest.raises(OptionError, match="num_draft_tokens"):
         constrained.load(tiny_folder(), num_draft_tokens=0)
+    with pytest.raises(OptionError, match="trust_remote_code must be True or False"):
+        constrained.load(tiny_folder(), trust_remote_code="no")
+    with pytest.raises(OptionError, match="draft_model must be a path or a name, not a Model"):
+        constrained.load(tiny_folder(), draft_model=model)
     with pytest.raises(ModelError, match="another tokenizer"):
         constrained.load(tiny_vision_folder(), draft_model=tiny_folder())
     with pytest.raises(OptionError, match="must return an MLX array"):

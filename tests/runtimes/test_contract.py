@@ -362,6 +362,7 @@ def test_streams_and_threads_may_share_a_model(tiny):
         ({"tools": {}}, OptionError, "list of tool"),
         ({"stop": "\udcff"}, OptionError, "surrogate"),
         ({"logits_processors": print}, OptionError, "list of callables"),
+        ({"raw": "no"}, OptionError, "raw must be True or False"),
         ({"think": "yes"}, OptionError, "think must be"),
         ({"think": True, "raw": True}, OptionError, "raw=True skips"),
         ({"profile": "thonk"}, ProfileError, "thonk"),

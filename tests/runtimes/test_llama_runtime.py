@@ -156,7 +156,17 @@ def test_a_missing_model_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"n_thread": 1}, {"context": 0}, {"template": 1}, {"projector": 1}]
+    "options",
+    [
+        {"n_thread": 1},
+        {"context": 0},
+        {"template": 1},
+        {"template": "chat.jinja"},
+        {"projector": 1},
+        {"draft_model": "small.gguf"},
+        {"chat_format": "chatml"},
+        {"vocab_only": True},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(OptionError, match=next(iter(options))):
