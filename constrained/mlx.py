@@ -19,6 +19,7 @@ from .profiles.detection import detect
 from .reply import Event, Reply
 from .runtimes.extras import requiring
 from .runtimes.protocol import Mode, Sampling, is_two_pass
+from .runtimes.tokenizing import check_unicode
 
 with requiring("mlx"):
     import mlx.core as mx
@@ -27,7 +28,7 @@ with requiring("mlx"):
 
 from .runtimes.mlx_loading import trained_context
 from .runtimes.mlx_processor import LogitsProcessor
-from .runtimes.mlx_sampling import make_sampler
+from .runtimes.mlx_sampling import checked, make_sampler
 from .runtimes.mlx_stream import Stream
 from .runtimes.mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer, vocabulary_of
 
@@ -109,17 +110,25 @@ def stream_generate(
     if text_tokenizer(tokenizer) is not tokenizer:
         raise OptionError("for mlx-vlm's models, use logits_processor or constrained.load")
     host = {name: options.pop(name) for name in _HOST_OPTIONS & options.keys()}
+    for name, value in (("model", model), ("draft_model", host.get("draft_model") or model)):
+        if not callable(value):
+            raise OptionError(
+                f"{name} must be a model from mlx_lm.load, not {type(value).__name__}"
+            )
     given = [name for name in _SAMPLER_OPTIONS if options.get(name) is not None]
     sampling = Sampling.take(options)
     if host.get("sampler") is None:
         host["sampler"] = make_sampler(sampling)
     elif given:
         raise OptionError(f"{given[0]} would do nothing beside a sampler; give one or the other")
-    ids = _prompt_ids(tokenizer, prompt)
+    ids, vocabulary = _prompt_ids(tokenizer, prompt), vocabulary_of(tokenizer)
+    # MLX does not check an index, so such an id reads stray memory or ends the process.
+    if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:
+        raise OptionError(f"the prompt has the id {stray[0]}, which is not this tokenizer's")
     if max_tokens in (None, -1):
         max_tokens = _room(model, len(ids))
     processor = Processor(
-        vocabulary_of(tokenizer),
+        vocabulary,
         format,
         profile=_detected(tokenizer) if profile is None else profile,
         prompt=_prompt_text(tokenizer, prompt, ids),
@@ -132,7 +141,7 @@ def stream_generate(
         tokenizer,
         ids,
         max_tokens=max_tokens or _UNLIMITED,
-        logits_processors=[*sampling.logits_processors, stream],
+        logits_processors=[*map(checked, sampling.logits_processors), stream],
         **host,
     )
     return stream.events(responses, len(ids))
@@ -144,6 +153,7 @@ def _detected(tokenizer: Any) -> Profile:
 
 def _prompt_ids(tokenizer: Any, prompt: object) -> list[int]:
     if isinstance(prompt, str):
+        check_unicode(prompt)
         tokenizer = text_tokenizer(tokenizer)
         has_bos = bool(tokenizer.bos_token) and prompt.startswith(tokenizer.bos_token)
         prompt = tokenizer.encode(prompt, add_special_tokens=not has_bos)

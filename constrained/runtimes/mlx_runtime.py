@@ -21,7 +21,7 @@ with requiring("mlx"):
 
 from .mlx_context import Context
 from .mlx_loading import Loaded, load_folder, published_sampling
-from .mlx_sampling import flags_of, make_sampler, masked, scores_of
+from .mlx_sampling import checked, flags_of, make_sampler, masked, scores_of
 from .mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer
 from .protocol import Prompt, Sampling, check_flags
 from .sources import locate
@@ -145,7 +145,7 @@ class MlxSession:
         self.prompt_ids = prompt_ids
         self._context = context
         self._drafter = drafter
-        self._processors = sampling.logits_processors
+        self._processors = list(map(checked, sampling.logits_processors))
         self._sampler = make_sampler(sampling)
         self._width = width
         self._scored: list[int] = []  # `_rows` follow the last tokens of this.
@@ -161,11 +161,6 @@ class MlxSession:
         logits = self._rows[:, len(history) - len(self._scored) - 1]
         for processor in self._processors:
             logits = processor(mx.array(np.array(history, dtype=np.int32)), logits)
-            if not isinstance(logits, mx.array):
-                raise OptionError(
-                    f"on MLX each of logits_processors must return an MLX array, "
-                    f"not a {type(logits).__name__}"
-                )
         self._logits = logits
         mx.async_eval(logits)  # The device runs the model while the caller works out the mask.
 

@@ -10,8 +10,9 @@ import numpy as np
 from mlx_lm.sample_utils import apply_min_p, apply_top_k, apply_top_p, greedy_sampler
 
 from ..caching import Cache
+from ..errors import OptionError
 from ..masks import Mask, Scores
-from .protocol import Sampling
+from .protocol import LogitsProcessor, Sampling
 
 _COLDEST = 1e-6
 
@@ -35,6 +36,20 @@ def masked(logits: mx.array, allowed: mx.array) -> mx.array:
 def scores_of(logits: mx.array) -> Scores:
     """A copy of the row for NumPy, which has no bfloat16. This waits for the device."""
     return np.array(logits.astype(mx.float32)).reshape(-1)
+
+
+def checked(processor: LogitsProcessor) -> LogitsProcessor:
+    """A caller's `processor`, with a clear error where it does not give back a row of logits."""
+
+    def run(tokens: mx.array, logits: mx.array) -> mx.array:
+        edited = processor(tokens, logits)
+        if not isinstance(edited, mx.array) or edited.size != logits.size:
+            raise OptionError(
+                "on MLX each of logits_processors must return an MLX array, in the logits' shape"
+            )
+        return edited.reshape(logits.shape)
+
+    return run
 
 
 def make_sampler(sampling: Sampling) -> Callable[[mx.array], mx.array]:

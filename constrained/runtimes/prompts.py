@@ -14,6 +14,7 @@ from ..errors import ModelError, OptionError
 from ..options import Settings
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from .protocol import Prompt, Runtime
+from .tokenizing import check_unicode
 
 Message = Mapping[str, Any]
 Part = Mapping[str, Any]
@@ -75,10 +76,7 @@ class Prompter:
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
         self._check_vision(sources)
-        try:
-            Prompt(segments).text.encode()
-        except UnicodeEncodeError as cause:
-            raise OptionError("the prompt is not valid Unicode: it has a lone surrogate") from cause
+        check_unicode(Prompt(segments).text)
         if not sources:
             return Prompt(segments)
         from .images import read_image

@@ -5,11 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..errors import ModelError
+from ..errors import ModelError, OptionError
 from .protocol import Tokenizer
 
 if TYPE_CHECKING:
     from ..profiles.templates import Segment
+
+
+def check_unicode(text: str) -> None:
+    """Refuse what no tokenizer can take."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as cause:
+        raise OptionError("the prompt is not valid Unicode: it has a lone surrogate") from cause
 
 
 def encode(tokenizer: Tokenizer, segments: Iterable[Segment]) -> list[int]:

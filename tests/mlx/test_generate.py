@@ -187,10 +187,20 @@ def test_closing_a_stream_stops_the_model(thinker):
         (PROMPT, {"temperature": -1}, OptionError, "temperature"),
         (PROMPT, {"sampler": make_sampler(), "seed": 1}, OptionError, "seed would do nothing"),
         (PROMPT, {"max_tokens": 3}, BudgetError, "max_tokens"),
+        (PROMPT, {"draft_model": "a/name"}, OptionError, "draft_model must be a model from"),
         ("", {}, OptionError, "empty"),
+        ([5, 10**7], {}, OptionError, "the id 10000000"),
+        ([-100], {}, OptionError, "the id -100"),
+        pytest.param("\ud83d", {}, OptionError, "surrogate", id="surrogate"),
         ([{"role": "user", "content": "Hi"}], {}, OptionError, "apply_chat_template"),
     ],
 )
 def test_a_bad_request_is_refused_at_the_call(thinker, prompt, options, error, message):
     with pytest.raises(error, match=message):
         stream_generate(*thinker, prompt, SCHEMA, **options)
+
+
+@pytest.mark.parametrize("processor", [lambda *_: None, lambda _, logits: logits[:, :5]])
+def test_a_processor_that_returns_no_logits_is_named(thinker, processor):
+    with pytest.raises(OptionError, match="must return an MLX array"):
+        generate(*thinker, PROMPT, SCHEMA, logits_processors=[processor])
