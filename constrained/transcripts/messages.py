@@ -10,7 +10,8 @@ from ..errors import OptionError
 Message = Mapping[str, Any]
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
-_ASSISTANTS = ("assistant", "gpt", "chatgpt", "model")
+_ASSISTANTS = ("assistant", "gpt", "chatgpt", "model", "bot", "ai")
+_OTHER_TEXT_KEYS = ("text", "parts", "message")
 _THOUGHT_PARTS = ("thinking", "reasoning")
 
 
@@ -54,7 +55,15 @@ def rewritten(message: Message, text: str, fields: Mapping[str, str]) -> dict[st
 
 
 def _content_key(message: Message) -> str:
-    return "content" if message.get("role") or "content" in message else "value"
+    if "content" in message:
+        return "content"
+    if isinstance(message.get("value"), str):
+        return "value"
+    # Else the turn would pass for an empty one, and get a block beside its real text.
+    for key in _OTHER_TEXT_KEYS:
+        if message.get(key):
+            raise OptionError(f'an assistant\'s text must be in "content" or "value", not "{key}"')
+    return "content" if message.get("role") else "value"
 
 
 def _text_in(part: Any) -> str | None:

@@ -85,6 +85,13 @@ def test_sharegpt_rows():
     assert repair(row, "think")["conversations"][1] == {"from": "gpt", "value": "<think>r</think>"}
 
 
+@pytest.mark.parametrize("speaker", [{"role": "assistant"}, {"from": "bot"}, {"role": "AI"}])
+@pytest.mark.parametrize("key", ["content", "value"])
+def test_the_two_layouts_may_be_mixed(speaker, key):
+    repaired = repair([{**speaker, key: "r</think>a"}], "think")
+    assert repaired == [{**speaker, key: "<think>r</think>a"}]
+
+
 @pytest.mark.parametrize("name", THINKING)
 def test_every_family_round_trips(name):
     [inline] = repair([turn("a", reasoning="r")], name)
@@ -127,6 +134,8 @@ def test_a_turn_that_needs_attention_is_kept_with_a_warning(given_turn, finding)
         ({"text": "a"}, "think", None),
         (["a"], "think", None),
         ([turn(3)], "think", None),
+        ([{"role": "model", "parts": [{"text": "r</think>a"}]}], "think", None),
+        ([{"from": "gpt", "text": "r</think>a"}], "think", None),
         ([turn("a")], "none", None),
         ([turn("a")], "think", "content"),
         ([turn("a", thinking=True)], "think", "thinking"),
