@@ -45,6 +45,24 @@ class _Limit(click.ParamType):  # type: ignore[type-arg]
         return numbers[0] if len(numbers) == 1 else numbers
 
 
+class _Command(click.Command):
+    """Takes `--choice yes no` too, where the prompt comes first and so cannot be one of them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or _is_option(args[0]):
+            return super().parse_args(ctx, args)
+        spelled: list[str] = []
+        for word in args:
+            if spelled[-2:-1] == ["--choice"] and not _is_option(word):
+                spelled.append("--choice")
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and word != "-"
+
+
 def _off_switch(name: str, description: str) -> Any:
     flag = f"--no-{name.replace('_', '-')}"
     return click.option(
@@ -99,7 +117,7 @@ _sampling_options = stacked(
 )
 
 
-@click.command("generate", short_help="Answer a prompt in a given format.")
+@click.command("generate", cls=_Command, short_help="Answer a prompt in a given format.")
 @click.argument("prompt")
 @_format_options
 @model_options
@@ -173,7 +191,7 @@ def _request(values: dict[str, Any]) -> dict[str, Any]:
 
 def _messages(prompt: str, system: str | None, *, raw: bool) -> str | list[dict[str, str]]:
     if prompt == "-":
-        data = sys.stdin.buffer.read()
+        data = sys.stdin.buffer.read() if sys.stdin else b""
         try:
             prompt = data.decode(encoding_of(data)).replace("\r\n", "\n")
         except UnicodeDecodeError as cause:

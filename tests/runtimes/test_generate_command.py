@@ -8,7 +8,7 @@ import sys
 import pytest
 from PIL import Image
 
-from constrained import Model
+from constrained import Choice, Model
 from constrained.cli import main
 
 from .examples import CLOCK, Person
@@ -65,6 +65,24 @@ def test_regex_choice_and_grammar(run, tmp_path):
     assert run("--no-think", "--regex", "a{3}") == (0, "aaa\n", "")
     assert run("--no-think", "--choice", "é", "--choice", "è")[1] in ("é\n", "è\n")
     assert run("--no-think", "--grammar", "yes.gbnf") == (0, "yes!\n", "")
+
+
+def test_choices_may_share_one_flag_after_the_prompt(run, monkeypatch):
+    formats, stream = [], Model.stream
+
+    def recording(model, messages, format, **request):
+        formats.append(format)
+        return stream(model, messages, format, **request)
+
+    monkeypatch.setattr(Model, "stream", recording)
+    assert run("--choice", "a", "b", "c", "--no-think", "--choice", "-1")[0] == 0
+    assert formats == [Choice(["a", "b", "c", "-1"])]
+    assert main(["generate", "--choice", "a", "b", "Who?"]) == 2
+
+
+def test_a_closed_standard_input_is_an_empty_prompt(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert run(prompt="-") == (2, "", "error: the prompt is empty\n")
 
 
 def test_a_profile_by_name_or_file(run, tmp_path):
