@@ -55,14 +55,20 @@ def _find(source: Source, *, with_projector: bool) -> Location:
             return Location(*demo.vision_paths())
         return Location(demo.model_path())
     path = expand_home(source)
-    if path.is_dir() and not (path / "config.json").is_file():
+    # Unlike Path's methods, these do not raise on a name that no file could have.
+    if os.path.isdir(path) and not (path / "config.json").is_file():  # noqa: PTH112
         raise ModelError(f"{path} has no config.json, so is no MLX model; for GGUF, name the file")
-    if path.exists():
+    if os.path.exists(path):  # noqa: PTH110
         return Location(path)
     name = hub.NAME.fullmatch(source) if isinstance(source, str) else None
     if name is None or name["repository"].endswith(".gguf"):
         raise ModelError(f"there is no model at {path}; give a .gguf file, a folder or owner/name")
-    return _download(name["repository"], name["variant"], with_projector=with_projector)
+    try:
+        return _download(name["repository"], name["variant"], with_projector=with_projector)
+    except ModelError as error:
+        if os.path.isdir(path.parent):  # noqa: PTH112
+            raise ModelError(f"there is no model at {path}, and {error}") from error
+        raise
 
 
 def _download(repository: str, variant: str | None, *, with_projector: bool) -> Location:

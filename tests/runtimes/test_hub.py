@@ -71,6 +71,13 @@ def test_a_repository_that_cannot_be_reached_is_one_line(offline_cache):
         constrained.load("owner/name")
 
 
+def test_a_mistyped_folder_is_not_blamed_on_the_hub_alone(offline_cache, monkeypatch):
+    monkeypatch.chdir(offline_cache)
+    (offline_cache / "models").mkdir()
+    with pytest.raises(ModelError, match=r"^there is no model at models.qwen, and cannot fetch"):
+        constrained.load("models/qwen")
+
+
 def test_a_safetensors_repository_is_an_mlx_folder():
     pytest.importorskip("mlx_lm")
     assert (locate(demo.TEXT_REPOSITORY).path / "model.safetensors").is_file()

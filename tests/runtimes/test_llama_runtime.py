@@ -146,7 +146,7 @@ def test_a_broken_file_gives_one_error_and_no_log(tmp_path, capfd, damage, says)
 
 
 def test_a_missing_model_is_named(tmp_path):
-    for source in (tmp_path / "absent", "absent.gguf", "models/absent.gguf"):
+    for source in (tmp_path / "absent", "absent.gguf", "models/absent.gguf", "absent" * 60):
         with pytest.raises(ModelError, match=r"no model at .*absent"):
             constrained.load(source)
     with pytest.raises(ModelError, match=r"no config\.json"):
