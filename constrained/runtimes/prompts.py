@@ -13,6 +13,7 @@ from typing import Any
 from ..errors import ModelError, OptionError
 from ..options import Settings
 from ..profiles.templates import ChatTemplate, Segment, Tools
+from ..transcripts.messages import REASONING_FIELDS
 from .protocol import Prompt, Runtime
 from .tokenizing import check_unicode
 
@@ -146,6 +147,9 @@ def _turns(messages: object) -> list[Message]:
             if not isinstance(calls, list | tuple):
                 raise OptionError(f"the tool_calls of {where} must be a list")
             turn["tool_calls"] = list(map(_with_parsed_arguments, calls))
+            # Harmony's template refuses a call that has both a text and a thought.
+            if not message.get("content"):
+                turn = _with_thought_fields(turn)
         turns.append(turn)
     return turns
 
@@ -171,12 +175,19 @@ def _read_part(part: object, where: str) -> Part:
     raise OptionError(f"{where} has a part that is neither text nor an image: {str(part)[:80]}")
 
 
+def _with_thought_fields(turn: Message) -> dict[str, Any]:
+    """A model needs the thought before its call again, and templates differ on the field."""
+    thought = next((turn[name] for name in REASONING_FIELDS if turn.get(name)), None)
+    return {**dict.fromkeys(REASONING_FIELDS if thought else (), thought), **turn}
+
+
 def _with_parsed_arguments(call: Any) -> Any:
     """OpenAI's format holds a call's arguments as JSON text, where templates expect an object."""
     match call:
         case {"function": {"arguments": str(arguments)} as function}:
             with suppress(ValueError):
-                return {**call, "function": {**function, "arguments": json.loads(arguments)}}
+                parsed = json.loads(arguments or "{}")
+                return {**call, "function": {**function, "arguments": parsed}}
     return call
 
 

@@ -39,7 +39,9 @@ GLIMMER = (
 {%- if add_generation_prompt -%}{{ '<|start|>assistant' }}{%- endif -%}"""
 )
 
-HARMONY = """\
+HARMONY = (
+    _TOOLS
+    + """\
 {%- for message in messages -%}
 {%- if message.reasoning_content -%}
 {{ '<|start|>assistant<|channel|>analysis<|message|>' + message.reasoning_content + '<|end|>' }}
@@ -48,6 +50,7 @@ HARMONY = """\
 {{- '<|message|>' + message.content + '<|end|>' }}
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{ '<|start|>assistant' }}{%- endif -%}"""
+)
 
 MARKERS = ("<think>", "</think>", "<|start|>", "<|message|>", "<|eom|>", "<|channel|>")
 """Given spare ids in the test models. Harmony's <|end|> stays several ordinary tokens."""

@@ -30,6 +30,14 @@ def test_null_fields_and_empty_calls_are_absent(calls):
     assert shown[1] == {"role": "assistant", "content": "Yes"}
 
 
+def test_the_thought_before_a_call_is_in_whichever_field_the_template_reads():
+    call = {"type": "function", "function": {"name": "clock", "arguments": ""}}
+    turn = {"role": "assistant", "content": None, "reasoning_content": "Ask", "tool_calls": [call]}
+    shown = json.loads(prompt_of("{{ messages | tojson }}", [*user("Time?"), turn]))[1]
+    assert shown["thinking"] == shown["reasoning"] == "Ask"
+    assert shown["tool_calls"][0]["function"]["arguments"] == {}
+
+
 def test_a_developer_is_the_system_unless_the_template_knows_the_role():
     messages = [{"role": "developer", "content": "Be brief"}, *user("Hi")]
     assert prompt_of(ROLES, messages) == "system: Be brief;user: Hi;"
