@@ -6,6 +6,7 @@ import base64
 import binascii
 import io
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -19,9 +20,12 @@ from .extras import requiring
 with requiring("llamacpp"):
     from PIL import Image, ImageOps, UnidentifiedImageError
 
+# Longer than a path with no dot in it is likely to be.
+_BARE_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{80,}=*\s*")
+
 
 def read_image(source: object) -> Image.Image:
-    """A path, a `data:` or `file:` URL, encoded bytes or a PIL image, upright and in RGB."""
+    """A path, a `data:` or `file:` URL, base64, bytes or a PIL image, upright and in RGB."""
     file = source if isinstance(source, Image.Image) else _file_of(source)
     name = f"the image {file}" if isinstance(file, Path) else "an image"
     try:
@@ -47,6 +51,8 @@ def _file_of(source: object) -> Path | io.BytesIO:
         raise OptionError(f"remote images are not fetched; download {source} and pass the file")
     if source.startswith("file:"):
         return Path(url2pathname(urlsplit(source).path))
+    if _BARE_BASE64.fullmatch(source) and not os.path.exists(source):  # noqa: PTH110
+        source = f"data:;base64,{source}"
     if not source.startswith("data:"):
         return expand_home(source)
     try:

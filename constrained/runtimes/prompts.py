@@ -142,7 +142,8 @@ def _turns(messages: object) -> list[Message]:
             raise OptionError(f"{where} needs content, as in {{'role': 'user', 'content': 'Hi'}}")
         # OpenAI's clients write null for an absent field, where templates test only for its key.
         turn = {name: value for name, value in message.items() if value is not None}
-        turn["content"] = _read_content(message.get("content"), where)
+        images = map(_image, _as_list(turn.pop("images", None)))  # As Ollama's messages have them.
+        turn["content"] = [*images, *_read_content(message.get("content"), where)]
         if calls := turn.pop("tool_calls", None):
             if not isinstance(calls, list | tuple):
                 raise OptionError(f"the tool_calls of {where} must be a list")

@@ -63,6 +63,7 @@ def test_every_way_to_give_an_image_is_the_same(model, tmp_path):
         ("What?", [path]),
         ("What?", str(path)),
         ("What?", [Image.open(path)]),
+        ([{"role": "user", "content": "What?", "images": [base64.b64encode(RED).decode()]}], []),
         (user([{"type": "image"}, question]), [RED]),
         (user([{"type": "image", "image": path}, question]), []),
         (user([{"type": "image_url", "image_url": {"url": data_url(RED)}}, question]), []),
