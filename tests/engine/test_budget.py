@@ -12,7 +12,7 @@ from constrained import (
     Vocabulary,
 )
 
-from .support import BYTES, INTEGER, after, prefer, record, toy, write
+from .support import BYTES, INTEGER, after, ids_of, prefer, record, toy, write
 
 OPEN = {"profile": "think", "prompt": "<think>"}
 NOTE = record(text={"type": "string"}, score={"type": "integer", "minimum": 10})
@@ -69,6 +69,39 @@ def test_a_string_that_never_ends_is_closed_at_the_last_moment():
 def test_an_answer_that_just_fits_is_not_reported():
     reply = write(BYTES, INTEGER, '{"n":12}', max_tokens=9)
     assert (reply.parsed, reply.finish_reason, reply.interventions) == ({"n": 12}, "stop", [])
+
+
+WORDY = toy(
+    *(a + b + c for a in "abcdefghijkl" for b in "abcdefghijkl" for c in "abcdefghijkl"), "lll\\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"minLength": 12}, '"lllkkklllkkk"'),
+        ({"minLength": 6}, '"kkklll\\n"'),
+        ({"pattern": "^[a-z]+@[a-z]+$"}, '"lll@kkk"'),
+        ({"format": "hostname"}, '"lll.kkk"'),
+        ({"anyOf": [{"maxLength": 3}, {"const": "lllkkk"}, {"minLength": 9}]}, '"lllkkk"'),
+        ({}, '"🦩\\n"'),
+        ({"type": "array", "items": {"pattern": "^[a-z]+$"}, "uniqueItems": True}, '["lll","k"]'),
+    ],
+)
+def test_a_string_that_just_fits_keeps_its_own_tokens(schema, text):
+    cap = len(ids_of(WORDY, text)) + 1 + ("uniqueItems" in schema)
+    processor, ids = Processor(WORDY, {"type": "string", **schema}, max_tokens=cap), []
+    for token in ids_of(WORDY, text):
+        assert token in processor.mask(ids), WORDY.decode([*ids, token])
+        ids.append(token)
+
+
+def test_a_word_is_masked_only_if_the_string_could_not_end_after_it():
+    schema = {"type": "string", "pattern": "^(l+x{5}|[a-k]+)$"}
+    assert b"lll" in after(WORDY, schema, '"', max_tokens=9)
+    tight = after(WORDY, schema, '"', max_tokens=8)
+    assert b"kkk" in tight
+    assert b"lll" not in tight
 
 
 def test_a_part_that_does_not_fit_is_reported_even_with_room_to_spare():

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ...masks import Ids, Mask, as_ids
 from ..schema.numbers import Number
 from ..schema.shapes import Literals, Object, Shape
 from ..schema.strings import String
+from .effects import StringEffects
 from .outline import is_free_number, is_free_text
 from .position import (
     AFTER,
@@ -30,13 +30,15 @@ from .position import (
 )
 from .reach import UNFINISHED
 from .rules import Rules
-from .tokens import FILLER, Classes, View
+from .tokens import Classes, View
 
 _ENDS = re.compile(rb"[,\]}]")
 _FEW = 48
 """So many tokens are simply tried, each on its own."""
 _MOST_TRIED = 1200
 """Enough for every token of digits. Any others are left out for the last few steps."""
+_UNTRIED = -1
+"""The group of the tokens that no other stands for."""
 
 
 class Sieve:
@@ -82,9 +84,8 @@ class Sieve:
             memo[mask, self._position.mode] = max(worst, self._inner_bound())
         # Tokens that head for a particular key or value may differ from the rest of their class.
         heading = mask.among(as_ids(self._heading_for_names(closing_only=ample))).tolist()
-        failed.append(
-            classes.inner[:0] if ample else self._failing_inner(classes.inner, view, heading)
-        )
+        inner = classes.inner
+        failed.append(inner[:0] if ample else self._failing_inner(mask, view, inner, heading))
         banned = np.concatenate(failed)
         if heading:
             spell = self._rules.vocabulary.tokens
@@ -119,44 +120,48 @@ class Sieve:
             known[text] = self._ending_after(text, position)
         return [known[text] for text in classes.alike]
 
-    def _failing_inner(self, inner: Ids, view: View, apart: list[int]) -> Ids:
-        if len(inner) > _FEW:
-            if self._room is None:
-                return inner[:0]
-            if view.any_text and view.in_string:
-                # What is left starts an escape or a character.
-                return inner[:0] if self._fits(FILLER, UNFINISHED) else inner
-        spell = self._rules.vocabulary.tokens
-        # Among unique items, each try may be a search.
-        most = _MOST_TRIED if self._position.frame.members is None else _FEW
-        verdicts: dict[Hashable, bool] = {}
-        failed = []
-        for token in sorted(set(inner[:most].tolist()).difference(apart)):
-            effect = self._effect(spell[token])
-            if effect not in verdicts:
-                verdicts[effect] = self._fits(spell[token])
-            if not verdicts[effect]:
-                failed.append(token)
-        return np.concatenate([as_ids(failed), inner[most:]])
+    def _failing_inner(self, mask: Mask, view: View, inner: Ids, apart: list[int]) -> Ids:
+        """Tries the last, and so the longest, token of each group for all of it."""
+        if not len(inner) or (self._room is None and len(inner) > _FEW):
+            return inner[:0]
+        groups = self._groups(mask, view, inner)
+        # A token may happen to spell an item or key that another must differ from.
+        frame = self._position.frame
+        spare = int(frame.members is not None or bool(self._keyed and frame.seen.recent))
+        alone = inner[: _FEW if spare else 0]
+        if apart or spare:
+            groups[np.isin(inner, [*apart, *alone])] = _UNTRIED
+        last = np.full(groups.max() + 2, -1)
+        last[groups] = inner
+        last[_UNTRIED] = -1
+        spell, fits = self._rules.vocabulary.tokens, np.zeros(len(last), dtype=np.bool_)
+        for group in np.flatnonzero(last >= 0)[:_MOST_TRIED].tolist():
+            fits[group] = self._fits(spell[last[group]], spare)
+        kept = fits[groups]
+        kept[: len(alone)] = [self._fits(spell[token]) for token in alone.tolist()]
+        failed: Ids = inner[~kept]
+        return failed
 
-    def _effect(self, data: bytes) -> Hashable:
-        """Something that is equal for tokens which leave a patterned string in the same state."""
-        if self._patterned is None or not data.isascii() or b"\\" in data:
-            return data
-        text = self._text + data.decode()
-        return tuple(
-            (shape.state_after(text), len(data) if shape.min_length or shape.max_length else 0)
-            for shape in self._patterned
-        )
-
-    @cached_property
-    def _patterned(self) -> list[String] | None:
-        """What the string being written may be, unless it could also be a literal."""
-        if self._position.mode < IN_STRING or self._pending:
-            return None
-        if any(isinstance(shape, Literals) for shape in self._leaves):
-            return None
-        return [shape for shape in self._leaves if isinstance(shape, String)] or None
+    def _groups(self, mask: Mask, view: View, inner: Ids) -> Ids:
+        """For each token, a number that it shares with those that have the same ending."""
+        vocabulary = self._rules.vocabulary
+        strings = list(dict.fromkeys(s for s in self._leaves if isinstance(s, String)))
+        if len(inner) > _FEW and strings and view.in_string and not self._pending:
+            # The grammar keeps a string within one maximum, but does not say which of several.
+            several = len(strings) > 1
+            bounds = (s.max_length if several and s.max_length else s.min_length for s in strings)
+            most = min(max(max(bounds) - len(self._text), 0), vocabulary.longest)
+            effects = vocabulary.table(StringEffects)
+            return effects.groups((mask, view), inner, strings, self._text, most)
+        groups = np.arange(len(inner))
+        if self._position.frame.members is not None:
+            # Each try may be a search. Where digits only lengthen a number, one stands for all.
+            groups[_FEW:] = _UNTRIED
+            numbers = [shape for shape in self._leaves if isinstance(shape, Number)]
+            whole = not self._text.strip("-0123456789")
+            if numbers and whole and not view.in_string and all(map(is_free_number, numbers)):
+                groups[[vocabulary.tokens[token].isdigit() for token in inner.tolist()]] = 0
+        return groups
 
     def _inner_bound(self) -> float:
         """The most tokens that an ending takes after a token that stays within one leaf."""
@@ -226,7 +231,7 @@ class Sieve:
         return alone and not exact and shape.min_length <= written + 1 <= shape.max_length
 
     def _heading_for_names(self, *, closing_only: bool) -> set[int]:
-        """The tokens that spell part or all of a declared key, or of a value already used."""
+        """The tokens that spell part or all of a declared key, a constant or a used value."""
         frame, mode = self._position[:2]
         names: list[Any] = []
         if self._keyed and self._leaves:
@@ -236,6 +241,9 @@ class Sieve:
         if frame.members is not None:
             arrays = (level for level in frame.outward() if not level.is_object)
             names += _leaves_of([item for array in arrays for item in array.seen.each()])
+        if not closing_only and any(isinstance(shape, String) for shape in self._leaves):
+            literals = (shape for shape in self._leaves if isinstance(shape, Literals))
+            names += (text for s in literals for text in self._rules.outline.choices(s).strings)
         vocabulary, found = self._rules.vocabulary, set[int]()
         written = encode(self._text) + self._pending if names else b""
         for name in names:

@@ -90,7 +90,7 @@ class String:
         if self._term.plain and self.min_length <= self._term.shortest:
             return self._term is terms.NOTHING or self._term.shortest > self._most
         try:
-            start = self._automaton.start
+            start = self.automaton.start
             return self._endings.shortest(start, self.min_length, self._most) is None
         except SearchLimitError:
             return False
@@ -108,7 +108,7 @@ class String:
     def accepts(self, text: str) -> bool:
         if not self.min_length <= len(text) <= self._most:
             return False
-        return self._term is ANYTHING or self._automaton.accepts(self.state_after(text))
+        return self._term is ANYTHING or self.automaton.accepts(self.state_after(text))
 
     def completions(self, prefix: str) -> Iterator[str]:
         """The distinct suffixes that make `prefix` valid, shortest first."""
@@ -124,8 +124,8 @@ class String:
         padding = self.min_length if self.min_length > self._term.shortest else 0
         # Where the length gives a bound anyway, a better one is not worth a long exploration.
         limit = MAX_STATES // 10 if self.is_finite else MAX_STATES
-        characters = min(padding + self._automaton.reach(limit), self._most)
-        return int(min(characters * self._automaton.filler_width, _ENDLESS))
+        characters = min(padding + self.automaton.reach(limit), self._most)
+        return int(min(characters * self.automaton.filler_width, _ENDLESS))
 
     def to_schema(self) -> dict[str, Any]:
         """The same set, for llguidance. FormatError if its parts are too complex together."""
@@ -159,20 +159,20 @@ class String:
         return terms.all_of([*parts, terms.negation(_any_of(self.excluded))])
 
     @cached_property
-    def _automaton(self) -> Automaton:
+    def automaton(self) -> Automaton:
         return automaton_of(self._term)
 
     @cached_property
     def _endings(self) -> Endings:
-        return _endings_of(self._automaton)
+        return _endings_of(self.automaton)
 
     @cached_property
     def _recent(self) -> list[tuple[str, State]]:
-        return [("", self._automaton.start)]
+        return [("", self.automaton.start)]
 
     def state_after(self, text: str) -> State:
         """The state after `text`. Texts grow, or differ at the end, so most of one is known."""
-        automaton = self._automaton
+        automaton = self.automaton
         if self._term is ANYTHING:
             return automaton.start
         known, state = self._recent[0]

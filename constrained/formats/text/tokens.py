@@ -34,11 +34,15 @@ class TokenBytes:
 
     def made_of(self, allowed: set[int]) -> Ids:
         """The tokens that hold only `allowed` bytes."""
-        foreign = np.ones(256, dtype=np.bool_)
-        foreign[list(allowed)] = False
-        counts = np.concatenate(([0], np.cumsum(foreign[self._data])))
-        ids: Ids = self.ids[counts[self._stops[self.ids]] == counts[self._starts[self.ids]]]
+        foreign = self.counts([byte not in allowed for byte in range(256)])
+        ids: Ids = self.ids[foreign[self.ids] == 0]
         return ids
+
+    def counts(self, counted: list[bool]) -> Ids:
+        """For each token, how many of its bytes are among those flagged in `counted`."""
+        sums = np.concatenate(([0], np.cumsum(np.array(counted)[self._data])))
+        counts: Ids = sums[self._stops] - sums[self._starts]
+        return counts
 
     def moves(self, machine: ByteMachine, position: Position, tokens: Ids) -> Moves:
         """Where `tokens` lead. All advance a byte at a time, in a table filled on demand."""
