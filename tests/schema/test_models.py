@@ -7,6 +7,7 @@ import json
 import typing
 import uuid
 from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Literal
 
 import pydantic
@@ -58,6 +59,20 @@ class Drive:
     size: int = 0
 
 
+@dataclasses.dataclass
+class Tally:
+    total: int = dataclasses.field(init=False, default=0)
+
+
+class Blob(BaseModel, val_json_bytes="hex", str_strip_whitespace=True, extra="forbid"):
+    data: bytes
+    name: str = Field(min_length=1)
+
+
+def validated(kind):
+    return Annotated[kind, pydantic.BeforeValidator(lambda value: value)]
+
+
 def constrained(kind, **limits):
     return Annotated[kind, Field(**limits)]
 
@@ -98,6 +113,22 @@ FIELDS = {
     "integer enum keys": (dict[Level, None], [{"2": None}]),
     "date keys": (dict[datetime.date, int], [{"2024-01-01": 1}]),
     "pattern keys": (dict[constrained(str, pattern="^a+$"), int], [{"aa": 1}]),
+    "Decimal keys": (dict[Decimal, int], [{"1.5": 1}]),
+    "union keys": (dict[int | datetime.date, int], [{"1": 1, "2024-01-01": 2}]),
+    "bound after a validator": (constrained(validated(int), gt=5, multiple_of=50), [50]),
+    "bound on a union": (constrained(int | float, ge=3, lt=4), [3, 3.5]),
+    "length of a union": (constrained(str | list[bool], min_length=3), ["abc", [True] * 3]),
+    "stripped": (pydantic.constr(strip_whitespace=True, min_length=3), [" a c ", "abc"]),
+    "configured": (Blob, [{"data": "0aFF", "name": " a"}]),
+    "bounded date": (
+        constrained(datetime.date, gt=datetime.date(2019, 12, 30), le=datetime.date(2020, 1, 9)),
+        ["2019-12-31", "2020-01-09"],
+    ),
+    "set of anything": (set, [[1, "a", None]]),
+    "field without init": (Tally, [{}]),
+    "interface": (pydantic.IPvAnyInterface, ["::1/128", "10.0.0.1/8"]),
+    "Fraction": (Fraction, ["-1/3", 0.5]),
+    "complex": (complex, ["1.5-2j", "2j", "3"]),
 }
 
 
@@ -112,6 +143,24 @@ def test_a_field_allows_its_usual_values_and_generates_valid_ones(name):
     for seed in range(6):
         reply = random_reply(model, seed, max_tokens=90, strict=True)
         assert reply.parsed == model.model_validate_json(reply.content)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("stripped", " ab "),
+        ("configured", {"data": "", "name": " "}),
+        ("bounded date", "2019-12-30"),
+        ("bounded date", "2020-01-10"),
+        ("set of anything", [[]]),
+        ("Fraction", "1/0"),
+        ("field without init", {"total": 1}),
+        ("length of a union", [True]),
+    ],
+)
+def test_a_field_leaves_out_what_pydantic_would_refuse(name, value):
+    model = create_model("Model", value=(FIELDS[name][0], ...))
+    assert not holds(compiled(model, strict=True).root, {"value": value})
 
 
 def test_the_standard_typed_dict_is_read_on_every_python():

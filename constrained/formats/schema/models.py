@@ -23,13 +23,16 @@ _HEX = "[0-9A-Fa-f]"
 _IPV4, _IPV6, _DATE = (FORMATS[name].pattern for name in ("ipv4", "ipv6", "date"))
 _CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
 _INTEGER = "(?:0|-?[1-9][0-9]*)"
+_NUMBER = rf"{_INTEGER}(?:\.[0-9]+)?"
+_IPV4_INTERFACE = f"{_IPV4}(?:/(?:[12]?[0-9]|3[0-2]))?"
+_IPV6_INTERFACE = f"{_IPV6}(?:/(?:[1-9]?[0-9]|1[01][0-9]|12[0-8]))?"
 _LABEL_END = "(?:-?[A-Za-z0-9])*"
 # A URL parser reads a last label that starts with a digit as an address, and "--" as Punycode.
 _DOMAIN = rf"(?:[A-Za-z0-9]{_LABEL_END}\.)*[A-Za-z]{_LABEL_END}"
 _PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _PLAIN = "A-Za-z0-9._~!$&'()*+,;=:"
 _TAIL = f"(?:[{_PLAIN}@/?-]|%{_HEX}{{2}})*"
-_BASE64 = "(?:{0}{{4}})*(?:{0}{{2}}==|{0}{{3}}=)?"
+_BASE64 = "(?:{0}{{4}})*(?:{0}[AQgw]==|{0}{{2}}[AEIMQUYcgkosw048]=)?"
 
 _PATTERNS = {
     **{
@@ -37,11 +40,23 @@ _PATTERNS = {
         for n in range(1, 9)
     },
     "ipvanyaddress": f"{_IPV4}|{_IPV6}",
-    "ipv4interface": f"{_IPV4}(?:/(?:[12]?[0-9]|3[0-2]))?",
+    "ipv4interface": _IPV4_INTERFACE,
+    "ipv6interface": _IPV6_INTERFACE,
+    "ipvanyinterface": f"{_IPV4_INTERFACE}|{_IPV6_INTERFACE}",
+    "fraction": rf"{_NUMBER}|{_INTEGER}/[1-9][0-9]*",
     "base64url": _BASE64.format("[A-Za-z0-9_-]"),
     "base64": _BASE64.format("[A-Za-z0-9+/]"),
 }
 """For the formats that Pydantic adds to the specification's."""
+
+_BYTES = {"base64": _PATTERNS["base64url"], "hex": f"(?:{_HEX}{{2}})*"}
+_KEYWORDS = {
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+}
 
 # A JSON number reaches Decimal by way of a float, which keeps this many digits.
 _FLOAT_DIGITS = 15
@@ -83,12 +98,50 @@ class _Generator(GenerateJsonSchema):
         name = result.get("format")
         if isinstance(name, str) and name in _PATTERNS and "pattern" not in result:
             result.update(_matching(_PATTERNS[name]))
+        return _with_late_limits(result) if schema["type"] == "function-after" else result
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().str_schema(schema)
+        # Its length and pattern are checked once it is stripped.
+        if schema.get("strip_whitespace", self._config.str_strip_whitespace):
+            if "pattern" in result:
+                result["allOf"] = [{"pattern": r"^(?:\S(?:[\s\S]*\S)?)?$"}]
+            elif (least := result.get("minLength", 0)) > 0:
+                more = rf"[\s\S]{{{least - 2},}}\S" if least > 1 else ""
+                result["pattern"] = rf"^\s*\S{more}"
+                del result["minLength"]
         return result
 
     def bytes_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().bytes_schema(schema)
+        if self._config.val_json_bytes in _BYTES:
+            # Its lengths count the decoded bytes.
+            return _matching(_BYTES[self._config.val_json_bytes])
         if "maxLength" in result and result["format"] == "binary":  # It counts bytes.
             result.update(_matching(r"[\x00-\x7f]*"))
+        return result
+
+    def complex_schema(self, schema: Any) -> JsonSchemaValue:
+        return _matching(rf"{_NUMBER}(?:(?:[+-][0-9]+(?:\.[0-9]+)?)?j)?")
+
+    def fraction_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "number"}, _matching(_PATTERNS["fraction"])]}
+
+    def date_schema(self, schema: Any) -> JsonSchemaValue:
+        bounds = [_date_bound(key, str(schema[key])) for key in _KEYWORDS if key in schema]
+        return super().date_schema(schema) | ({"allOf": bounds} if bounds else {})
+
+    def set_schema(self, schema: Any) -> JsonSchemaValue:
+        return _with_hashable_items(super().set_schema(schema))
+
+    def frozenset_schema(self, schema: Any) -> JsonSchemaValue:
+        return _with_hashable_items(super().frozenset_schema(schema))
+
+    def dataclass_args_schema(self, schema: Any) -> JsonSchemaValue:
+        given = [field for field in schema["fields"] if field.get("init", True)]
+        derived = [field["name"] for field in schema["fields"] if not field.get("init", True)]
+        result = super().dataclass_args_schema(schema | {"fields": given})
+        result["properties"] |= dict.fromkeys(derived, False)
         return result
 
     def datetime_schema(self, schema: Any) -> JsonSchemaValue:
@@ -132,9 +185,7 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
-        spellings = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
-        spellings |= {"lt": "exclusiveMaximum", "multiple_of": "multipleOf"}
-        limits = {spellings[key]: float(schema[key]) for key in spellings if key in schema}
+        limits = {_KEYWORDS[key]: float(schema[key]) for key in _KEYWORDS if key in schema}
         places = schema.get("decimal_places")
         if places is None and "multiple_of" in schema:
             places = len(f"{Decimal(str(schema['multiple_of'])):f}".partition(".")[2])
@@ -149,8 +200,36 @@ class _Generator(GenerateJsonSchema):
         return {"anyOf": forms}
 
 
+def _with_late_limits(result: JsonSchemaValue) -> JsonSchemaValue:
+    """A limit on a union, or after a validator, comes under a name that has no effect."""
+    for name, keyword in _KEYWORDS.items():
+        if isinstance(result.get(name), int | float):
+            result[keyword] = result.pop(name)
+    for end in ("min", "max") if result.get("type") != "string" else ():
+        if (length := result.get(f"{end}Length")) is not None:
+            result |= {f"{end}Items": length, f"{end}Properties": length}
+    return result
+
+
+def _with_hashable_items(result: JsonSchemaValue) -> JsonSchemaValue:
+    scalar = {"type": ["string", "number", "boolean", "null"]}
+    return result | {"items": result.get("items") or scalar}
+
+
+def _date_bound(key: str, date: str) -> JsonSchemaValue:
+    """Dates are in the order of their texts, so the first digit that differs decides."""
+    starts = [date] if key in ("ge", "le") else []
+    for at, digit in enumerate(date):
+        beyond = [d for d in "0123456789" if (d > digit if key in ("ge", "gt") else d < digit)]
+        if digit != "-" and beyond:
+            starts.append(f"{date[:at]}[{''.join(beyond)}]")
+    return {"pattern": f"^(?:{'|'.join(starts)})"}
+
+
 def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
     """The strings that Pydantic turns into keys of another type."""
+    if "anyOf" in keys and "type" not in keys:
+        return {"anyOf": [_as_names(option) or option for option in keys["anyOf"]]}
     if keys.get("type") == "boolean":
         return {"enum": ["true", "false"]}
     if keys.get("type") not in ("integer", "number"):
@@ -158,7 +237,7 @@ def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
     if "enum" in keys:
         return {"enum": [str(value) for value in keys["enum"]]}
     if keys["type"] == "number":
-        return _matching(rf"{_INTEGER}(?:\.[0-9]+)?")
+        return _matching(_NUMBER)
     low = math.ceil(keys.get("minimum", keys.get("exclusiveMinimum", -_MANY) + 1))
     high = math.floor(keys.get("maximum", keys.get("exclusiveMaximum", _MANY) - 1))
     if high - low < 1000:
