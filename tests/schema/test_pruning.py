@@ -48,6 +48,13 @@ def test_unique_items_in_a_tuple_need_a_value_each():
         compiled(unique(either, 3, prefixItems=[either, one]))
 
 
+def test_a_position_with_few_values_does_not_starve_the_others():
+    source = unique({"type": "integer"}, 3, prefixItems=[{"const": 0}, BOOLEAN])
+    assert holds(compiled(source).root, [0, True, 1])
+    source = unique({"type": "integer"}, 3, maxItems=3, contains={"const": 0})
+    assert holds(compiled(source).root, [0, 1, 2])
+
+
 def test_recursion_can_supply_unique_items():
     nested = {"type": "array", "items": {"$ref": "#/$defs/nested"}, "maxItems": 1}
     source = unique({"$ref": "#/$defs/nested"}, 5) | {"$defs": {"nested": nested}}

@@ -55,7 +55,7 @@ class _Sampler:
 
     def settled(self, unions: list[Union]) -> list[list[Hashable]]:
         progress = None
-        while any(len(self._of(union)) < self._limit for union in unions):
+        while min(len(self._of(union)) for union in unions) < self._limit:
             if progress == (progress := [len(found) for found in self._found.values()]):
                 break
             for union, found in list(self._found.items()):
