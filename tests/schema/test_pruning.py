@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 
 from constrained.errors import SchemaError
-from constrained.formats.json import shortest
+from constrained.formats.json import endings, shortest
 from constrained.formats.schema.shapes import Array, Object, Union
 from tests.schema.support import anything, compiled, holds
 
@@ -53,6 +53,18 @@ def test_a_position_with_few_values_does_not_starve_the_others():
     assert holds(compiled(source).root, [0, True, 1])
     source = unique({"type": "integer"}, 3, maxItems=3, contains={"const": 0})
     assert holds(compiled(source).root, [0, 1, 2])
+
+
+def test_the_shortest_item_is_left_for_the_position_that_needs_it():
+    nulls = {"type": "object", "additionalProperties": {"type": "null"}}
+    root = compiled(unique(False, 3, prefixItems=[nulls, nulls, {"const": {}}])).root
+    assert holds(root, json.loads(shortest(root)))
+
+
+def test_the_search_for_unique_items_is_bounded(monkeypatch):
+    monkeypatch.setattr(endings, "_MOST_MOVES", 100)
+    with pytest.raises(SchemaError, match="no valid answer"):
+        shortest(compiled(unique({"type": "integer"}, 50)).root)
 
 
 def test_recursion_can_supply_unique_items():

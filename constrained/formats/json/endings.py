@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any
@@ -28,6 +29,9 @@ from .shortest import Shortest, fresh_keys
 from .walker import Walker
 
 _SEARCH_LIMIT = 50_000
+_MOST_MOVES = 150_000
+"""Each item is tried against all before it, so this is enough for 500 of them."""
+_PATIENCE = 256
 
 
 class Endings:
@@ -159,21 +163,26 @@ class Endings:
         return self._walker.advance(position, ending) is not None
 
     def _search(self, start: Position, whole: bool) -> bytes | None:
-        """Best first, by the length of the guess that is left."""
-        order = count()
+        """Best first, by the length of the guess that is left.
+
+        A guess that keeps failing counts as longer, or the search could try it for ever.
+        """
+        order, failures, moves = count(), Counter[bytes](), 0
         queue = [(0, 0, next(order), b"", b"", start)]
-        while queue and next(order) < _SEARCH_LIMIT:
+        while queue and next(order) < _SEARCH_LIMIT and moves < _MOST_MOVES:
             _, _, _, written, guess, position = heapq.heappop(queue)
             if not whole and _can_differ(position):
                 return written
             if position is not start and self._finishes(position, guess):
                 return written + guess
+            failures[guess] += 1
             for move in self._moves(position):
+                moves += 1
                 moved = self._walker.advance(position, move)
                 moved = moved and self._walker.settled(moved)
                 if moved is not None and (left := self.guess(moved)) is not None:
-                    text = written + move
-                    heapq.heappush(queue, (len(left), len(text), next(order), text, left, moved))
+                    text, rank = written + move, len(left) + failures[left] // _PATIENCE
+                    heapq.heappush(queue, (rank, len(text), next(order), text, left, moved))
         return None
 
     def _moves(self, position: Position) -> Iterator[bytes]:
