@@ -12,6 +12,8 @@ from .terms import Branches, Case, Negation, ObjectDraft, Term, identity
 
 _Tag = tuple[type, Hashable]
 """A kind of value and a constant, which is None for any value of that kind."""
+_Index = tuple[list[set[_Tag]], dict[Hashable, set[int]]]
+_Expand = Callable[[Term], list[Case]]
 
 
 class Rivals:
@@ -20,57 +22,59 @@ class Rivals:
     Branches with no tag in common are disjoint. One that cannot be tagged may meet any other.
     """
 
-    def __init__(self, expand: Callable[[Term], list[Case]]):
-        self._expand = expand
-        self._known: dict[Branches, tuple[list[set[_Tag]], dict[Hashable, set[int]]]] = {}
+    def __init__(self) -> None:
+        self._known: dict[Branches, _Index] = {}
 
-    def of(self, negation: Negation) -> list[Term]:
+    def of(self, negation: Negation, expand: _Expand) -> list[Term]:
         """The terms that `negation` has to subtract."""
         branches, spared = negation.inner, negation.spared
         if not isinstance(branches, Branches):
             return [branches]
         if branches not in self._known:
-            self._known[branches] = self._index(branches.parts)
+            self._known[branches] = _index(branches.parts, expand)
         tags, holders = self._known[branches]
         met: set[int] = set()
         for kind, value in tags[spared]:
             met |= holders[kind] if value is None else holders[kind, value] | holders[kind, None]
         return [branches.parts[index] for index in sorted(met - {spared})]
 
-    def _index(self, parts: list[Term]) -> tuple[list[set[_Tag]], dict[Hashable, set[int]]]:
-        """The tags of each branch, and the branches of each tag and of each kind."""
-        branches = [self._expand(part) for part in parts]
-        names = Counter(
-            name
-            for cases in branches
-            for draft, _, _ in cases
-            if isinstance(draft, ObjectDraft)
-            for name, term in draft.properties.items()
-            if name in draft.required and self._constants(term) is not None
-        )
-        key = names.most_common(1)[0][0] if names else None
-        tags = [{tag for case in cases for tag in self._tags(case, key)} for cases in branches]
-        holders: dict[Hashable, set[int]] = defaultdict(set)
-        for index, own in enumerate(tags):
-            for kind, value in own:
-                holders[kind].add(index)
-                holders[kind, value].add(index)
-        return tags, holders
 
-    def _tags(self, case: Case, discriminator: str | None) -> list[_Tag]:
-        draft = case.draft
-        if isinstance(draft, Literals):
-            return [(String if isinstance(v, str) else Number, identity(v)) for v in draft.values]
-        if isinstance(draft, ObjectDraft) and discriminator in draft.required:
-            constants = self._constants(draft.properties[discriminator])
-            if constants is not None:
-                return [(ObjectDraft, constant) for constant in constants]
-        return [(type(draft), None)]
+def _index(parts: list[Term], expand: _Expand) -> _Index:
+    """The tags of each branch, and the branches of each tag and of each kind."""
+    branches = [expand(part) for part in parts]
+    names = Counter(
+        name
+        for cases in branches
+        for draft, _, _ in cases
+        if isinstance(draft, ObjectDraft)
+        for name, term in draft.properties.items()
+        if name in draft.required and _constants(expand(term)) is not None
+    )
+    key = names.most_common(1)[0][0] if names else None
+    tags = [{tag for case in cases for tag in _tags(case, key, expand)} for cases in branches]
+    holders: dict[Hashable, set[int]] = defaultdict(set)
+    for index, own in enumerate(tags):
+        for kind, value in own:
+            holders[kind].add(index)
+            holders[kind, value].add(index)
+    return tags, holders
 
-    def _constants(self, term: Term) -> list[Hashable] | None:
-        constants: list[Hashable] = []
-        for draft, _, _ in self._expand(term):
-            if not isinstance(draft, Literals):
-                return None
-            constants += map(identity, draft.values)
-        return constants
+
+def _tags(case: Case, discriminator: str | None, expand: _Expand) -> list[_Tag]:
+    draft = case.draft
+    if isinstance(draft, Literals):
+        return [(String if isinstance(v, str) else Number, identity(v)) for v in draft.values]
+    if isinstance(draft, ObjectDraft) and discriminator in draft.required:
+        constants = _constants(expand(draft.properties[discriminator]))
+        if constants is not None:
+            return [(ObjectDraft, constant) for constant in constants]
+    return [(type(draft), None)]
+
+
+def _constants(cases: list[Case]) -> list[Hashable] | None:
+    constants: list[Hashable] = []
+    for draft, _, _ in cases:
+        if not isinstance(draft, Literals):
+            return None
+        constants += map(identity, draft.values)
+    return constants

@@ -50,7 +50,7 @@ class Solver:
         self._resolving: set[Term] = set()
         self._void: dict[Term, bool] = {NOTHING: True, ANYTHING: False}
         self._lookahead = 0
-        self._rivals = Rivals(self.expand)
+        self._rivals = Rivals()
         self._steps = 0
 
     def expand(self, term: Term) -> list[Case]:
@@ -154,7 +154,7 @@ class Solver:
         for negation in case.excluded:
             left = cases
             try:
-                for term in self._rivals.of(negation):
+                for term in self._rivals.of(negation, self.expand):
                     for other in self.expand(term):
                         left = self._subtract_from_all(left, other, negation.place)
                 cases = left
@@ -193,7 +193,7 @@ class Solver:
             if piece := tested(Case(shared, (), (*case.gaps, opposite(gap)))):
                 pieces.append(piece)
         for negation in other.excluded:
-            for term in self._rivals.of(negation):
+            for term in self._rivals.of(negation, self.expand):
                 escapes = self.expand(term)
                 if any(not escape.gaps and covers(escape, case) for escape in escapes):
                     return [case]
