@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ..errors import BudgetError
+from ..formats.compile import CompiledFormat
 from ..profiles.scanner import Scan
 from .request import Request
 
@@ -28,12 +29,7 @@ class Budget:
         """The tokens of the shortest answer and its end token, if the answer must end in time."""
         if format is None or settings.max_tokens is None:
             return
-        if format.shortest is None and settings.close_answer:
-            raise BudgetError(f"no valid answer was found that fits max_tokens={self.cap}")
-        size = len(format.shortest or b"")
-        # Under a cap this far off, it is enough to know that a token has at least one byte.
-        ample = settings.max_tokens > 16 * size + 256 and self.thought == math.inf
-        shortest = (size if ample else format.shortest_tokens) + 1
+        shortest = self._shortest(format, settings.max_tokens) + 1
         if settings.close_answer:
             self.answer = shortest
             # An answer may always do without a header, but not without the end of its thought.
@@ -63,6 +59,16 @@ class Budget:
     def cost(self, route: bytes | None) -> float:
         ids = None if route is None else self._request.vocabulary.spell(route, special=True)
         return math.inf if ids is None else len(ids)
+
+    def _shortest(self, format: CompiledFormat, cap: int) -> int:
+        """The tokens of the shortest answer, or a bound where the cap is too far off to matter."""
+        small = (cap - 256) // 16 if self.thought == math.inf else 0
+        if small > 0 and format.bound is not None and (bound := format.bound()) < small:
+            return int(bound)
+        if format.shortest is None and self._request.settings.close_answer:
+            raise BudgetError(f"no valid answer was found that fits max_tokens={cap}")
+        size = len(format.shortest or b"")
+        return size if size < small else format.shortest_tokens
 
     def _refuse_below(self, need: float) -> None:
         if self.cap < need < math.inf:

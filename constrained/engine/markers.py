@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -63,15 +64,22 @@ class _Led:
         return slice(self._bounds[byte + 1], self._bounds[byte + 2])
 
 
+def _masks_by_opening(vocabulary: Vocabulary) -> Cache[Hashable, Any]:
+    return Cache(256)
+
+
 class MarkerMasks:
-    """For a generation that has a format. Masks are cached with it, except near the cap."""
+    """For a generation that has a format. Masks are cached, except near the cap."""
 
     def __init__(self, request: Request, matcher: Matcher, budget: Budget, gap_limit: int | None):
         assert request.format is not None
         self._request = request
         self._vocabulary = request.vocabulary
         self._scanner = request.scanner
-        self._shared = request.format.derived
+        self._own = self._shared = request.format.derived
+        self._opening = request.format.opening
+        if self._opening is not None:
+            self._shared = request.vocabulary.table(_masks_by_opening)
         self._matcher = matcher
         self._budget = budget
         self._limit = math.inf if gap_limit is None else gap_limit
@@ -82,15 +90,18 @@ class MarkerMasks:
         """Anything but a closing that runs on into a wrong answer, or an unwanted end or call."""
         known = self._open.get(scan.held)
         if known is None:
-            key = scan.place, scan.held, self._limit, self._request.settings.close_thinking
+            closes = self._request.settings.close_thinking
+            key = self._opening, scan.place, scan.held, self._limit, closes
             known = self._open[scan.held] = self._shared.fetch(key, lambda: self._thought(scan))
         mask, leads_on = known
         return self._thought(scan, left)[0] if leads_on and self._budget.answer else mask
 
     def junction(self, scan: Scan, marked: bool) -> Mask:
         """Whitespace, a marker, or the start of an answer."""
-        key: Hashable = scan.place, scan.held, marked, self._limit, scan.gap
-        mask: Mask = self._shared.fetch(key, lambda: self._junction(scan, marked, math.inf))
+        # Held bytes and a token together may reach past the format's opening.
+        masks = self._own if scan.held else self._shared
+        key = self._opening, scan.place, scan.held, marked, self._limit, scan.gap
+        mask: Mask = masks.fetch(key, lambda: self._junction(scan, marked, math.inf))
         return mask
 
     def fitting_junction(self, scan: Scan, marked: bool, left: float) -> Mask | None:

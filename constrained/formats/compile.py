@@ -29,6 +29,10 @@ class CompiledFormat:
     """Gives an answer's value, or raises a ValueError that says why it is not valid."""
     is_json: bool = False
     unenforced: Sequence[SchemaWarning] = ()
+    opening: Hashable = None
+    """Unless None, equal for formats whose answers start alike, as far as one token reaches."""
+    bound: Callable[[], float] | None = None
+    """At least the tokens of the shortest answer, and quicker to tell than that answer."""
 
     def __post_init__(self) -> None:
         self.derived: Cache[Hashable, Any] = Cache(128)
@@ -74,7 +78,13 @@ def _compile_json(
     rules, caps = Rules(schema, vocabulary, settings), settings.max_digits
     digits = caps and vocabulary.table(_digit_caps).fetch(caps, lambda: DigitCap(vocabulary, caps))
     return CompiledFormat(
-        vocabulary, lambda: JsonMatcher(rules, digits), schema.parse, True, schema.unenforced
+        vocabulary,
+        lambda: JsonMatcher(rules, digits),
+        schema.parse,
+        is_json=True,
+        unenforced=schema.unenforced,
+        opening=None if rules.looks_ahead else rules.recall.opening(),
+        bound=rules.bound,
     )
 
 

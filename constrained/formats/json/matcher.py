@@ -115,7 +115,8 @@ class JsonMatcher:
         frame, mode = position.frame, position.mode
         if frame.guarded:
             mask = self._without_dead_ends(mask, position)
-        suspects = rules.tokens.tangled(mask, mode >= IN_STRING, rules.looks_ahead)
+        counted = rules.looks_ahead or bool(rules.patterned_keys)
+        suspects = rules.tokens.tangled(mask, mode >= IN_STRING, counted)
         if mode == IN_KEY:
             suspects += self._closing_a_used_string(position, mask)
             if rules.patterned_keys:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 
+from ..schema.keys import takes_any_key
 from ..schema.shapes import Object
 from .horizon import Horizon
 from .outline import ANY_STRING, Order
@@ -26,6 +27,7 @@ class Names:
         self.positions = {name: at for at, name in enumerate(spelled)}
         self.plain = not horizon.crosses_keys and all(k == ANY_STRING for k, _ in shape.extras)
         """False if a key's pattern or its value can matter to the token that starts it."""
+        self.any_key = takes_any_key(shape) and all(value.shapes for _, value in shape.extras)
         starts = [(name + b'"')[0] for name in spelled]
         self._unseen = self.plain and horizon.key_starts.isdisjoint(starts)
 
@@ -35,6 +37,20 @@ class Names:
     def is_open(self, next_name: int) -> bool:
         """Whether a key that is not declared may come."""
         return self._has_extras and self.may_close(next_name)
+
+    def is_extra(self, start: bytes, next_name: int) -> bool:
+        """Whether a key that starts so is undeclared, and no token could reach the next one."""
+        if self._horizon.crosses_keys or not self.is_open(next_name):
+            return False
+        return not any(name.startswith(start) for name in self._spelled)
+
+    def barred(self, start: bytes, next_name: int) -> list[bytes]:
+        """What is left of each name that starts so, and may not come."""
+        return [
+            name[len(start) :]
+            for at, name in enumerate(self._spelled)
+            if name.startswith(start) and not self.may_come(at, next_name)
+        ]
 
     def may_come(self, at: int, next_name: int) -> bool:
         return next_name <= at <= self._order.next_required[next_name] and self._usable[at]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from ..schema.numbers import Number
@@ -60,6 +61,7 @@ class Outline:
             )
         return choices
 
+    @cached_property
     def containers(self) -> list[Array | Object]:
         """Every array and object shape, children mostly before their parents."""
         found: dict[Array | Object, None] = {}

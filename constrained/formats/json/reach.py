@@ -45,14 +45,15 @@ class Reach:
         self._count = count
         self._punctuation = len(self._estimate.comma + self._estimate.colon) + 2
         self._leaves: dict[Union, int] = {}
-        containers = outline.containers()
+        containers = outline.containers
         self._remainder: dict[Shape | None, float] = {s: self._whole(s) for s in containers}
         self._remainder[None] = 0
         self._widest = max(self._remainder.values())
-        self._member = self._longest_member(outline.root, containers, openings) + UNFINISHED
+        self.member = self._longest_member(outline.root, containers, openings) + UNFINISHED
+        """Bounds what is left of any one member, or of the whole document before it starts."""
 
     def within(self, frame: Frame, room: int) -> bool:
-        spare = room - self._member
+        spare = room - self.member
         if frame.depth * self._widest <= spare:
             return True
         open_shapes = ([option.shape for option in level.options] for level in frame.outward())

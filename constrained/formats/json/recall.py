@@ -16,6 +16,7 @@ from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Union
 from ..schema.strings import String
 from .horizon import Horizon
+from .open_keys import OpenKeys
 from .outline import ANY_STRING, Outline, is_free_number
 from .position import (
     AFTER,
@@ -24,7 +25,6 @@ from .position import (
     IN_STRING,
     KEY,
     OPENED,
-    UNLIKELY_KEY,
     Frame,
     Position,
 )
@@ -58,12 +58,19 @@ class Recall:
     def __init__(self, outline: Outline, vocabulary: Vocabulary, layout: Hashable):
         self._vocabulary = vocabulary
         self._layout = layout
+        self._root = outline.root
         self._views = Views(outline, vocabulary)
         self._horizon = vocabulary.table(Horizon)
         self._texts = vocabulary.table(Texts)
+        self._open_keys = vocabulary.table(OpenKeys)
         self._shared = vocabulary.table(_shared_store)
         self._own = MaskStore(2**20)
         self._leaves: dict[Union, _Leaves] = {}
+        self._starts: dict[bytes, list[int]] = {}
+
+    def opening(self) -> Hashable:
+        """All that a token can see of the schema from before the answer."""
+        return self._layout, self._views.value(self._root)
 
     def mask(self, position: Position, grammar: GuidanceCursor) -> Mask:
         """`grammar.mask()`, where both have followed the same text."""
@@ -86,13 +93,23 @@ class Recall:
         if isinstance(key, TextState):
             return self._texts.mask(key, grammar, table)
         if isinstance(key, frozenset):
-            starts = {token for rest in key for token in self._vocabulary.prefixes_of(rest)}
-            return Mask.allowing(len(self._vocabulary), starts - self._vocabulary.special_ids)
-        # Tracking the declared names makes a key's mask slow, so it is taken past them.
-        detour = isinstance(key, tuple) and key[0] is _OPEN_KEY and grammar.push(UNLIKELY_KEY)
-        mask = grammar.mask()
-        grammar.pop(detour)
-        return mask
+            return self._spelling(key)
+        if position.mode == IN_KEY and not position.pending():
+            shape, next_name, _ = position.frame.options[0]
+            assert isinstance(shape, Object)
+            names = self._views.names(shape)
+            if names.any_key and names.is_open(next_name):
+                barred = names.barred(position.tail, next_name)
+                return self._open_keys.mask(self._layout, barred, grammar)
+        return grammar.mask()
+
+    def _spelling(self, rests: frozenset[bytes]) -> Mask:
+        """The tokens that go on with one of these names."""
+        vocabulary, known = self._vocabulary, self._starts
+        for rest in rests.difference(known):
+            known[rest] = vocabulary.prefixes_of(rest)
+        starts = set[int]().union(*map(known.__getitem__, rests))
+        return Mask.allowing(len(vocabulary), starts - vocabulary.special_ids)
 
     def _slot(self, position: Position) -> _Slot:
         """Where the mask at `position` is kept. No table, if it is unlikely to come again."""
@@ -128,7 +145,8 @@ class Recall:
         shape, next_name, _ = frame.options[0]
         assert isinstance(shape, Object)
         names = views.names(shape)
-        if names.plain and not (b"\\" in tail or position.pending() or tail in names.nearly):
+        simple = not (b"\\" in tail or position.pending())
+        if simple and names.plain and tail not in names.nearly:
             at = names.positions.get(tail)
             extra = views.value(shape.extras[0][1]) if names.is_open(next_name) else None
             rests = () if extra is not None else names.rests(tail, next_name)
@@ -140,6 +158,9 @@ class Recall:
                 # What is left of a whole name is its quote, and then its value.
                 value = views.value(shape.properties[tail.decode()])
                 return _Slot(self._key_table(frame, at + 1), (IN_KEY, value, extra))
+        elif simple and names.is_extra(tail, next_name):
+            states = [(self._texts.state(k, position), views.value(v)) for k, v in shape.extras]
+            return _Slot(self._key_table(frame, len(shape.properties)), (IN_KEY, *states))
         return _Slot(self._table(self._around(frame), own=True), (shape, next_name, tail))
 
     def _key_table(self, frame: Frame, next_name: int) -> Table | None:

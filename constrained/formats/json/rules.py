@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
-from ...caching import Cache
 from ...errors import FormatError, SchemaError
 from ...options import Settings
 from ...vocabulary import Vocabulary
-from ..guidance import GuidanceGrammar, GuidanceTokens
+from ..guidance import GuidanceGrammar
 from ..schema import Schema
 from ..schema.shapes import Array, Object
+from .counts import TokenCounts
 from .endings import Endings
 from .outline import ANY_STRING, Outline, is_counted
 from .reach import Reach
@@ -31,7 +32,7 @@ class Rules:
         self.walker = Walker(
             self.outline, unique_keys=settings.unique_keys, risky_keys=self.tokens.risky_keys
         )
-        containers = self.outline.containers()
+        containers = self.outline.containers
         objects = [shape for shape in containers if isinstance(shape, Object)]
         self.looks_ahead = any(map(is_counted, objects))
         self.patterned_keys = {s for s in objects for names, _ in s.extras if names != ANY_STRING}
@@ -43,35 +44,17 @@ class Rules:
         self.recall = Recall(
             self.outline, vocabulary, (settings.separators, settings.max_whitespace)
         )
-        self._counts: Cache[bytes, float] = Cache(1024)
+        self.counts = TokenCounts(vocabulary)
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(self.outline, self.separators, self.tokens.most_openings, self.count)
+        return Reach(self.outline, self.separators, self.tokens.most_openings, self.counts.at_most)
 
-    def spells_within(self, text: bytes, room: int) -> bool:
-        if len(text) <= room and self.vocabulary.spells_every_byte:
-            return True
-        count = self.count(text)
-        if (room < count <= room + 2 and len(text) <= 64) or count == float("inf"):
-            # The quick count is greedy, and may be just too high.
-            ids = self._counts.fetch(b"\xff" + text, lambda: _length(self.vocabulary.spell(text)))
-            return ids <= room
-        return count <= room
-
-    def count(self, text: bytes) -> float:
-        """At least as many tokens as it takes to spell `text`."""
-        count = self._counts.get(text)
-        if count is None:
-            whole = text.decode(errors="ignore")
-            greedy = self.vocabulary.table(GuidanceTokens).count(whole)
-            stray = len(text) - len(whole.encode())
-            count = self._counts.put(text, float("inf") if greedy is None else greedy + stray)
-        return count
-
-
-def _length(ids: list[int] | None) -> float:
-    return float("inf") if ids is None else len(ids)
+    def bound(self) -> float:
+        """At least the tokens of the shortest answer."""
+        # Where members must differ or be counted, only the search can tell that it will succeed.
+        plain = self.vocabulary.spells_every_byte and not self.looks_ahead
+        return self.reach.member if plain else math.inf
 
 
 def _grammar(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> GuidanceGrammar:

@@ -79,7 +79,7 @@ class Sieve:
         ]
         ample = self._room is not None and self._inner_bound() <= self._room
         if ample and not failed and self._repeats(view) and not self._rules.unique_items:
-            worst = max(map(self._rules.count, filter(None, endings)), default=0)
+            worst = max(map(self._rules.counts.at_most, filter(None, endings)), default=0)
             memo = self._rules.endings.memo(self._position.frame)
             memo[mask, self._position.mode] = max(worst, self._inner_bound())
         # Tokens that head for a particular key or value may differ from the rest of their class.
@@ -90,7 +90,7 @@ class Sieve:
         if heading:
             spell = self._rules.vocabulary.tokens
             dead = as_ids(token for token in heading if not self._fits(spell[token]))
-            banned = np.concatenate([banned[~np.isin(banned, heading)], dead])
+            banned = np.concatenate([banned[Mask.banning(mask.size, heading).holds(banned)], dead])
         return self._rules.tokens.without(mask, banned)
 
     def _fits(self, data: bytes, spare: int = 0) -> bool:
@@ -99,7 +99,7 @@ class Sieve:
     def _short_enough(self, ending: bytes | None, spare: int = 0) -> bool:
         if ending is None or self._room is None:
             return ending is not None
-        return self._rules.spells_within(ending, self._room - spare)
+        return self._rules.counts.within(ending, self._room - spare)
 
     def _repeats(self, view: View) -> bool:
         """Whether later steps ask the same questions, as in a free string or in whitespace."""
@@ -130,7 +130,7 @@ class Sieve:
         spare = int(frame.members is not None or bool(self._keyed and frame.seen.recent))
         alone = inner[: _FEW if spare else 0]
         if apart or spare:
-            groups[np.isin(inner, [*apart, *alone])] = _UNTRIED
+            groups[Mask.allowing(mask.size, [*apart, *alone]).holds(inner)] = _UNTRIED
         last = np.full(groups.max() + 2, -1)
         last[groups] = inner
         last[_UNTRIED] = -1
@@ -179,13 +179,15 @@ class Sieve:
     def _key_bound(self) -> float:
         endings = self._rules.endings.through_keys(self._position.frame, "")
         reaches = (shape.reach for shape in self._leaves if isinstance(shape, String))
-        longest = max(map(self._rules.count, endings), default=0)
+        longest = max(map(self._rules.counts.at_most, endings), default=0)
         return longest + max(reaches, default=0) + UNFINISHED
 
     def _value_bound(self) -> float:
         rules = self._rules
         rests = rules.endings.rests(self._position.frame)
-        longest = max((rules.reach.leaves(u) + rules.count(rest) for u, rest in rests), default=0)
+        longest = max(
+            (rules.reach.leaves(u) + rules.counts.at_most(rest) for u, rest in rests), default=0
+        )
         return longest + UNFINISHED
 
     def _leaf_shapes(self) -> Iterator[Shape]:

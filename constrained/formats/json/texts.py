@@ -76,9 +76,10 @@ class Texts:
         self._rests = _Half.of(vocabulary, [spell[i][stems[i].end() :] for i in closing])
         self._lengths = np.array(
             [_length(stems[i][1] if i in stems else data) for i, data in enumerate(spell)],
-            dtype=np.int32,
+            dtype=np.min_scalar_type(vocabulary.longest),
         )
-        self._longest_stem = int(self._lengths[self._closing].max(initial=0))
+        self._stem_lengths = self._lengths[self._closing].astype(np.intp)
+        self._longest_stem = int(self._stem_lengths.max(initial=0))
         cursor = GuidanceGrammar(vocabulary, {"x-guidance": ESCAPES, "type": "string"}).cursor()
         cursor.push(b'"')
         self._free = cursor.mask()
@@ -102,37 +103,41 @@ class Texts:
 
     def mask(self, state: TextState, grammar: GuidanceCursor, known: Table) -> Mask:
         """The mask at `grammar`. `known` is the table of what encloses the string."""
-        samples = self._store.table(None)
-        sample = samples.get(state)
-        if sample is None:
-            if state.pattern is not None:
+        if state.pattern is None:
+            sample, room = self._free, state.room
+            closes = self._heads.may_pass(sample) & (self._stem_lengths >= state.lacking)
+            if room is not None:
+                closes &= self._stem_lengths <= room
+        else:
+            samples = self._store.table(None)
+            if state not in samples:
                 return samples.keep(state, grammar.mask())
-            sample = samples.keep(state, self._within_lengths(state))
-        closes = self._heads.may_pass(sample)
-        if not closes.any():
-            return sample
+            sample, room = samples[state], None
+            closes = self._heads.may_pass(sample)
+            if not closes.any():
+                return sample
+        closes = self._judged(closes, grammar, known)
+        variants, key = self._store.table(sample), (room, closes.tobytes())
+        return variants.get(key) or variants.keep(key, self._variant(sample, room, closes))
+
+    def _judged(self, closes: Flags, grammar: GuidanceCursor, known: Table) -> Flags:
+        """Those of the closing tokens flagged in `closes` that fit what encloses the string."""
         if _AFTER not in known:
             heads = (self._head_texts[at] for at in closes.nonzero()[0])
             if not any(map(grammar.push, heads)):
-                return sample
+                return np.zeros_like(closes)
             known.keep(_AFTER, grammar.mask())
             grammar.pop(1)
-        closes &= self._rests.may_pass(known[_AFTER])
+        closes = closes & self._rests.may_pass(known[_AFTER])
         for at in (closes & ~(self._heads.whole & self._rests.whole)).nonzero()[0]:
             closes[at] = grammar.allows(self._closing.item(at))
-        variants, key = self._store.table(sample), closes.tobytes()
-        return variants.get(key) or variants.keep(key, self._with_closing(sample, closes))
+        return closes
 
-    def _with_closing(self, sample: Mask, closes: Flags) -> Mask:
+    def _variant(self, sample: Mask, room: int | None, closes: Flags) -> Mask:
         flags = sample.flags()
+        if room is not None:
+            flags &= self._lengths <= min(room, self._longest_token)
         flags[self._closing] = closes
-        return Mask.from_flags(flags)
-
-    def _within_lengths(self, state: TextState) -> Mask:
-        flags = self._free.flags()
-        if state.room is not None:
-            flags &= self._lengths <= state.room
-        flags[self._closing[self._lengths[self._closing] < state.lacking]] = False
         return Mask.from_flags(flags)
 
 

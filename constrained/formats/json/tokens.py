@@ -108,7 +108,7 @@ class JsonTokens:
     def tangled(self, mask: Mask, in_string: bool, counted: bool) -> list[int]:
         """The tokens of `mask` that span enough to break a rule in a container that they open.
 
-        `counted` says that the schema has unique items, or counts properties.
+        `counted` says that the schema has unique items, counts properties, or may run out of keys.
         """
         ids = self._tangled[in_string, counted]
         return mask.among(ids).tolist() if len(ids) else []

@@ -20,12 +20,20 @@ _pattern = lru_cache(maxsize=1024)(String.to_pattern)
 def key_patterns(shape: Object) -> tuple[dict[str, Union], Union]:
     """What to give as patternProperties and as additionalProperties. May raise `FormatError`."""
     # The keys that match no pattern would make by far the largest regex, and can do without one.
-    *matched, (last, rest) = shape.extras
-    unmatched = {String(patterns=(pattern,)) for pattern in last.not_patterns}
-    only_negated = last == String(not_patterns=last.not_patterns)
-    if matched and only_negated and unmatched == {keys for keys, _ in matched}:
+    *matched, (_, rest) = shape.extras
+    if matched and takes_any_key(shape):
         return _patterns(shape, matched), rest
     return _patterns(shape, list(shape.extras)), EMPTY
+
+
+def takes_any_key(shape: Object) -> bool:
+    """Whether its last extra is for exactly the keys that match none of the others."""
+    if not shape.extras:
+        return False
+    *matched, (last, _) = shape.extras
+    unmatched = {String(patterns=(pattern,)) for pattern in last.not_patterns}
+    only_negated = last == String(not_patterns=last.not_patterns)
+    return only_negated and unmatched == {keys for keys, _ in matched}
 
 
 def _patterns(shape: Object, extras: list[tuple[String, Union]]) -> dict[str, Union]:
