@@ -12,6 +12,7 @@ from .errors import OptionError
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
+_THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
 
 class Options(TypedDict, total=False):
@@ -66,10 +67,16 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
     """Refuse the first keyword that is not `known`, and name the nearest."""
     for name in given:
         if name not in known:
-            longer = sorted(other for other in known if other.startswith(name))
-            near = longer or get_close_matches(name, known, 1)
-            advice = f"did you mean {near[0]}?" if near else f"use {', '.join(sorted(known))}"
-            raise OptionError(f"unknown option {name!r}; {advice}")
+            raise OptionError(f"unknown option {name!r}; {_advice(name, known)}")
+
+
+def _advice(name: str, known: Collection[str]) -> str:
+    if name in _THINKING_SWITCHES:
+        # The nearest names, think_budget and close_thinking, would mislead.
+        return "use think" if "think" in known else "that switch belongs to the chat template"
+    longer = sorted(other for other in known if other.startswith(name))
+    near = longer or get_close_matches(name, known, 1)
+    return f"did you mean {near[0]}?" if near else f"use {', '.join(sorted(known))}"
 
 
 def _check(name: str, value: Any) -> Any:

@@ -120,6 +120,7 @@ def test_a_batch_is_refused():
         ({"type": "integer", "minimum": 2, "maximum": 1}, {}, SchemaError, "schema at #"),
         ("json", {"profile": "thonk"}, ProfileError, "thonk"),
         ("json", {"max_token": 5}, OptionError, "did you mean max_tokens"),
+        ("json", {"think": False}, OptionError, "belongs to the chat template"),
         ("json", {"max_tokens": 0}, OptionError, "at least 1"),
         ("json", {"max_whitespace": -1}, OptionError, "max_whitespace"),
         ("json", {"separators": (";", "=")}, OptionError, "comma and a colon"),
