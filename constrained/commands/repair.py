@@ -21,7 +21,7 @@ from ..transcripts.messages import REASONING_FIELDS
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
     help="Where to write; may be IN.jsonl itself. Standard output by default.",
 )
 @click.option(
@@ -35,7 +35,7 @@ def command(
     context: click.Context,
     source: Path,
     profile: str,
-    output: Path | None,
+    output: str | None,
     reasoning_field: str | None,
     check: bool,
 ) -> None:
@@ -47,7 +47,7 @@ def command(
     """
     if check and output:
         raise click.UsageError("--check writes nothing, so leave out --output")
-    destination = sys.stdout.buffer if output in (None, Path("-")) else output
+    destination = sys.stdout.buffer if output in (None, "-") else output
     report = repair_file(
         source,
         None if check else destination,

@@ -172,7 +172,7 @@ def _writer(destination: str | os.PathLike[str] | IO[bytes] | None) -> Iterator[
         yield destination
         return
     path = Path(destination).resolve()  # A link keeps pointing at the repaired file.
-    if path.exists() and not path.is_file():
+    if os.fspath(destination).endswith(("/", os.sep)) or (path.exists() and not path.is_file()):
         raise OptionError(f"cannot write {destination}: it is not a regular file")
     with replacing(path) as scratch:
         try:

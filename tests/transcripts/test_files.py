@@ -118,6 +118,7 @@ def test_a_generation_prompt_is_not_a_fault(run):
         (b'[\n  {\n"messages": []}]', [], "one JSON array"),
         ("{}".encode("utf-16")[:-1], [], "save it as UTF-8"),
         (b"", ["-o", "."], "not a regular file"),
+        (b"", ["-o", "new/"], "not a regular file"),
         (b"", ["-o", "no/such/folder"], "cannot write no/such/folder"),
         (b"", ["--check", "-o", "a"], "writes nothing"),
         (b"", ["--profile", "thnk"], "did you mean think"),
