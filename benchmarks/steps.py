@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from tqdm import tqdm
 
-from constrained import Processor
+from constrained import Processor, Vocabulary
 
 from . import data
 from .peers import Guidance, Outlines, XGrammar
@@ -40,7 +40,9 @@ class Timings:
 
 class Ours:
     def __init__(self, vocabulary: str):
-        self._vocabulary = data.vocabulary(vocabulary)
+        # A copy, as a vocabulary remembers the masks of the schemas in an earlier table.
+        source = data.vocabulary(vocabulary)
+        self._vocabulary = Vocabulary(source.tokens, source.eos_ids, source.special_ids)
 
     def stepper(self, schema):
         return Processor(self._vocabulary, schema, max_tokens=CAP)

@@ -42,7 +42,7 @@ def risk(frame: Frame) -> Risk:
             objects = [shape for shape in shapes if isinstance(shape, Object)]
             if level.spent_keys or any(_is_cramped(shape, level.count) for shape in objects):
                 return Risk.ANY
-            can_differ = can_differ or all(map(_is_endless, objects))
+            can_differ = can_differ or all(map(_can_always_grow, objects))
         elif any(isinstance(s, Array) and s.unique for s in shapes) and not _is_new(inner, level):
             if not can_differ:
                 return Risk.ANY
@@ -69,7 +69,7 @@ def _is_cramped(shape: Object, count: int) -> bool:
     return count + 1 < shape.min_properties and not _has_endless_keys(shape)
 
 
-def _is_endless(shape: Object) -> bool:
+def _can_always_grow(shape: Object) -> bool:
     return shape.max_properties is None and _has_endless_keys(shape)
 
 
