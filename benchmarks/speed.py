@@ -65,7 +65,9 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
 def measure_steps(arguments: argparse.Namespace) -> None:
     plotted, histories = {}, []
     for name, title in VOCABULARIES.items():
-        plotted[title] = wide = steps.bound_steps(name, arguments.schemas, all_peers=False)
+        plotted[title] = wide = steps.bound_steps(
+            name, arguments.schemas, arguments.seed, all_peers=False
+        )
         step_table(title, wide)
         base = np.mean(wide[Guidance.name].steps)
         for kind, (short, long) in steps.long_histories(name).items():
@@ -74,7 +76,9 @@ def measure_steps(arguments: argparse.Namespace) -> None:
     table(["Vocabulary", "Step", "At 1,000 tokens", "At 32,000", "Growth"], histories)
     # Last, as a process that has forked pays for its next touch of each page.
     for name, title in VOCABULARIES.items() if arguments.peer_schemas else ():
-        plotted[title] = steps.bound_steps(name, arguments.peer_schemas, all_peers=True)
+        plotted[title] = steps.bound_steps(
+            name, arguments.peer_schemas, arguments.seed, all_peers=True
+        )
         step_table(f"{title}, where all four run", plotted[title])
     if arguments.plot:
         plot(plotted, arguments.plot)
@@ -87,6 +91,7 @@ def main() -> None:
     parser.add_argument(
         "--peer-schemas", type=int, default=80, help="for XGrammar and Outlines; 0 leaves them out"
     )
+    parser.add_argument("--seed", type=int, default=0, help="for the sample of schemas")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--plot", metavar="PNG")

@@ -88,7 +88,7 @@ def replay_apart(engine, schema, ids: np.ndarray, size: int) -> list[float] | No
         child.join()
 
 
-def bound_steps(name: str, schemas: int, *, all_peers: bool) -> dict[str, Timings]:
+def bound_steps(name: str, schemas: int, seed: int, *, all_peers: bool) -> dict[str, Timings]:
     """Timings by engine, on the schemas whose instance every engine allows."""
     size = len(data.vocabulary(name))
     ours, guidance = Ours(name), Guidance(name)
@@ -97,7 +97,8 @@ def bound_steps(name: str, schemas: int, *, all_peers: bool) -> dict[str, Timing
         warm_up = {"type": "object", "properties": {"a": {"type": "string"}}}
         replay(engine, warm_up, np.array(data.encode(name, '{"a": "b"}')), size)
     timings: dict[str, Timings] = {}
-    for index, row in enumerate(tqdm(data.maskbench(schemas), name, leave=False, disable=None)):
+    rows = data.maskbench(schemas, seed)
+    for index, row in enumerate(tqdm(rows, name, leave=False, disable=None)):
         valid = [test["data"] for test in row["tests"] if test["valid"]]
         if not valid:
             continue
