@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from ...masks import Mask
 
-_ENTRY = 128
-"""What an entry and its key weigh, in ids."""
+_MOST_ENTRIES = 8192
+"""Several hundred schemas' worth. A key can weigh kilobytes, as it may hold a pattern."""
 
 
 class _Load:
@@ -15,23 +15,24 @@ class _Load:
 
     def __init__(self) -> None:
         self.masks: set[Mask] = set()
-        self.weight = 0
+        self.ids = self.entries = 0
 
 
 class Table(dict[Hashable, Mask]):
     def __init__(self, load: _Load):
         self._load = load
-        load.weight += _ENTRY
+        load.entries += 1
 
     def keep(self, key: Hashable, mask: Mask) -> Mask:
         self[key], load = mask, self._load
-        load.weight += _ENTRY + (0 if mask in load.masks else len(mask.ids))
+        load.entries += 1
+        load.ids += 0 if mask in load.masks else len(mask.ids)
         load.masks.add(mask)
         return mask
 
 
 class MaskStore:
-    """Starts afresh once it holds `capacity` ids. Racing threads can only lose a mask."""
+    """Starts afresh at `capacity` ids, or too many entries. Racing threads can only lose a mask."""
 
     def __init__(self, capacity: int):
         self._capacity = capacity
@@ -39,7 +40,7 @@ class MaskStore:
         self._load = _Load()
 
     def table(self, context: Hashable) -> Table:
-        if self._load.weight > self._capacity:
+        if self._load.ids > self._capacity or self._load.entries > _MOST_ENTRIES:
             self._tables, self._load = {}, _Load()
         table = self._tables.get(context)
         if table is None:
