@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import data
 from benchmarks.stubborn import KINDS, Stubborn
-from constrained import BudgetError, Processor, SchemaError, split
+from constrained import BudgetError, Processor, SchemaError, Vocabulary, split
 from constrained.formats.compile import compile_format
 from constrained.formats.guidance import GuidanceGrammar
 from constrained.formats.schema import compile_schema, read_format
@@ -182,12 +182,14 @@ def test_threads_that_share_a_format_get_what_one_thread_gets(real):
     vocabulary = data.vocabulary(real)
     model = Stubborn(vocabulary, "random")
 
-    def content(seed):
+    def content(seed, vocabulary):
         return generate(vocabulary, SCHEMAS[seed % 4], model, seed, max_tokens=41).content
 
+    # The threads fill caches of their own, which cannot then mislead the single thread too.
+    shared = Vocabulary(vocabulary.tokens, vocabulary.eos_ids, vocabulary.special_ids)
     with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(content, range(12)))
-    assert together == list(map(content, range(12)))
+        together = list(pool.map(content, range(12), [shared] * 12))
+    assert together == [content(seed, vocabulary) for seed in range(12)]
 
 
 def test_a_leading_space_is_allowed_before_json(real):
