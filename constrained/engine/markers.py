@@ -11,7 +11,7 @@ import numpy as np
 
 from ..caching import Cache
 from ..formats.matcher import Matcher
-from ..masks import Ids, Mask, as_ids
+from ..masks import Flags, Ids, Mask, as_ids
 from ..profiles.scanner import WHITESPACE, Place, Scan
 from ..vocabulary import Vocabulary
 from .budget import Budget
@@ -166,9 +166,7 @@ class MarkerMasks:
                 yield from self._vocabulary.prefixes_of(marker[len(held) :])
                 yield from self._vocabulary.starting_with(marker[len(held) :])
 
-    def _add_whitespace(
-        self, flags: np.typing.NDArray[np.bool_], starts: Ids, scan: Scan, left: float
-    ) -> list[int]:
+    def _add_whitespace(self, flags: Flags, starts: Ids, scan: Scan, left: float) -> list[int]:
         """Flag the tokens that start with whitespace. Returns those that have to be tried."""
         led, width = self._spacing.led(self._scanner.blank), self._limit - scan.gap
         blank = led.before(-1)

@@ -20,11 +20,7 @@ class Horizon:
     def __init__(self, vocabulary: Vocabulary):
         tokens = vocabulary.table(JsonTokens)
         quoted = [vocabulary.tokens[token] for token in tokens.quoted]
-        closers = [
-            data
-            for token, data in enumerate(vocabulary.tokens)
-            if (b"]" in data or b"}" in data) and token not in vocabulary.special_ids
-        ]
+        closers = [vocabulary.tokens[token] for token in tokens.closers]
         self.depth = tokens.most_openings
         self.members = 2 + max(
             len(_NEXT_MEMBER.findall(data)) if b"," in data else 0 for data in vocabulary.tokens

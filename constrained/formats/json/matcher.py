@@ -12,7 +12,7 @@ from ..schema.shapes import Array, Object
 from ..schema.strings import String
 from .digits import DigitCap
 from .hazards import Risk, risk
-from .position import IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
+from .position import CONTINUATION_BYTES, IN_KEY, IN_SCALAR, IN_STRING, Frame, Position, encode
 from .rules import Rules
 from .sieve import Sieve, known_to_fit
 
@@ -20,7 +20,6 @@ MAX_REPEATED_NESTING = 256
 """Containers that open in a regular pattern are a loop only beyond this depth."""
 
 _ESCAPE_ENDINGS = b'"\\n0u123456789dcabefDCABEFtr/'
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class JsonMatcher:
@@ -180,7 +179,7 @@ class JsonMatcher:
         position, rest = walk(start or self._positions[-1], data), b""
         while position is not None and (pending := position.pending()):
             # Only the grammar knows which characters the string's patterns allow.
-            choices = _ESCAPE_ENDINGS if pending.startswith(b"\\") else _CONTINUATION_BYTES
+            choices = _ESCAPE_ENDINGS if pending.startswith(b"\\") else CONTINUATION_BYTES
             options = (choices[at : at + 1] for at in range(len(choices)))
             byte = next((b for b in options if self._grammar.accepts(data + rest + b)), None)
             if byte is None:

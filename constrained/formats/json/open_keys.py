@@ -13,7 +13,7 @@ from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..guidance import GuidanceCursor
 from .store import MaskStore
-from .tokens import STEM, JsonTokens
+from .tokens import JsonTokens
 
 _INTO_VALUE = re.compile(rb'\s*:\s*["\[{\dtfn-]')
 _UP_TO_VALUE = re.compile(rb"\s*:?\s*")
@@ -26,10 +26,8 @@ class OpenKeys:
         self._store = MaskStore(2**21)
         self._closing: dict[bytes, list[int]] = {}
         into_value: list[tuple[bytes, int]] = []
-        for token in vocabulary.table(JsonTokens).quoted:
+        for token, stem in vocabulary.table(JsonTokens).stem_of.items():
             data = vocabulary.tokens[token]
-            if not (stem := STEM.match(data)):
-                continue
             if _INTO_VALUE.match(data, stem.end()):
                 into_value.append((data, token))
             elif _UP_TO_VALUE.fullmatch(data, stem.end()):

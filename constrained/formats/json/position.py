@@ -31,6 +31,7 @@ _WHOLE_CHARACTERS = re.compile(
     rb"(?:[^\\]+|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4}|\\u\w{4}(?=[^\\]|\\[^u]))*"
 )
 
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 UNLIKELY_KEY = "\ue000".encode()
 """Stands for any key that is neither declared nor taken."""
 

@@ -90,7 +90,7 @@ class Sieve:
         if heading:
             spell = self._rules.vocabulary.tokens
             dead = as_ids(token for token in heading if not self._fits(spell[token]))
-            banned = np.concatenate([banned[Mask.banning(mask.size, heading).holds(banned)], dead])
+            banned = np.concatenate([Mask.banning(mask.size, heading).among(banned), dead])
         return self._rules.tokens.without(mask, banned)
 
     def _fits(self, data: bytes, spare: int = 0) -> bool:

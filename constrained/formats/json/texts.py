@@ -17,9 +17,9 @@ from ...vocabulary import Vocabulary
 from ..guidance import GuidanceCursor, GuidanceGrammar
 from ..schema.strings import String
 from .outline import is_free_text
-from .position import Position
+from .position import CONTINUATION_BYTES, Position
 from .store import MaskStore, Table
-from .tokens import STEM, JsonTokens
+from .tokens import JsonTokens
 
 ESCAPES = {"json_allow_general_unicode_escapes": True}
 """llguidance's option to allow every escape that JSON does."""
@@ -28,7 +28,6 @@ _AFTER_VALUE = re.compile(rb'\s*(?:[\]}]\s*)*(?:,\s*(?:["\[{\dtfn-].*)?)?', re.D
 _CHARACTER = re.compile(
     rb"\\u[dD][89abAB]\w\w(?:\\(?:u\w{0,4})?)?|\\u\w{0,4}|\\.?|[^\x80-\xbf]", re.DOTALL
 )
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _AFTER = "after the string"
 
 
@@ -66,9 +65,7 @@ class Texts:
     def __init__(self, vocabulary: Vocabulary):
         self._longest_token = vocabulary.longest
         spell = vocabulary.tokens
-        stems = {
-            i: stem for i in vocabulary.table(JsonTokens).quoted if (stem := STEM.match(spell[i]))
-        }
+        stems = vocabulary.table(JsonTokens).stem_of
         closing = [i for i, stem in stems.items() if _AFTER_VALUE.fullmatch(spell[i], stem.end())]
         self._closing = np.array(closing, dtype=np.intp)
         self._head_texts = [stems[i][0] for i in closing]
@@ -145,4 +142,4 @@ def _length(raw: bytes) -> int:
     """How many characters `raw` starts."""
     if b"\\" in raw:
         return len(_CHARACTER.findall(raw))
-    return len(raw.translate(None, _CONTINUATION_BYTES))
+    return len(raw.translate(None, CONTINUATION_BYTES))

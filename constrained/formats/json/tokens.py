@@ -18,7 +18,7 @@ FILLER = b"~"
 _MOST_CACHED = 16_384
 STEM = re.compile(rb'((?:[^"\\]|\\.)*)"', re.DOTALL)
 STRING = re.compile(rb'"(?:[^"\\]|\\.)*"?', re.DOTALL)
-_STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*"?)|\s+', re.DOTALL)
+_STRING_OR_SPACE = re.compile(rb"(%s)|\s+" % STRING.pattern, re.DOTALL)
 _OPENS_STRING = re.compile(rb'(\s*")([^"]+)', re.DOTALL)
 _NUMERIC = re.compile(rb"\s*[\d.eE+-]*\d[\d.eE+-]*")
 _DISGUISE = re.compile(rb"\\[u/]")
@@ -57,10 +57,13 @@ class JsonTokens:
         self.quoted = [i for i in usable if b'"' in self._tokens[i]]
         self.stems: dict[str, list[int]] = {}
         """The tokens that close a string, by the text that they add to it first."""
+        self.stem_of: dict[int, re.Match[bytes]] = {}
+        """For each of those tokens, `STEM` matched on it."""
         self.risky_keys: set[str] = set()
         for token in self.quoted:
             data = self._tokens[token]
             if stem := STEM.match(data):
+                self.stem_of[token] = stem
                 self.stems.setdefault(_lenient(stem[1]), []).append(token)
             self.risky_keys.update(map(_lenient, data.split(b'"')[1:-1]))
         self.longest_stem = max(map(len, self.stems), default=0)
@@ -78,10 +81,10 @@ class JsonTokens:
             for inside, plausible in ((False, _FROM_OUTSIDE), (True, _FROM_INSIDE))
             for counted, tangle in ((False, _TWO_KEYS), (True, _TWO_MEMBERS_OR_NONE))
         }
-        closers = [i for i in usable if b"]" in self._tokens[i] or b"}" in self._tokens[i]]
+        self.closers = [i for i in usable if b"]" in self._tokens[i] or b"}" in self._tokens[i]]
         self._closings: dict[bool, tuple[Ids, dict[int, bytes]]] = {}
         for inside in (False, True):
-            texts = {i: text for i in closers if (text := _closing(self._tokens[i], inside))}
+            texts = {i: text for i in self.closers if (text := _closing(self._tokens[i], inside))}
             self._closings[inside] = as_ids(texts), texts
         self.most_openings = max((_openings(self._tokens[i]) for i in brackets), default=1)
         self.numeric = [i for i in usable if _DIGITS.search(self._tokens[i])]

@@ -24,7 +24,7 @@ class Level(NamedTuple):
 
 
 class Views:
-    """A view leaves out what the grammar does: unique items, and counts of properties."""
+    """Like the grammar, a view knows nothing of unique items or counts of properties."""
 
     def __init__(self, outline: Outline, vocabulary: Vocabulary):
         self._outline = outline
