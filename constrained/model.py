@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from typing_extensions import Self, Unpack
 
 from .errors import ModelError, OptionError
-from .options import Options, Settings, check_names
+from .options import Options, Settings, check_flags, check_names
 from .processor import Processor
 from .profiles import Profile, resolve
 from .profiles.detection import detect
@@ -18,7 +18,7 @@ from .reply import Event, Reply
 from .runtimes.context import within_context
 from .runtimes.loop import Generation
 from .runtimes.prompts import Message, Prompter
-from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, check_flags, is_two_pass
+from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
 from .runtimes.sources import Source, locate, open_runtime
 
 if TYPE_CHECKING:

@@ -60,7 +60,7 @@ class Settings:
 
     @property
     def tool_names(self) -> tuple[str, ...]:
-        return tuple(map(_tool_name, self.tools))
+        return tuple(map(tool_name, self.tools))
 
 
 def check_names(given: Iterable[str], known: Collection[str]) -> None:
@@ -68,6 +68,13 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
             raise OptionError(f"unknown option {name!r}; {_advice(name, known)}")
+
+
+def check_flags(**flags: object) -> None:
+    """Refuse all but True and False, since a string such as "no" would count as true."""
+    for name, value in flags.items():
+        if not isinstance(value, bool):
+            raise OptionError(f"{name} must be True or False, not {value!r}")
 
 
 def _advice(name: str, known: Collection[str]) -> str:
@@ -93,8 +100,7 @@ def _check(name: str, value: Any) -> Any:
             return None if value is None else _separators(value)
         case "max_digits":
             return None if value is None else _digit_caps(value)
-    if not isinstance(value, bool):
-        raise OptionError(f"{name} must be True or False, not {value!r}")
+    check_flags(**{name: value})
     return value
 
 
@@ -136,11 +142,11 @@ def _tools(value: Any) -> tuple[Mapping[str, Any], ...]:
     if not isinstance(value, tuple | list):
         raise OptionError("tools must be a list of tool definitions")
     for tool in value:
-        _tool_name(tool)
+        tool_name(tool)
     return tuple(value)
 
 
-def _tool_name(tool: Any) -> str:
+def tool_name(tool: Any) -> str:
     match tool:
         case {"function": {"name": str(name)}} | {"name": str(name)} if name:
             return name

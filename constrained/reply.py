@@ -13,6 +13,9 @@ from .errors import InvalidReplyError
 FinishReason = Literal["stop", "length", "tool_calls"]
 Intervention = Literal["thinking_closed", "answer_closed", "loop"]
 
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+"""The names under which a chat message may keep its thought."""
+
 
 @dataclass(frozen=True)
 class Usage:

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from ..reply import REASONING_FIELDS
 from ..transcripts import RepairReport, repair_file
 from ..transcripts.findings import Finding, Kind
-from ..transcripts.messages import REASONING_FIELDS
 
 
 @click.command("repair")

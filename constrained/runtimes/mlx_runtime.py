@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import ModelError, OptionError
 from ..masks import Mask, Scores
+from ..options import check_flags
 from .extras import requiring
 
 with requiring("mlx"):
@@ -23,7 +24,7 @@ from .mlx_context import Context
 from .mlx_loading import Loaded, load_folder, published_sampling
 from .mlx_sampling import checked, flags_of, make_sampler, masked, scores_of
 from .mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer
-from .protocol import Prompt, Sampling, check_flags
+from .protocol import Prompt, Sampling
 from .sources import locate
 from .tokenizing import encode, with_one_bos
 

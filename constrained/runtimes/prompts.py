@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import ModelError, OptionError
-from ..options import Settings
+from ..options import tool_name
 from ..profiles.templates import ChatTemplate, Segment, Tools
-from ..transcripts.messages import REASONING_FIELDS
+from ..reply import REASONING_FIELDS
 from .protocol import Prompt, Runtime
 from .tokenizing import check_unicode
 
@@ -122,7 +122,7 @@ class Prompter:
 
 
 def _check_tools_shown(tools: Sequence[Mapping[str, Any]], text: str) -> None:
-    names = Settings(tools=tuple(tools)).tool_names
+    names = list(map(tool_name, tools))
     if names and not any(name in text for name in names):
         warnings.warn("the chat template leaves out tools; name them in a message", stacklevel=1)
 

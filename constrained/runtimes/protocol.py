@@ -29,13 +29,6 @@ def is_two_pass(mode: object) -> bool:
     return mode == "two-pass"
 
 
-def check_flags(**flags: object) -> None:
-    """Refuse all but True and False, since a string such as "no" would count as true."""
-    for name, value in flags.items():
-        if not isinstance(value, bool):
-            raise OptionError(f"{name} must be True or False, not {value!r}")
-
-
 @dataclass(frozen=True)
 class Sampling:
     """How to draw a token: the caller's processors, our mask, top-k, top-p, min-p, temperature.

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import OptionError
+from ..reply import REASONING_FIELDS
 
 Message = Mapping[str, Any]
 
-REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _ASSISTANTS = ("assistant", "gpt", "chatgpt", "model", "bot", "ai")
 _OTHER_TEXT_KEYS = ("text", "parts", "message")
 _THOUGHT_PARTS = ("thinking", "reasoning")

@@ -8,8 +8,9 @@ from typing import Any, overload
 
 from ..errors import OptionError, ProfileError
 from ..profiles import FAMILIES, Profile, resolve
+from ..reply import REASONING_FIELDS
 from .findings import Finding, Kind
-from .messages import REASONING_FIELDS, Message, is_assistant, rewritten, text_of, thoughts_of
+from .messages import Message, is_assistant, rewritten, text_of, thoughts_of
 from .splitting import ProfileLike, Reading, read, split, starts_with, thought_ends
 
 _LISTS = ("messages", "conversations")
