@@ -10,6 +10,7 @@ import numpy as np
 from typing_extensions import Self, Unpack
 
 from .errors import GenerationError, OptionError
+from .extras import requiring
 from .masks import Mask, Scores
 from .options import Options
 from .processor import Processor
@@ -17,11 +18,10 @@ from .profiles import Profile, resolve
 from .profiles.detection import detect
 from .reply import Reply
 from .runtimes.context import within_context
-from .runtimes.extras import requiring
 
 with requiring("llamacpp"):
-    from .runtimes.llama_requests import Request, announce_requests, call_directly
-    from .runtimes.llama_vocabulary import template_of, vocabulary_of
+    from .runtimes.llamacpp.requests import Request, announce_requests, call_directly
+    from .runtimes.llamacpp.vocabulary import template_of, vocabulary_of
 
 if TYPE_CHECKING:
     from llama_cpp import Llama

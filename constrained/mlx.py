@@ -12,12 +12,12 @@ import numpy as np
 from typing_extensions import Unpack
 
 from .errors import OptionError
+from .extras import requiring
 from .options import OPTION_NAMES, Options, check_names
 from .processor import Processor
 from .profiles import Profile, resolve
 from .profiles.detection import detect
 from .reply import Event, Reply
-from .runtimes.extras import requiring
 from .runtimes.protocol import Mode, Sampling, is_two_pass
 from .runtimes.tokenizing import check_unicode
 
@@ -26,11 +26,11 @@ with requiring("mlx"):
     import mlx_lm
     from mlx_lm.generate import generate_step, speculative_generate_step
 
-from .runtimes.mlx_loading import trained_context
-from .runtimes.mlx_processor import LogitsProcessor
-from .runtimes.mlx_sampling import checked, make_sampler
-from .runtimes.mlx_stream import Stream
-from .runtimes.mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer, vocabulary_of
+from .runtimes.mlx.loading import trained_context
+from .runtimes.mlx.processor import LogitsProcessor
+from .runtimes.mlx.sampling import checked, make_sampler
+from .runtimes.mlx.stream import Stream
+from .runtimes.mlx.tokenizer import MlxTokenizer, template_of, text_tokenizer, vocabulary_of
 
 __all__ = ["LogitsProcessor", "generate", "logits_processor", "stream_generate", "vocabulary_of"]
 

@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from .errors import OptionError
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
+
+KeyOrder = Literal["required", "any", "schema"]
+WRAP_UP = "Time is up, so I will give my answer now."
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +33,10 @@ class Options(TypedDict, total=False):
     break_loops: bool
     unique_keys: bool
     max_digits: int | tuple[int, int, int] | None
+    key_order: KeyOrder
+    wrap_up: str
+    prefill: str | None
+    confidence: bool
 
 
 OPTION_NAMES = frozenset(Options.__annotations__)
@@ -51,6 +58,10 @@ class Settings:
     break_loops: bool = True
     unique_keys: bool = True
     max_digits: tuple[int, int, int] | None = (40, 40, 3)
+    key_order: KeyOrder = "required"
+    wrap_up: str = WRAP_UP
+    prefill: str = ""
+    confidence: bool = False
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Settings:
@@ -100,6 +111,12 @@ def _check(name: str, value: Any) -> Any:
             return None if value is None else _separators(value)
         case "max_digits":
             return None if value is None else _digit_caps(value)
+        case "key_order":
+            if value not in get_args(KeyOrder):
+                raise OptionError(f"key_order must be 'required', 'any' or 'schema', not {value!r}")
+            return value
+        case "wrap_up" | "prefill":
+            return _text(name, "" if value is None and name == "prefill" else value)
     check_flags(**{name: value})
     return value
 
@@ -108,6 +125,14 @@ def _count(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise OptionError(f"{name} must be a string, not {value!r}")
+    if any("\ud800" <= character <= "\udfff" for character in value):
+        raise OptionError(f"{name} holds a lone surrogate, which no reply can spell")
+    return value
 
 
 def _separators(value: Any) -> tuple[str, str]:
@@ -133,9 +158,7 @@ def _stops(value: Any) -> tuple[str, ...]:
     stops = tuple(value) if isinstance(value, tuple | list) else (value,)
     if not all(isinstance(stop, str) and stop for stop in stops):
         raise OptionError(f"stop must be one or more strings that are not empty, not {value!r}")
-    if any("\ud800" <= character <= "\udfff" for character in "".join(stops)):
-        raise OptionError("a stop string holds a lone surrogate, which no answer can spell")
-    return stops
+    return tuple(_text("a stop string", stop) for stop in stops)
 
 
 def _tools(value: Any) -> tuple[Mapping[str, Any], ...]:

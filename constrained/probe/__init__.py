@@ -6,9 +6,9 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..loading.quantization import check_quantization
+from ..loading.sources import Source, locate
 from ..model import Model, load
-from ..runtimes.quantization import check_quantization
-from ..runtimes.sources import Source, locate
 from .markers import Setup, read_setup
 from .report import Report
 from .trials import QUESTIONS, Trial, reviewed, run_trial

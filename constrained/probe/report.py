@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..runtimes.quantization import Quantization
+from ..loading.quantization import Quantization
 from .markers import Setup
 from .verdicts import Behaviour
 

@@ -18,8 +18,8 @@ from PIL import Image
 import constrained
 from constrained.errors import ModelError, OptionError
 from constrained.mlx import generate
-from constrained.runtimes.mlx_context import Context
-from constrained.runtimes.mlx_vision import VisionContext, VisionInputs
+from constrained.runtimes.mlx.context import Context
+from constrained.runtimes.mlx.vision import VisionContext, VisionInputs
 
 from .models import read, text_model, tiny_folder, tiny_qwen_vl, tiny_vision_folder, write
 from .steering import PROMPT, SCHEMA

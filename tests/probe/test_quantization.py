@@ -11,7 +11,7 @@ from mlx_lm.utils import load_model, quantize_model, save_config, save_model
 import constrained
 from constrained.cli import main
 from constrained.errors import ModelError
-from constrained.runtimes.quantization import Scheme, check_quantization
+from constrained.loading.quantization import Scheme, check_quantization
 from tests.mlx.models import read, smollm_folder, text_model, write
 
 WIDE = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 64}

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from constrained import demo
-from constrained.runtimes import hub
-from constrained.runtimes.conversion import FILES, Checkpoint, write_model, write_projector
+from constrained.loading import hub
+from constrained.loading.conversion import FILES, Checkpoint, write_model, write_projector
 
 ONE_THREAD = {"n_threads": 1, "n_threads_batch": 1}
 

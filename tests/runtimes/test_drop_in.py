@@ -10,7 +10,7 @@ from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
 from constrained import BudgetError, GenerationError, ModelError, OptionError, Regex
 from constrained.llamacpp import logits_processor, vocabulary_of
-from constrained.runtimes import llama_requests
+from constrained.runtimes.llamacpp import requests as llama_requests
 
 from .examples import ADA, CLOCK, PARSED_ADA, Person, user
 from .ggufs import ONE_THREAD, variant

@@ -7,8 +7,8 @@ import pytest
 
 import constrained
 from constrained import ModelError, demo
-from constrained.runtimes import conversion, hub
-from constrained.runtimes.sources import locate
+from constrained.loading import conversion, hub
+from constrained.loading.sources import locate
 
 from .ggufs import ONE_THREAD, shrunk, smollm, tiny_vision
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 import constrained
 from constrained import Choice, ModelError, OptionError, demo
 from constrained.llamacpp import logits_processor
-from constrained.runtimes.images import read_image
+from constrained.model.images import read_image
 
 from .examples import ADA, PARSED_ADA, Person, user
 from .ggufs import ONE_THREAD, tiny_vision

@@ -9,7 +9,7 @@ from glob import escape
 from pathlib import Path
 
 from ..errors import ModelError
-from .extras import requiring
+from ..extras import requiring
 
 NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<variant>.+))?")
 """`owner/name`, and for GGUF an optional `:Q4_K_M` or `:file.gguf`."""

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .. import demo
 from ..errors import MissingExtraError, ModelError, OptionError
 from ..files import expand_home
-from . import hub
-from .protocol import Runtime
+from . import demos, hub
 
 Source = str | os.PathLike[str] | None
 
@@ -38,22 +36,14 @@ def locate(source: Source, projector: Source = None) -> Location:
     return Location(found.path, expand_home(projector))
 
 
-def open_runtime(location: Location, context: int | None, options: dict[str, Any]) -> Runtime:
-    if location.path.is_dir():
-        from .mlx_runtime import MlxRuntime
-
-        return MlxRuntime(location.path, context=context, **options)
-    from .llama_runtime import LlamaRuntime
-
-    return LlamaRuntime(location.path, projector=location.projector, context=context, **options)
-
-
 def _find(source: Source, *, with_projector: bool) -> Location:
-    if source is None or source in ("demo", "demo-vision"):
+    if source is None or source in ("demo", "demo-vision", "demo-reasoning"):
         _require_before_download("llamacpp")
         if source == "demo-vision":
-            return Location(*demo.vision_paths())
-        return Location(demo.model_path())
+            return Location(*demos.vision_paths())
+        return Location(
+            demos.reasoning_path() if source == "demo-reasoning" else demos.model_path()
+        )
     path = expand_home(source)
     # Unlike Path's methods, these do not raise on a name that no file could have.
     if os.path.isdir(path) and not (path / "config.json").is_file():  # noqa: PTH112

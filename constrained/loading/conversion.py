@@ -1,8 +1,10 @@
-"""Writing a SmolLM2 or SmolVLM checkpoint as GGUF, with NumPy alone."""
+"""Writing a SmolLM or SmolVLM checkpoint as GGUF, without Torch."""
 
 from __future__ import annotations
 
 import json
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,18 +13,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from ..errors import ModelError
-from ..files import read_json, replacing
-from .extras import requiring
+from ..extras import requiring
+from ..files import read_json, read_text, replacing
 
 with requiring("llamacpp"):
     import gguf
 
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+"""What the small checkpoints consist of."""
 
 _VISION_PREFIXES = ("model.vision_model.", "model.connector.")
 _Q8_0_BLOCK = 32
+_MOST_JSON_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -38,23 +43,31 @@ class Checkpoint:
     bos_id: int
     eos_id: int
     template: str
+    whole_ids: frozenset[int] = frozenset()
+    """Added tokens that are printed, such as `<think>`."""
 
     @classmethod
     def read(cls, folder: Path) -> Checkpoint:
-        """The checkpoint whose `FILES` are in `folder`. Its weights are mapped, not read."""
-        config, tokenizer, settings = (read_json(folder / name, ModelError) for name in FILES[:3])
+        """The checkpoint in `folder`. Its weights are mapped, not read."""
+        config, tokenizer, settings = (
+            read_json(folder / name, ModelError, _MOST_JSON_BYTES) for name in FILES[:3]
+        )
         added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
         ids = tokenizer["model"]["vocab"] | added
+        control = frozenset(token["id"] for token in tokenizer["added_tokens"] if token["special"])
         merges = tokenizer["model"]["merges"]
+        shards = map(_map_tensors, sorted(folder.glob("model*.safetensors")))
         return cls(
             config=config,
-            tensors=_map_tensors(folder / FILES[3]),
+            tensors={name: tensor for shard in shards for name, tensor in shard.items()},
             tokens=sorted(ids, key=ids.__getitem__),
-            control_ids=frozenset(added.values()),
+            control_ids=control,
+            whole_ids=frozenset(added.values()) - control,
             merges=[pair if isinstance(pair, str) else " ".join(pair) for pair in merges],
-            bos_id=ids[settings["bos_token"]],
+            bos_id=ids[bos] if (bos := settings["bos_token"]) else config["bos_token_id"],
             eos_id=ids[settings["eos_token"]],
-            template=settings["chat_template"],
+            template=settings.get("chat_template")
+            or read_text(folder / "chat_template.jinja", ModelError),
         )
 
     @property
@@ -62,13 +75,17 @@ class Checkpoint:
         config: Mapping[str, Any] = self.config.get("text_config", self.config)
         return config
 
+    @property
+    def is_smollm3(self) -> bool:
+        return self.config.get("model_type") == "smollm3"
+
 
 def write_model(checkpoint: Checkpoint, path: Path) -> None:
     """Write the language model to `path` in Q8_0, whole or not at all."""
     config = checkpoint.text_config
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with _writing(path, "llama") as writer:
+    with _writing(path, "smollm3" if checkpoint.is_smollm3 else "llama") as writer:
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
@@ -78,13 +95,27 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
         writer.add_rope_freq_base(config["rope_theta"])
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
         _add_tokenizer(writer, checkpoint)
-        for name, stored in checkpoint.tensors.items():
+        for name, stored in tqdm(checkpoint.tensors.items(), "Converting", delay=2, leave=False):
             if name.startswith(_VISION_PREFIXES):
                 continue
             weights = _as_floats(stored)
             if count := heads.get(name.split(".")[-2]):
                 weights = _interleave_rotary_halves(weights, count)
             _add_tensor(writer, _rename(names, name.replace(".text_model.", ".")), weights)
+
+
+def write_q4_k_m(checkpoint: Checkpoint, path: Path) -> None:
+    """`write_model` in four bits. Only llama.cpp can write those, so it goes by way of Q8_0."""
+    with requiring("llamacpp"):
+        import llama_cpp
+
+    settings = llama_cpp.llama_model_quantize_default_params()
+    settings.ftype, settings.allow_requantize = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, True
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, replacing(path) as scratch:
+        write_model(checkpoint, wide := Path(folder) / "Q8_0.gguf")
+        print("Quantizing to Q4_K_M, which takes a few minutes", file=sys.stderr)
+        if llama_cpp.llama_model_quantize(bytes(wide), bytes(scratch), settings):
+            raise OSError("llama.cpp could not write the quantized model")
 
 
 def write_projector(checkpoint: Checkpoint, path: Path, *, longest_edge: int) -> None:
@@ -132,8 +163,10 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     kinds = [gguf.TokenType.NORMAL] * len(checkpoint.tokens)
     for token in checkpoint.control_ids:
         kinds[token] = gguf.TokenType.CONTROL
+    for token in checkpoint.whole_ids:
+        kinds[token] = gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe" if checkpoint.is_smollm3 else "smollm")
     writer.add_token_list(checkpoint.tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges(checkpoint.merges)

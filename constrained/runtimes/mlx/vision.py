@@ -11,10 +11,10 @@ from mlx_vlm.generate import generate_step
 from mlx_vlm.models.cache import make_prompt_cache
 from mlx_vlm.utils import prepare_inputs, should_add_special_tokens
 
-from ..errors import ModelError
-from ..vocabulary import Vocabulary
-from .mlx_context import Context
-from .protocol import Prompt
+from ...errors import ModelError
+from ...vocabulary import Vocabulary
+from ..protocol import Prompt
+from .context import Context
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from urllib.request import url2pathname
 import numpy as np
 
 from ..errors import OptionError
+from ..extras import requiring
 from ..files import expand_home
-from .extras import requiring
 
 with requiring("llamacpp"):
     from PIL import Image, ImageOps, UnidentifiedImageError

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import llama_cpp
 from llama_cpp import mtmd_cpp as mtmd
 
-from ..caching import Cache
-from ..errors import ModelError
-from .llama_logs import SILENT
+from ...caching import Cache
+from ...errors import ModelError
+from .logs import SILENT
 
 if TYPE_CHECKING:
     from PIL.Image import Image

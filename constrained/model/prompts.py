@@ -14,8 +14,8 @@ from ..errors import ModelError, OptionError
 from ..options import tool_name
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..reply import REASONING_FIELDS
-from .protocol import Prompt, Runtime
-from .tokenizing import check_unicode
+from ..runtimes.protocol import Prompt, Runtime
+from ..runtimes.tokenizing import check_unicode
 
 Message = Mapping[str, Any]
 Part = Mapping[str, Any]

@@ -8,13 +8,13 @@ from typing import Any
 
 import mlx.core as mx
 
-from ..masks import Mask
-from ..processor import Processor
-from ..reply import Event
-from .mlx_processor import Sequence, history_of
-from .mlx_sampling import flags_of, masked
-from .mlx_tokenizer import MlxTokenizer
-from .tokenizing import continuation
+from ...masks import Mask
+from ...processor import Processor
+from ...reply import Event
+from ..tokenizing import continuation
+from .processor import Sequence, history_of
+from .sampling import flags_of, masked
+from .tokenizer import MlxTokenizer
 
 
 class Stream:

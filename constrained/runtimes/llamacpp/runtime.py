@@ -13,26 +13,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import ModelError, OptionError
-from ..masks import Mask, Scores
-from ..profiles.templates import Segment
-from .extras import requiring
-from .protocol import Prompt, Sampling
-from .sampler import Sampler
-from .tokenizing import encode, with_one_bos
+from ...errors import ModelError, OptionError
+from ...extras import requiring
+from ...masks import Mask, Scores
+from ...profiles.templates import Segment
+from ..protocol import Prompt, Sampling
+from ..sampler import Sampler
+from ..tokenizing import encode, with_one_bos
 
 with requiring("llamacpp"):
     import llama_cpp
 
-    from .llama_logs import SILENT, collecting_errors, logging_to
-    from .llama_memory import Cell, ImageCell, Memory
-    from .llama_vision import MEDIA_MARKER, Projector, Tile
-    from .llama_vocabulary import template_of, vocabulary_of
+    from .logs import SILENT, collecting_errors, logging_to
+    from .memory import Cell, ImageCell, Memory
+    from .vision import MEDIA_MARKER, Projector, Tile
+    from .vocabulary import template_of, vocabulary_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ..vocabulary import Vocabulary
+    from ...vocabulary import Vocabulary
 
 DEFAULT_CONTEXT = 8192
 IMAGE_ID = -1

@@ -10,12 +10,12 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from ..errors import GenerationError
-from ..masks import Mask
-from ..processor import Processor
-from ..reply import Reply
-from ..vocabulary import Vocabulary
-from .mlx_sampling import flags_of, masked, scores_of
+from ...errors import GenerationError
+from ...masks import Mask
+from ...processor import Processor
+from ...reply import Reply
+from ...vocabulary import Vocabulary
+from .sampling import flags_of, masked, scores_of
 
 _MOST_SEQUENCES = 1024
 _ID = np.dtype(np.int32)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..masks import Mask
 from ..processor import Processor
 from ..reply import Event
-from .protocol import Runtime, Session
-from .tokenizing import continuation, natural
+from ..runtimes.protocol import Runtime, Session
+from ..runtimes.tokenizing import continuation, natural
 
 
 class Generation:

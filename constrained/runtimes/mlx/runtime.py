@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError, OptionError
-from ..masks import Mask, Scores
-from ..options import check_flags
-from .extras import requiring
+from ...errors import ModelError, OptionError
+from ...extras import requiring
+from ...masks import Mask, Scores
+from ...options import check_flags
 
 with requiring("mlx"):
     import mlx.core as mx
     from mlx_lm.utils import maybe_set_recommended_wired_limit
 
-from .mlx_context import Context
-from .mlx_loading import Loaded, load_folder, published_sampling
-from .mlx_sampling import checked, flags_of, make_sampler, masked, scores_of
-from .mlx_tokenizer import MlxTokenizer, template_of, text_tokenizer
-from .protocol import Prompt, Sampling
-from .sources import locate
-from .tokenizing import encode, with_one_bos
+from ...loading.sources import locate
+from ..protocol import Prompt, Sampling
+from ..tokenizing import encode, with_one_bos
+from .context import Context
+from .loading import Loaded, load_folder, published_sampling
+from .sampling import checked, flags_of, make_sampler, masked, scores_of
+from .tokenizer import MlxTokenizer, template_of, text_tokenizer
 
 _UNSTATED_CONTEXT = 32768
 _OPTIONS = "adapter_path, draft_model, num_draft_tokens, split_images and trust_remote_code"
@@ -102,13 +102,13 @@ class MlxRuntime(MlxTokenizer):
             return self._last[1:]
         draft = None if self._draft is None else Context(self._draft)
         if loaded.vision:
-            from .mlx_vision import VisionContext
+            from .vision import VisionContext
 
             return VisionContext(loaded.model), draft
         return Context(loaded.model), draft
 
     def _expect_images(self, loaded: Loaded, context: Any, prompt: Prompt) -> list[int]:
-        from .mlx_vision import VisionInputs, prepare
+        from .vision import VisionInputs, prepare
 
         if prompt.images:
             inputs = prepare(loaded.model, loaded.tokenizer, self.vocabulary, prompt)

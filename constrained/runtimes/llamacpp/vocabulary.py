@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import llama_cpp
 
-from ..errors import ModelError, OptionError
-from ..vocabulary import Vocabulary
+from ...errors import ModelError, OptionError
+from ...vocabulary import Vocabulary
 
 _NEVER_TEXT = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL

@@ -15,8 +15,8 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from ..masks import Scores
-from .protocol import LogitsProcessor
+from ...masks import Scores
+from ..protocol import LogitsProcessor
 
 
 def announce_requests(llm: llama_cpp.Llama, announce: Callable[[dict[str, Any]], None]) -> None:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import llama_cpp
 import numpy as np
 
-from ..errors import ModelError
-from ..masks import Scores
+from ...errors import ModelError
+from ...masks import Scores
 
 if TYPE_CHECKING:
-    from .llama_vision import Projector, Tile
+    from .vision import Projector, Tile
 
 
 @dataclass(frozen=True)

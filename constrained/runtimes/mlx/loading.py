@@ -15,11 +15,11 @@ from typing import Any
 import mlx.core as mx
 import mlx_lm
 
-from ..errors import ConstrainedError, ModelError, OptionError
-from ..files import read_json, read_text
-from .extras import requiring
-from .protocol import Sampling
-from .quantization import read_config, require_sound
+from ...errors import ConstrainedError, ModelError, OptionError
+from ...extras import requiring
+from ...files import read_json, read_text
+from ...loading.quantization import read_config, require_sound
+from ..protocol import Sampling
 
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
 _SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p")

@@ -9,10 +9,10 @@ import mlx.core as mx
 import numpy as np
 from mlx_lm.sample_utils import apply_min_p, apply_top_k, apply_top_p, greedy_sampler
 
-from ..caching import Cache
-from ..errors import OptionError
-from ..masks import Mask, Scores
-from .protocol import LogitsProcessor, Sampling
+from ...caching import Cache
+from ...errors import OptionError
+from ...masks import Mask, Scores
+from ..protocol import LogitsProcessor, Sampling
 
 _COLDEST = 1e-6
 

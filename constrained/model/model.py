@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self, Unpack
 
-from .errors import ModelError, OptionError
-from .options import Options, Settings, check_flags, check_names
-from .processor import Processor
-from .profiles import Profile, resolve
-from .profiles.detection import detect
-from .reply import Event, Reply
-from .runtimes.context import within_context
-from .runtimes.loop import Generation
-from .runtimes.prompts import Message, Prompter
-from .runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
-from .runtimes.sources import Source, locate, open_runtime
+from ..errors import ModelError, OptionError
+from ..loading.sources import Source, locate
+from ..options import Options, Settings, check_flags, check_names
+from ..processor import Processor
+from ..profiles import Profile, resolve
+from ..profiles.detection import detect
+from ..reply import Event, Reply
+from ..runtimes.context import within_context
+from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
+from .loop import Generation
+from .opening import open_runtime
+from .prompts import Message, Prompter
 
 if TYPE_CHECKING:
-    from .vocabulary import Vocabulary
+    from ..vocabulary import Vocabulary
 
 
 class Request(Options, total=False):
