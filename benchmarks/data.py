@@ -21,12 +21,16 @@ VOCABULARIES = {"llama3": "llama-bpe", "qwen2": "qwen2", "gemma4": "gemma-4", "l
 SOURCE = "llama-cpp-python==0.3.38"
 
 
-def maskbench(count: int | None = None, seed: int = 0) -> list[dict]:
-    """All rows of the MaskBench sample, or `count` of them drawn with `seed`."""
+def corpus(name: str) -> Path:
     folder = os.environ.get("CONSTRAINED_CORPORA")
     if not folder:
-        raise SystemExit("set CONSTRAINED_CORPORA to the folder that holds maskbench.jsonl.gz")
-    with gzip.open(Path(folder) / "maskbench.jsonl.gz", "rt", encoding="utf-8") as lines:
+        raise SystemExit(f"set CONSTRAINED_CORPORA to the folder that holds {name}")
+    return Path(folder) / name
+
+
+def maskbench(count: int | None = None, seed: int = 0) -> list[dict]:
+    """All rows of the MaskBench sample, or `count` of them drawn with `seed`."""
+    with gzip.open(corpus("maskbench.jsonl.gz"), "rt", encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines]
     return rows if count is None else random.Random(seed).sample(rows, min(count, len(rows)))
 

@@ -14,6 +14,7 @@ from .errors import (
     SchemaWarning,
     TemplateError,
 )
+from .formats.describing import describe
 from .formats.types import Choice, Grammar, Regex
 from .model import Model, load
 from .processor import Processor
@@ -48,6 +49,7 @@ __all__ = [
     "ToolCall",
     "Usage",
     "Vocabulary",
+    "describe",
     "has_thinking",
     "load",
     "repair",

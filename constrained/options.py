@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, TypedDict
 
 from .errors import OptionError
+from .tools import read_choice, read_tools, tool_name
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
-KeyOrder = Literal["required", "any", "schema"]
 WRAP_UP = "Time is up, so I will give my answer now."
 
 
@@ -25,7 +25,9 @@ class Options(TypedDict, total=False):
     think_budget: int | None
     max_whitespace: int | None
     separators: tuple[str, str] | None
-    tools: Sequence[Mapping[str, Any]] | None
+    tools: Sequence[Mapping[str, Any] | Callable[..., Any]] | None
+    tool_choice: str | Mapping[str, Any] | None
+    parallel_tool_calls: bool
     strict: bool
     stop: str | Sequence[str] | None
     close_thinking: bool
@@ -33,7 +35,6 @@ class Options(TypedDict, total=False):
     break_loops: bool
     unique_keys: bool
     max_digits: int | tuple[int, int, int] | None
-    key_order: KeyOrder
     wrap_up: str
     prefill: str | None
     confidence: bool
@@ -51,6 +52,8 @@ class Settings:
     max_whitespace: int | None = 22
     separators: tuple[str, str] | None = None
     tools: tuple[Mapping[str, Any], ...] = ()
+    tool_choice: object = "auto"
+    parallel_tool_calls: bool = True
     strict: bool = False
     stop: tuple[str, ...] = ()
     close_thinking: bool = True
@@ -58,7 +61,6 @@ class Settings:
     break_loops: bool = True
     unique_keys: bool = True
     max_digits: tuple[int, int, int] | None = (40, 40, 3)
-    key_order: KeyOrder = "required"
     wrap_up: str = WRAP_UP
     prefill: str = ""
     confidence: bool = False
@@ -67,7 +69,9 @@ class Settings:
     def of(cls, options: Mapping[str, Any]) -> Settings:
         """Check `options`, raising `OptionError` for the first that cannot work."""
         check_names(options, OPTION_NAMES)
-        return cls(**{name: _check(name, value) for name, value in options.items()})
+        settings = cls(**{name: _check(name, value) for name, value in options.items()})
+        read_choice(settings.tool_choice, settings.tool_names)
+        return settings
 
     @property
     def tool_names(self) -> tuple[str, ...]:
@@ -100,7 +104,9 @@ def _advice(name: str, known: Collection[str]) -> str:
 def _check(name: str, value: Any) -> Any:
     match name:
         case "tools":
-            return _tools(() if value is None else value)
+            return read_tools(() if value is None else value)
+        case "tool_choice":
+            return value
         case "stop":
             return _stops(() if value is None else value)
         case "max_whitespace" if isinstance(value, int) and value > _MOST_WHITESPACE:
@@ -111,10 +117,6 @@ def _check(name: str, value: Any) -> Any:
             return None if value is None else _separators(value)
         case "max_digits":
             return None if value is None else _digit_caps(value)
-        case "key_order":
-            if value not in get_args(KeyOrder):
-                raise OptionError(f"key_order must be 'required', 'any' or 'schema', not {value!r}")
-            return value
         case "wrap_up" | "prefill":
             return _text(name, "" if value is None and name == "prefill" else value)
     check_flags(**{name: value})
@@ -159,20 +161,3 @@ def _stops(value: Any) -> tuple[str, ...]:
     if not all(isinstance(stop, str) and stop for stop in stops):
         raise OptionError(f"stop must be one or more strings that are not empty, not {value!r}")
     return tuple(_text("a stop string", stop) for stop in stops)
-
-
-def _tools(value: Any) -> tuple[Mapping[str, Any], ...]:
-    if not isinstance(value, tuple | list):
-        raise OptionError("tools must be a list of tool definitions")
-    for tool in value:
-        tool_name(tool)
-    return tuple(value)
-
-
-def tool_name(tool: Any) -> str:
-    match tool:
-        case {"function": {"name": str(name)}} | {"name": str(name)} if name:
-            return name
-    raise OptionError(
-        "each tool needs a name, as in {'type': 'function', 'function': {'name': 'clock'}}"
-    )

@@ -22,9 +22,6 @@ from .profiles.scanner import Phase
 from .reply import Event, Reply
 from .vocabulary import Vocabulary
 
-_PROMPT_TAIL = 256
-"""The tokens of a prompt that are read for its start state."""
-
 
 class Processor:
     """Masks one sequence's scores, so that its reply is valid for `format`.
@@ -57,10 +54,10 @@ class Processor:
         self._prompt_length: int | None = None
         self._error: GenerationError | None = None
         self._sampled_more = self._was_over = False
-        # Until the prompt is known, assume the one that asks least of the cap.
-        easiest = "".join(self.profile.closings[:1])
-        self._generation = Generation(self._request, easiest if prompt is None else prompt)
-        self._unused = prompt is not None or not easiest
+        self._generation = (
+            _likely_start(self._request) if prompt is None else Generation(self._request, prompt)
+        )
+        self._unused = prompt is not None or not self.profile.closings
         _warn(self._request)
 
     def __call__(self, input_ids: TokenIds, scores: Scores) -> Scores:
@@ -68,17 +65,7 @@ class Processor:
         if not (type(scores) is np.ndarray and scores.flags.writeable and scores.dtype.kind == "f"):
             scores = np.array(scores, dtype=np.float32)
         row = scores if scores.ndim == 1 else _only_row(scores)
-        self.observe(input_ids)
-        generation = self._generation
-        mask, cuts, holds_thought = generation.visit()
-        self._sampled_more = True
-        if cuts:
-            generation.weigh(row)
-        elif self._may_end_early(generation) and self._ranks_end_first(row):
-            generation.wants_end = not holds_thought
-            generation.close_thought()
-            mask = generation.closing_mask() or mask
-        mask.apply(row)
+        self.mask(input_ids, row).apply(row)
         return scores
 
     def reply(self, input_ids: TokenIds | None = None) -> Reply:
@@ -134,11 +121,25 @@ class Processor:
             self._error = error
             raise
 
-    def mask(self, input_ids: TokenIds) -> Mask:
-        """The tokens that may follow this history. Equal masks are mostly the same object."""
+    def mask(self, input_ids: TokenIds, scores: Scores | None = None) -> Mask:
+        """The tokens that may follow this history. Equal masks are mostly the same object.
+
+        Given the model's raw `scores`, this is all that a host needs at a step: it also closes a
+        thought that the model would end in, keeps it from padding, and records its confidence.
+        """
         self.observe(input_ids)
         self._sampled_more = True
-        return self._generation.visit().mask
+        generation = self._generation
+        return generation.visit().mask if scores is None else generation.choose(scores)
+
+    @property
+    def needs_scores(self) -> bool:
+        """Whether `mask` should get the scores here, even at the cost of a copy from a device."""
+        return self._generation.needs_scores()
+
+    def shorten(self, tokens: int) -> None:
+        """End the reply within `tokens` more tokens, or as soon after as it can be valid."""
+        self._generation.shorten(tokens)
 
     def closing_mask(self) -> Mask | None:
         """In an open thought, the mask to use instead if the model ranks an end token first."""
@@ -165,6 +166,10 @@ class Processor:
         """The bytes that every continuation starts with."""
         return self._generation.forced()
 
+    def skippable(self, data: bytes) -> bytes:
+        """The start of forced `data` that may be appended without asking the model for scores."""
+        return self._generation.skippable(data)
+
     def drain(self, final: bool = False) -> list[Event]:
         """The text that is new since the last drain, in whole characters and without markers."""
         return self._generation.stream.drain(self._generation.trail, final=final)
@@ -188,7 +193,9 @@ class Processor:
         vocabulary, prompt = self._request.vocabulary, self._prompt
         length = len(ids) if prompt is None else _prompt_length(vocabulary, prompt, ids)
         if prompt is None:
-            prompt = vocabulary.decode(ids[-_PROMPT_TAIL:]).decode(errors="replace")
+            prompt = vocabulary.decode(ids if self.profile.closings else ()).decode(
+                errors="replace"
+            )
         self.reset()
         if not self._unused:
             self._generation = Generation(self._request, prompt)
@@ -202,19 +209,16 @@ class Processor:
         ended = self._generation.trail.steps[shared - self._prompt_length].ended
         return ended or not self._request.vocabulary.eos_ids.isdisjoint(new[:-1])
 
-    def _may_end_early(self, generation: Generation) -> bool:
-        """Whether an end token here would say something that the history could not."""
-        step = generation.trail.steps[-1]
-        unbound = step.scan.place.phase in ("reasoning", "tool") or not self._request.format
-        return unbound and not step.forcing
 
-    def _ranks_end_first(self, scores: Scores) -> bool:
-        best = max([scores.item(token) for token in self._eos_ids if token < len(scores)] or [0])
-        # A few common tokens nearly always settle it, without a pass over the vocabulary.
-        if scores.item(scores[:1024].argmax()) > best:
-            return False
-        rivals = scores[: len(self._request.vocabulary)] >= best
-        return self._request.vocabulary.eos_ids.issuperset(np.flatnonzero(rivals)[:64].tolist())
+def _likely_start(request: Request) -> Generation:
+    """Until the prompt is known, assume the one that asks least of the cap and the prefill."""
+    profile = request.profile
+    try:
+        return Generation(request, "".join(profile.closings[:1]))
+    except OptionError:
+        if not profile.closings:
+            raise
+        return Generation(request, "".join(profile.openers[:1]))
 
 
 def _only_row(scores: Scores) -> Scores:

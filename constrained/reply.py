@@ -8,6 +8,8 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic_core import from_json
+
 from .errors import InvalidReplyError
 
 FinishReason = Literal["stop", "length", "tool_calls"]
@@ -33,6 +35,14 @@ class ToolCall:
     name: str | None
     arguments: dict[str, Any] | None
     raw: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:9], compare=False)
+    """Nine letters and digits, as Mistral's templates demand and the others accept."""
+    error: str | None = field(default=None, compare=False)
+    """Why the call is not valid for its tool."""
+
+    @property
+    def valid(self) -> bool:
+        return self.error is None
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,10 @@ class Reply:
     raw: str = field(default="", repr=False)
     """All that was generated, with its markers and without the end token."""
     _value: Any = field(default=None, repr=False, compare=False)
+    confidence: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """By JSON pointer, the probability that the model's own scores gave each scalar."""
+    overruled: list[str] = field(default_factory=list, compare=False)
+    """The pointers of the scalars in which the mask removed the model's first choice."""
 
     @property
     def valid(self) -> bool:
@@ -61,15 +75,20 @@ class Reply:
             raise InvalidReplyError(self.error)
         return self._value
 
-    def to_openai(self, model: str = "constrained") -> dict[str, Any]:
-        """A chat completion, with what that format has no field for under `"constrained"`."""
+    def to_message(self) -> dict[str, Any]:
+        """The assistant's message, to append to the history."""
         message: dict[str, Any] = {"role": "assistant", "content": self.content}
         if self.reasoning:
             message["reasoning_content"] = self.reasoning
         if self.tool_calls:
             message["content"] = self.content or None
             message["tool_calls"] = [_openai_call(call) for call in self.tool_calls]
-        usage = self.usage
+        return message
+
+    def to_openai(self, model: str = "constrained") -> dict[str, Any]:
+        """A chat completion, with what that format has no field for under `"constrained"`."""
+        message, usage = self.to_message(), self.usage
+        doubts = {"confidence": dict(self.confidence), "overruled": list(self.overruled)}
         return {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "object": "chat.completion",
@@ -86,6 +105,7 @@ class Reply:
                 "valid": self.valid,
                 "error": self.error,
                 "interventions": list(self.interventions),
+                **(doubts if self.confidence else {}),
             },
         }
 
@@ -94,16 +114,27 @@ class Reply:
 class Event:
     """A piece of a streamed reply. The last has the kind `"done"`, and holds the `reply`."""
 
-    kind: Literal["reasoning", "content", "done"]
+    kind: Literal["reasoning", "content", "tool_call", "done"]
     text: str = ""
     reply: Reply | None = None
+    call: ToolCall | None = None
+    """For `"tool_call"`, a call whose arguments are now whole."""
+    _json: bytes = field(default=b"", repr=False, compare=False)
+
+    @property
+    def partial(self) -> Any:
+        """For `"content"` in JSON, the value so far: open strings and containers are closed."""
+        try:
+            return from_json(self._json, allow_partial="trailing-strings")
+        except ValueError:  # No value has begun.
+            return None
 
 
 def _openai_call(call: ToolCall) -> dict[str, Any]:
     known = call.arguments is not None
     arguments = json.dumps(call.arguments, ensure_ascii=False) if known else call.raw
     return {
-        "id": f"call_{uuid.uuid4().hex[:24]}",
+        "id": call.id,
         "type": "function",
         "function": {"name": call.name or "", "arguments": arguments},
     }

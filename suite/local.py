@@ -39,7 +39,7 @@ class LocalTarget:
         options = generation_options(case, self._settings, budget)
         started = time.perf_counter()
         try:
-            reply = model.generate(case.prompt, images=images, **options)
+            reply = model.generate(case.prompt, images=images, describe=False, **options)
         except (constrained.BudgetError, constrained.GenerationError) as error:
             overflow = isinstance(error, constrained.BudgetError)
             return Attempt(budget, "", error=str(error), overflow=overflow)

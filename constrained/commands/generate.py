@@ -21,6 +21,8 @@ from .common import model_options, open_model, stacked
 
 # The demo model can ramble for minutes before its context ends.
 _DEMO_MAX_TOKENS = 256
+_UNSURE = 0.5
+_MOST_DOUBTS = 8
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _EXPLANATIONS = {
@@ -43,6 +45,16 @@ class _Limit(click.ParamType):  # type: ignore[type-arg]
         except ValueError:
             self.fail(f"{value!r} is neither a whole number nor 'off'", param, ctx)
         return numbers[0] if len(numbers) == 1 else numbers
+
+
+class _Json(click.ParamType):  # type: ignore[type-arg]
+    name = "JSON"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return json.loads(value)
+        except ValueError as error:
+            self.fail(f"it is not JSON: {error}", param, ctx)
 
 
 class _Command(click.Command):
@@ -83,13 +95,22 @@ _prompt_options = stacked(
     click.option("--image", "images", type=_FILE, multiple=True, help="An image. Repeatable."),
     _off_switch("split_images", "On MLX, read each image as one tile, which is quicker."),
     click.option("--tools", type=_FILE, help="A JSON list of tools that the model may call."),
+    click.option("--tool-choice", metavar="auto|required|none|NAME", help="Default: auto."),
+    _off_switch("parallel_tool_calls", "Allow one call at most."),
     click.option("--think/--no-think", default=None, help="Set the template's thinking switch."),
+    _off_switch("describe", "Do not tell the model the format."),
+    click.option("--prefill", metavar="TEXT", help="The start of the reply, markers included."),
+    click.option(
+        "--template-options", type=_Json(), metavar="JSON", help="The chat template's variables."
+    ),
     click.option("--raw", is_flag=True, help="PROMPT is already rendered; use no template."),
 )
 _engine_options = stacked(
     click.option("--mode", type=click.Choice(MODES), help="Default: single-pass."),
     click.option("--max-tokens", type=int, metavar="N", help="Budget for thought and answer."),
     click.option("--think-budget", type=int, metavar="N", help="Most tokens of thought."),
+    click.option("--wrap-up", metavar="TEXT", help="Ends a thought that the budget cuts."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="End the reply by then."),
     click.option("--separators", nargs=2, metavar="COMMA COLON", help="A fixed JSON layout."),
     click.option("--strict", is_flag=True, help="Refuse a schema that is not wholly enforced."),
     click.option("--stop", multiple=True, help="End the answer at this text. Repeatable."),
@@ -106,6 +127,7 @@ _engine_options = stacked(
     _off_switch("close_answer", "Never steer the answer to end within the budget."),
     _off_switch("break_loops", "Let the model repeat itself."),
     _off_switch("unique_keys", "Let an object repeat a key."),
+    _off_switch("confidence", "Do not record how sure the model was."),
     _off_switch("jump_forward", "Sample even the tokens that the format forces."),
 )
 _sampling_options = stacked(
@@ -113,6 +135,9 @@ _sampling_options = stacked(
     click.option("--top-k", type=int, metavar="N", help="Sample from the N likeliest tokens."),
     click.option("--top-p", type=float, metavar="X", help="Sample from this much probability."),
     click.option("--min-p", type=float, metavar="X", help="Drop tokens under X times the best."),
+    click.option("--repeat-penalty", type=float, metavar="X", help="Default: 1, which is off."),
+    click.option("--presence-penalty", type=float, metavar="X", help="For each token used."),
+    click.option("--frequency-penalty", type=float, metavar="X", help="For each use of a token."),
     click.option("--seed", type=int, metavar="N", help="Make sampling repeatable."),
 )
 
@@ -152,8 +177,25 @@ def command(prompt: str, system: str | None, whole: bool, **values: Any) -> None
         _write(json.dumps({"tool_calls": calls}, ensure_ascii=False) + "\n")
     for name in reply.interventions:
         click.echo(f"note: {name}: {_EXPLANATIONS[name]}", err=True)
+    _note_doubts(reply)
     if not (reply.valid or reply.tool_calls):
         raise click.ClickException(f"the reply is not valid: {reply.error}")
+
+
+def _note_doubts(reply: Reply) -> None:
+    doubts = {
+        "overruled: the format removed the model's first choice in": reply.overruled,
+        "confidence: the model was unsure of": [
+            f"{pointer or 'the answer'} ({chance:.0%})"
+            for pointer, chance in reply.confidence.items()
+            if chance < _UNSURE and pointer not in reply.overruled
+        ],
+    }
+    for note, places in doubts.items():
+        if places:
+            shown = ", ".join(place or "the answer" for place in places[:_MOST_DOUBTS])
+            more = f" and {len(places) - _MOST_DOUBTS} more" * (len(places) > _MOST_DOUBTS)
+            click.echo(f"note: {note} {shown}{more}", err=True)
 
 
 def _format(
@@ -215,7 +257,7 @@ def _show(events: Iterable[Event], *, content: bool) -> Reply:
             open_line = None
         if event.reply is not None:
             return event.reply
-        if content or event.kind == "reasoning":
+        if event.kind == "reasoning" or (content and event.kind == "content"):
             _write(event.text, err=event.kind == "reasoning")
             open_line = event.kind
     raise AssertionError("a stream always ends with its reply")

@@ -11,37 +11,64 @@ from .request import Request
 
 _MARGIN = 2
 """The thought's last token may leave half a marker, which takes more tokens to finish."""
+_LONGEST_SENTENCE = 32
+"""A thought is cut up to this many tokens early, if a sentence ends there."""
 
 
 class Budget:
-    """Raises `BudgetError` if no valid answer fits after `start`."""
+    """The limits of one reply, in tokens. There are none until `limit` sets them."""
 
-    def __init__(self, request: Request, start: Scan, gap_limit: int | None):
-        settings, format = request.settings, request.format
+    def __init__(self, request: Request, gap_limit: int | None):
         self._request = request
         self._gap_limit = gap_limit
-        self.cap = settings.max_tokens or math.inf
-        self.thought = math.inf if settings.think_budget is None else settings.think_budget
+        self.cap: float = math.inf
+        self.thought: float = math.inf
         """The most reasoning tokens."""
         self.reserve = -math.inf
-        """A thought is closed once only this many tokens are left."""
+        """A thought has to be over once only this many tokens are left."""
         self.answer: int | None = None
         """The tokens of the shortest answer and its end token, if the answer must end in time."""
-        if format is None or settings.max_tokens is None:
+        self.wrap_up = b""
+        """What ends a thought that is cut. Empty where it would take most of that thought."""
+        self.wrap_up_tokens: float = 0
+        self.leeway: float = 0
+        """How many tokens early a thought is cut, at the end of a sentence."""
+        self.closing = self.route(request.scanner.start("reasoning")) or b""
+
+    def limit(self, cap: int | None) -> None:
+        """Share out `cap`."""
+        settings, format = self._request.settings, self._request.format
+        self.cap = math.inf if cap is None else cap
+        self.thought = math.inf if settings.think_budget is None else settings.think_budget
+        if format is not None and cap is not None:
+            shortest = self._shortest(format, cap) + 1
+            self.answer = shortest if settings.close_answer else None
+            if settings.close_thinking and self._request.profile.closings:
+                closing = self.cost(self.closing) + _MARGIN
+                self.reserve = closing + shortest
+                if self.thought + self.reserve > cap:
+                    share = min(max(min(cap // 2, 256), cap // 4), format.roomy_tokens)
+                    self.reserve = closing + max(share, 2 * shortest)
+        allowance = max(min(self.thought, self.cap - self.reserve), 0)
+        if allowance < math.inf and self._request.profile.closings:
+            text, cost = self._request.wrap_up
+            self.wrap_up, self.wrap_up_tokens = (text, cost) if 2 * cost <= allowance else (b"", 0)
+            self.leeway = min(_LONGEST_SENTENCE, allowance // 8)
+
+    def check(self, start: Scan, ending: bytes | None) -> None:
+        """Raise `BudgetError` if no answer fits after `start`. `ending` completes a begun one."""
+        if self.answer is None:
             return
-        shortest = self._shortest(format, settings.max_tokens) + 1
-        if settings.close_answer:
-            self.answer = shortest
-            # An answer may always do without a header, but not without the end of its thought.
-            self._refuse_below(
-                shortest + (0 if start.place.junction else self.cost(self.route(start)))
+        # An answer may always do without a header, but not without the end of its thought.
+        route = b"" if start.place.junction else self.route(start)
+        need = self.cost(route and route.strip()) + self.answer
+        if ending is not None:
+            need = self.cost(ending) + 1
+        if self.cap < need < math.inf:
+            raise BudgetError(
+                f"max_tokens={self.cap} is too small: the shortest valid answer takes {need} "
+                "tokens, with its markers and end token"
             )
-        if settings.close_thinking and request.profile.closings:
-            closing = self.cost(self.route(request.scanner.start("reasoning"))) + _MARGIN
-            self.reserve = closing + shortest
-            if self.thought + self.reserve > self.cap:
-                cap = settings.max_tokens
-                self.reserve = closing + max(min(cap // 2, 256), cap // 4, 2 * shortest)
 
     def route(self, scan: Scan) -> bytes | None:
         """The bytes from `scan` to the answer, without whitespace that would not be allowed."""
@@ -69,10 +96,3 @@ class Budget:
             raise BudgetError(f"no valid answer was found that fits max_tokens={cap}")
         size = len(format.shortest or b"")
         return size if size < small else format.shortest_tokens
-
-    def _refuse_below(self, need: float) -> None:
-        if self.cap < need < math.inf:
-            raise BudgetError(
-                f"max_tokens={self.cap} is too small: the shortest valid answer takes {need} "
-                "tokens, with its markers and end token"
-            )

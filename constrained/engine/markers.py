@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..caching import Cache
+from ..formats.calls.masking import CallMasks
+from ..formats.calls.reading import Reader
 from ..formats.matcher import Matcher
 from ..masks import Flags, Ids, Mask, as_ids
 from ..profiles.scanner import WHITESPACE, Place, Scan
@@ -68,10 +70,55 @@ def _masks_by_opening(vocabulary: Vocabulary) -> Cache[Hashable, Any]:
     return Cache(256)
 
 
+def _completing(vocabulary: Vocabulary, scan: Scan, markers: Iterable[bytes]) -> Iterator[int]:
+    """The tokens that finish one of `markers`."""
+    for marker in markers:
+        yield from vocabulary.table(_Spacing).containing(marker)
+        for start in range(len(scan.held)):
+            if marker.startswith(part := scan.held[start:]):
+                yield from vocabulary.starting_with(marker[len(part) :])
+
+
+class CallGate:
+    """Lets a call begin only where it is allowed, and can end valid and in time."""
+
+    def __init__(self, request: Request, reader: Reader):
+        assert request.calls is not None
+        self._request, self._calls, self._reader = request, request.calls, reader
+        self.masks = CallMasks(request.vocabulary, reader)
+
+    def allows(self, text: bytes, left: float) -> bool:
+        """Whether a call may start with `text`, with `left` tokens to go after that."""
+        if self._calls.choice == "none":
+            return False
+        if not self._calls.binds(text):
+            return True
+        return self.masks.fits(self._reader.advance(self._calls.start, text), left)
+
+    def refused(self, scan: Scan, left: float) -> list[int]:
+        """The tokens that would begin a call that is not allowed."""
+        scanner, vocabulary = self._request.scanner, self._request.vocabulary
+        openers = (marker for marker, place in scan.place.exits.items() if place is scanner.call)
+        return [
+            token
+            for token in sorted(set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids)
+            if (text := scanner.feed(scan, vocabulary.tokens[token]).tool)
+            and not self.allows(text, left - 1)
+        ]
+
+
 class MarkerMasks:
     """For a generation that has a format. Masks are cached, except near the cap."""
 
-    def __init__(self, request: Request, matcher: Matcher, budget: Budget, gap_limit: int | None):
+    def __init__(
+        self,
+        request: Request,
+        matcher: Matcher,
+        budget: Budget,
+        gap_limit: int | None,
+        calls: CallGate | None,
+    ):
+        self._calls = calls
         assert request.format is not None
         self._request = request
         self._vocabulary = request.vocabulary
@@ -108,7 +155,8 @@ class MarkerMasks:
         """The part of `junction()` that leaves room for an answer; None if that is all of it."""
         assert self._budget.answer is not None
         detour = max(map(len, scan.place.exits), default=0) + len(self._scanner.thought.route)
-        if left > self._budget.answer + 2 * detour + 1:
+        call = len(self._request.calls.shortest[-1]) if self._request.calls else 0
+        if left > max(self._budget.answer, call) + 2 * detour + 1:
             with self._after(scan.held) as viable:
                 if not viable or self._matcher.fitting(int(left) - 2) is None:
                     return None
@@ -118,11 +166,11 @@ class MarkerMasks:
         """The mask, and whether it allows a token that closes the thought and starts the answer."""
         vocabulary, request = self._vocabulary, self._request
         banned = set(vocabulary.eos_ids) if request.settings.close_thinking else set()
-        if not request.settings.tools:
+        if request.calls is None:
             calls = (vocabulary.ids_of(opener.encode()) for opener in request.profile.tool_openers)
             banned |= vocabulary.special_ids.intersection(i for ids in calls for i in ids)
         leads_on = False
-        for token in set(self._completing(scan)) - vocabulary.eos_ids:
+        for token in set(_completing(vocabulary, scan, scan.place.exits)) - vocabulary.eos_ids:
             after = self._scanner.feed(scan, vocabulary.tokens[token])
             if after.place is self._scanner.thought or not (
                 after.answer or after.held or after.gap
@@ -133,14 +181,6 @@ class MarkerMasks:
             else:
                 banned.add(token)
         return Mask.banning(len(vocabulary), banned), leads_on
-
-    def _completing(self, scan: Scan) -> Iterator[int]:
-        """The tokens that finish a marker in free text."""
-        for marker in scan.place.exits:
-            yield from self._spacing.containing(marker)
-            for start in range(len(scan.held)):
-                if marker.startswith(part := scan.held[start:]):
-                    yield from self._vocabulary.starting_with(marker[len(part) :])
 
     def _junction(self, scan: Scan, marked: bool, left: float) -> Mask:
         vocabulary = self._vocabulary
@@ -201,10 +241,13 @@ class MarkerMasks:
         return may_be_answer and self._answer_fits(after.held, left - 1)
 
     def _fits(self, scan: Scan, left: float) -> bool:
-        """Whether the markers and the shortest answer fit in `left` tokens. A call always does."""
-        if left == math.inf or (route := self._budget.route(scan)) is None:
+        """Whether the markers and the shortest answer fit in `left` tokens, or else a call."""
+        if left == math.inf:
             return True
-        return self._budget.cost(route) + (self._budget.answer or 0) <= left
+        if self._budget.cost(self._budget.route(scan)) + (self._budget.answer or 0) <= left:
+            return True
+        text = scan.tool or scan.held
+        return bool(text) and self._calls is not None and self._calls.allows(text, left)
 
     def _answer_fits(self, start: bytes, left: float) -> bool:
         if left == math.inf:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from ..caching import Cache
 from ..errors import OptionError
 from ..formats.compile import CompiledFormat
 from ..options import Settings
 from ..profiles import Profile, StartState
 from ..profiles.scanner import WHITESPACE, Scanner, start_state
 from ..vocabulary import Vocabulary
+from .calls import Calls
 
 
 class Request:
@@ -20,23 +22,34 @@ class Request:
         profile: Profile,
         settings: Settings,
     ):
-        if settings.tools and not profile.tool_openers:
-            raise OptionError(
-                f"the profile {profile.name!r} has no tool_openers, so a call could not be told "
-                "from an answer; add them, or leave out tools"
-            )
+        self.calls = calls = Calls(vocabulary, profile, settings) if settings.tools else None
+        required = calls is not None and calls.choice == "required"
+        if calls is not None and required:
+            format = calls.instead_of_answer()
+        elif calls is not None and calls.choice == "none" and format is not None:
+            self.calls = calls = None  # The format keeps calls out.
         self.vocabulary = vocabulary
         self.format = format
         self.profile = profile
         self.settings = settings
-        self.scanner = _scanner(profile, settings.tool_names, format is not None, _blank(format))
+        self.scanner = _scanner(
+            profile,
+            tuple(calls.names) if calls else (),
+            bound=format is not None,
+            blank=_blank(format),
+            required=required,
+            in_thought=calls.in_thought if calls else None,
+        )
         self.stops = [stop.encode() for stop in settings.stop]
         self.terminators = {
             spelling.encode() for text in profile.terminators for spelling in (text, text.lstrip())
         }
+        self.wrap_up = self._wrap_up() if profile.closings and settings.wrap_up else (b"", 0)
+        """The paragraph that ends a cut thought, and its length in tokens."""
 
     def start(self, prompt: str) -> tuple[StartState, int | None]:
         """The start state after `prompt`, and the most whitespace allowed before the answer."""
+        prompt = prompt.removesuffix(self.settings.prefill)
         state, limit = start_state(self.profile, prompt), self.settings.max_whitespace
         if self.format is None:
             return state, None
@@ -47,6 +60,22 @@ class Request:
         # With no closing to stand after, whitespace would show in a host's own text.
         tolerant = self.format.is_json and self.settings.separators is None
         return state, limit if after_closing or tolerant else 0
+
+    def _wrap_up(self) -> tuple[bytes, int]:
+        sentence, scanner = self.settings.wrap_up.encode(), self.scanner
+        if any(marker.strip() in sentence for marker in scanner.thought.exits):
+            raise OptionError("wrap_up must not hold a marker: the closing is written after it")
+        text = b"\n\n" + sentence
+        ids = self.vocabulary.table(_spellings).fetch(
+            text, lambda: self.vocabulary.spell(text, special=True) or []
+        )
+        if not self.vocabulary.special_ids.isdisjoint(ids):
+            raise OptionError("wrap_up must not spell a control token")
+        return (text, len(ids)) if ids else (b"", 0)
+
+
+def _spellings(vocabulary: Vocabulary) -> Cache[bytes, list[int]]:
+    return Cache(16)
 
 
 def _blank(format: CompiledFormat | None) -> bytes:
@@ -62,6 +91,4 @@ def _blank(format: CompiledFormat | None) -> bytes:
     return blank
 
 
-@lru_cache(maxsize=64)
-def _scanner(profile: Profile, tool_names: tuple[str, ...], bound: bool, blank: bytes) -> Scanner:
-    return Scanner(profile, tool_names, bound=bound, blank=blank)
+_scanner = lru_cache(maxsize=64)(Scanner)

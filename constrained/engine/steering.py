@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from ..caching import Cache
 from ..errors import GenerationError
+from ..formats.calls.reading import is_layout
 from ..formats.json.matcher import JsonMatcher
-from ..masks import Mask
+from ..masks import Mask, as_ids
+from ..profiles.scanner import WHITESPACE
 from ..reply import Intervention
 from ..vocabulary import Vocabulary
-from .markers import MarkerMasks
+from .markers import CallGate, MarkerMasks
 from .trail import Step, Trail
 
 
@@ -21,6 +24,8 @@ class Decision(NamedTuple):
     """Each guard that removed tokens, with the mask as it found it."""
     holds_thought: bool = False
     """Whether an end token, which is masked, should close the thought if the model wants one."""
+    in_layout: bool = False
+    """Whether whitespace is mere layout here, and so no refuge from the mask."""
 
 
 class _Common:
@@ -29,6 +34,7 @@ class _Common:
     def __init__(self, vocabulary: Vocabulary):
         self.free = Decision(Mask.banning(len(vocabulary), ()))
         self.end = Decision(Mask.allowing(len(vocabulary), vocabulary.eos_ids))
+        self.blanks = as_ids(i for i, data in enumerate(vocabulary.tokens) if data.isspace())
         self.variants: Cache[Hashable, Mask] = Cache(256)
 
 
@@ -41,8 +47,11 @@ class Steering:
         self._common = request.vocabulary.table(_Common)
         self._matcher = trail.matcher
         self._markers: MarkerMasks | None = None
+        self._calls = CallGate(request, trail.reader) if request.calls else None
         if trail.matcher is not None:
-            self._markers = MarkerMasks(request, trail.matcher, trail.budget, gap_limit)
+            self._markers = MarkerMasks(
+                request, trail.matcher, trail.budget, gap_limit, self._calls
+            )
 
     def decide(self) -> Decision:
         """The decision at the trail's last step."""
@@ -52,6 +61,22 @@ class Steering:
             return self._common.end
         if step.forcing and place is not scanner.body:
             return Decision(self.spelling(step.forcing))
+        if self._calls is None:
+            return self._outside_calls(step, left)
+        spare = left if self._request.settings.close_answer else math.inf
+        if step.call:
+            wide, mask = self._calls.masks.masks(step.call, spare)
+            cuts = (("answer_closed", wide),) if len(mask) < len(wide) else ()
+            return Decision(mask, cuts, in_layout=is_layout(step.call))
+        decision = self._outside_calls(step, left)
+        if refused := tuple(self._calls.refused(step.scan, spare)):
+            mask = decision.mask
+            narrowed = self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
+            return decision._replace(mask=narrowed) if len(narrowed) else decision
+        return decision
+
+    def _outside_calls(self, step: Step, left: float) -> Decision:
+        place, scanner = step.scan.place, self._request.scanner
         if self._markers is None or place is scanner.call:
             return self._common.free
         if place is scanner.thought:
@@ -63,6 +88,22 @@ class Steering:
                 f"no token of this vocabulary can follow {bytes(self._trail.answer[-40:])!r}"
             )
         return decision
+
+    def unpadded(self, mask: Mask) -> Mask:
+        """`mask` less its whitespace, for a model whose first choice it has removed.
+
+        One space may still follow a colon or a comma, and a number may still end its line.
+        """
+        last = (self._trail.tool or self._trail.answer)[-1:]
+        kept = (b" ", b"\n") if last.isdigit() else (b" ",) if last in (b":", b",") else ()
+
+        def narrow() -> Mask:
+            tokens = self._vocabulary.tokens
+            blanks = mask.among(self._common.blanks).tolist()
+            narrowed = mask.minus(token for token in blanks if tokens[token] not in kept)
+            return narrowed if len(narrowed) > len(kept) else mask
+
+        return self._common.variants.fetch((mask, kept), narrow)
 
     def spelling(self, marker: bytes) -> Mask:
         """Only the first token of `marker`."""
@@ -79,14 +120,16 @@ class Steering:
     def _junction(self, step: Step, left: float) -> Decision:
         assert self._markers is not None
         mask = self._markers.junction(step.scan, step.marked)
+        # Whitespace may be the start of a marker, or of an answer that is not JSON.
+        in_layout = not step.scan.held and self._request.scanner.blank == WHITESPACE
         if self._budget.answer is None:
-            return Decision(mask)
+            return Decision(mask, in_layout=in_layout)
         fitting = self._markers.fitting_junction(step.scan, step.marked, left)
         if fitting is not None and not len(fitting):
             route = self._budget.route(step.scan)
             fitting = self.spelling(route) if route else self._planned(step, left)
         if fitting is None or len(fitting) == len(mask):
-            return Decision(mask)
+            return Decision(mask, in_layout=in_layout)
         # A marker that does not fit is a thought forgone, and whitespace is no loss at all.
         scanner, spell = self._request.scanner, self._vocabulary.tokens
         removed: dict[Intervention, list[int]] = {"thinking_closed": [], "answer_closed": []}
@@ -100,7 +143,7 @@ class Steering:
         for name, tokens in removed.items():
             if tokens:
                 cuts.append((name, wider := wider.plus(tokens)))
-        return Decision(fitting, tuple(reversed(cuts)))
+        return Decision(fitting, tuple(reversed(cuts)), in_layout=in_layout)
 
     def _answer(self, step: Step, left: float) -> Decision:
         matcher = self._matcher
@@ -115,7 +158,9 @@ class Steering:
                 fitting = self._planned(step, left)
             if fitting is not None and len(fitting) < len(mask):
                 cuts, mask = (("answer_closed", wide),), fitting
+        in_layout = False
         if isinstance(matcher, JsonMatcher):
+            in_layout = matcher.in_layout() and self._request.settings.separators is None
             capped = matcher.within_digit_cap(mask)
             if capped is not mask and (len(capped) or matcher.complete()):
                 cuts, mask = (*cuts, ("loop", mask)), capped
@@ -124,7 +169,7 @@ class Steering:
         if matcher.complete():
             cuts = tuple((name, self._ending(before, b"", left)) for name, before in cuts)
             mask = self._ending(mask, b"", left)
-        return Decision(mask, cuts)
+        return Decision(mask, cuts, in_layout=in_layout)
 
     def _planned(self, step: Step, left: float) -> Mask | None:
         """The next token of an ending that fits, where the matcher vouches for no token."""

@@ -22,6 +22,7 @@ class Stream:
 
     def __init__(self) -> None:
         self._sent = {"reasoning": 0, "content": 0}
+        self._calls_sent = 0
         self._decoders = {
             kind: codecs.getincrementaldecoder("utf-8")("replace") for kind in self._sent
         }
@@ -41,11 +42,18 @@ class Stream:
         content = answer[self._sent["content"] : end]
         self._sent["content"] += len(content)
         thought_over = final or bool(content)
+        is_json = trail.request.format is not None and trail.request.format.is_json
+        so_far = bytes(answer[:end]) if is_json and content else b""
         events = [
             Event("reasoning", self._decode("reasoning", thought, first, thought_over)),
-            Event("content", self._decode("content", content, False, final)),
+            Event("content", self._decode("content", content, False, final), _json=so_far),
         ]
-        return [event for event in events if event.text]
+        events = [event for event in events if event.text]
+        if step.call or (final and step.ended and step.scan.phase == "tool"):
+            calls = trail.calls()[self._calls_sent :]
+            self._calls_sent += len(calls)
+            events += [Event("tool_call", call=call) for call in calls]
+        return events
 
     def _decode(self, kind: str, data: bytearray, strip: bool, final: bool) -> str:
         return self._decoders[kind].decode(data.lstrip() if strip else data, final)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import re
+import uuid
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..errors import GenerationError
+from ..errors import GenerationError, OptionError
+from ..formats.calls.reading import Reader, Readings
 from ..profiles.scanner import Scan
-from ..reply import Intervention
+from ..reply import Intervention, ToolCall
 from .budget import Budget
+from .confidence import Vote
 from .loops import MOST_THOUGHTS, TOKEN_RUN, repeating_span
 from .request import Request
+
+# A full stop after a digit may be a decimal point, or the number of an item.
+_SENTENCE_END = re.compile(r"(?:[^\d\s][.!?]|\u3002|[^:\s] *\n)\s*\Z")
 
 
 @dataclass(slots=True)
@@ -42,27 +49,44 @@ class Step:
     """By an end token or a stop string."""
     plan: list[int] | None = None
     """Tokens that end the answer in time, kept where no other way is known."""
+    call: Readings | None = None
+    """Where a bound call stands."""
+    vote: Vote | None = None
+    """What the model's scores said of the last token, if they were kept."""
+
+    @property
+    def ends_call(self) -> bool:
+        """Whether a bound call may end here."""
+        return any(reading.rest is None for reading in self.call or ())
 
 
 class Trail:
     """The steps of one generation, with its text and its matcher."""
 
-    def __init__(self, request: Request, start: Scan, budget: Budget):
+    def __init__(self, request: Request, start: Scan, gap_limit: int | None):
         self.request = request
-        self.budget = budget
+        self.budget = Budget(request, gap_limit)
         self.matcher = request.format.matcher() if request.format else None
         self.reasoning, self.answer, self.tool = bytearray(), bytearray(), bytearray()
         self.steps = [Step(start)]
+        self.reader = Reader()
+        self._seed = uuid.uuid4() if request.calls else None
         self._pushed: list[tuple[bytes, int | None]] = []
         self._breaks_loops = request.settings.break_loops and self.matcher is not None
-        if start.place is request.scanner.thought:
-            self._watch_thought(self.steps[0], 0)
+        if request.settings.prefill:
+            self._prefill(request.settings.prefill)
+        first = self.steps[0]
+        self.budget.limit(request.settings.max_tokens)
+        self.budget.check(first.scan, self._ending() if first.pushes else None)
+        if first.scan.place is request.scanner.thought:
+            self._watch_thought(first, 0)
 
     def clone(self) -> Trail:
         other = copy(self)
         other.steps, other._pushed = list(map(copy, self.steps)), list(self._pushed)
         other.reasoning, other.answer = copy(self.reasoning), copy(self.answer)
-        other.tool = copy(self.tool)
+        other.tool, other.budget = copy(self.tool), copy(self.budget)
+        other.reader = Reader()
         if self.request.format:
             other.matcher = self.request.format.matcher()
             for data, token in self._pushed:
@@ -100,7 +124,7 @@ class Trail:
         )
         vocabulary, scanner = request.vocabulary, request.scanner
         if token in vocabulary.eos_ids:
-            step.ended = True
+            step.ended, step.call = True, last.call
             self._release_held(step)
             self.steps.append(step)
             return
@@ -119,18 +143,68 @@ class Trail:
 
     def closing(self, step: Step) -> bytes:
         """The bytes that close the thought at `step`."""
-        budget, thought = self.budget, self.request.scanner.start("reasoning")
+        budget = self.budget
         route = budget.route(step.scan)
         if budget.cost(route) + (budget.answer or 0) > budget.cap - step.count:
-            route = min(route, budget.route(thought), key=budget.cost)
+            route = min(route, budget.closing, budget.closing.strip(), key=budget.cost)
         return route or b""
+
+    def calls(self) -> list[ToolCall]:
+        """Those so far. A bound call is left out until its arguments are whole."""
+        calls, readings = self.request.calls, self.steps[-1].call
+        if calls is None or self._seed is None:
+            return []
+        reading = min(readings, key=lambda one: one.rest is not None) if readings else None
+        return calls.read(reading, self.tool.decode(errors="replace"), self._seed)
+
+    def shorten(self, tokens: int) -> None:
+        """Move the cap to `tokens` from here, or as near to that as a valid answer allows."""
+        step, budget = self.steps[-1], self.budget
+        most = self.request.settings.max_tokens or step.count + tokens
+        if step.call:
+            need = budget.cost(self.reader.ending(step.call)) + 1
+            tokens = int(min(max(tokens, need), most))
+        elif step.count + tokens < most and budget.answer is not None:
+            budget.limit(step.count + max(tokens, 1))
+            if step.scan.place is self.request.scanner.body:
+                need = budget.cost(self._ending()) + 1
+            else:
+                route = step.forcing or budget.route(step.scan) or b""
+                # An open thought takes one more token, which may begin a marker, before its cut.
+                is_open = step.scan.phase == "reasoning" and not step.forcing
+                need = budget.cost(route) + budget.answer + 3 * is_open
+            tokens = int(min(max(tokens, need), most))
+        budget.limit(min(step.count + tokens, most))
+
+    def _ending(self) -> bytes | None:
+        return None if self.matcher is None else self.matcher.ending()
+
+    def _prefill(self, text: str) -> None:
+        """Start after `text`, which is in the prompt and so spends none of the budget."""
+        ids = self.request.vocabulary.spell(text.encode(), special=True)
+        if ids is None:
+            raise OptionError("this vocabulary cannot spell the prefill")
+        try:
+            for token in ids:
+                self.push(token, b"", ())
+        except GenerationError:
+            done = self.request.vocabulary.decode(ids[: len(self.steps)]).decode(errors="replace")
+            raise OptionError(f"the prefill breaks the format at {done[-40:]!r}") from None
+        last = self.steps[-1]
+        if last.ended:
+            raise OptionError("the prefill holds a stop string")
+        self.steps = [
+            replace(last, count=0, reasoning_tokens=0, held_tokens=0, forcing=b"", interventions=())
+        ]
 
     def _scan(self, step: Step, last: Step, token: int, data: bytes, *, forced: bool) -> None:
         scanner = self.request.scanner
         step.scan = scan = scanner.feed(last.scan, data)
+        if scan.place is scanner.call:
+            step.call = self._read_call(last, token, scan.tool)
         if scan.reasoning:
             self.reasoning += scan.reasoning
-            if not forced:
+            if not forced or len(step.forcing) >= len(self.budget.closing):  # Or the wrap-up.
                 step.reasoning_tokens += last.held_tokens + 1
         if scan.place is scanner.thought:
             if last.scan.place is scanner.thought:
@@ -151,6 +225,17 @@ class Trail:
             self.tool += scan.tool
             step.tool_end = len(self.tool)
         step.reasoning_end = len(self.reasoning)
+
+    def _read_call(self, last: Step, token: int, data: bytes) -> Readings | None:
+        calls, before = self.request.calls, last.call
+        control = before is not None and token in self.request.vocabulary.special_ids
+        if calls is not None and last.scan.phase != "tool" and calls.binds(data):
+            before = calls.start
+        if before is None:
+            return None
+        if not (data and (after := self.reader.advance(before, data, control=control))):
+            raise self._masked(token, data)
+        return after
 
     def _continue_answer(self, step: Step, last: Step, token: int, data: bytes) -> None:
         matcher, request = self.matcher, self.request
@@ -201,15 +286,24 @@ class Trail:
 
     def _watch_thought(self, step: Step, loop: int) -> None:
         budget = self.budget
-        spent = step.reasoning_tokens + step.held_tokens >= budget.thought
+        used = step.reasoning_tokens + step.held_tokens
+        room = min(budget.thought - used, budget.cap - step.count - budget.reserve)
+        spare = room - budget.wrap_up_tokens
         looping = loop or (self._breaks_loops and step.thoughts > MOST_THOUGHTS)
-        if looping or spent or budget.cap - step.count <= budget.reserve:
-            step.forcing = self.closing(step)
-            if looping:
-                step.interventions = with_intervention(step.interventions, "loop")
-            # To finish a closing that the model has half written forces nothing on it.
-            if looping or len(step.scan.held) < max(len(step.forcing.strip()), 3):
-                step.interventions = with_intervention(step.interventions, "thinking_closed")
+        if not (looping or spare <= 0 or (spare <= budget.leeway and self._ends_sentence())):
+            return
+        step.forcing = self.closing(step)
+        if looping:
+            step.interventions = with_intervention(step.interventions, "loop")
+        # To finish a closing that the model has half written forces nothing on it.
+        if looping or len(step.scan.held) < max(len(step.forcing.strip()), 3):
+            step.interventions = with_intervention(step.interventions, "thinking_closed")
+        if spare >= 0 and not looping and step.forcing == budget.closing:
+            on_new_line = self.reasoning.endswith(b"\n")
+            step.forcing = budget.wrap_up.removeprefix(b"\n\n" * on_new_line) + step.forcing
+
+    def _ends_sentence(self) -> bool:
+        return bool(_SENTENCE_END.search(self.reasoning[-8:].decode(errors="ignore")))
 
     def _watch_stops(self, step: Step, checked: int) -> None:
         found = (self.answer.find(s, max(checked - len(s) + 1, 0)) for s in self.request.stops)
@@ -218,8 +312,9 @@ class Trail:
             step.ended, step.answer_end = True, cut
 
     def _masked(self, token: int, data: bytes) -> GenerationError:
+        written = bytes((self.tool or self.answer)[-40:])
         return GenerationError(
-            f"token {token} ({data!r}) cannot follow {bytes(self.answer[-40:])!r} in this format: "
+            f"token {token} ({data!r}) cannot follow {written!r} in this format: "
             "the host sampled a masked token, or changed the scores after this processor"
         )
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
-from ..profiles.tools import parse_tool_calls
 from ..reply import FinishReason, Intervention, Reply, ToolCall, Usage
+from .confidence import Span, assess
 from .text import final_parts
 from .trail import Trail
 
@@ -27,9 +28,8 @@ def judge(
     value: Any = None
     calls: list[ToolCall] = []
     error = _unanswered(trail, content, ended)
-    if step.scan.phase == "tool" and ended:
-        raw_call = trail.tool.decode(errors="replace")
-        calls = parse_tool_calls(request.profile, raw_call, request.settings.tools)
+    if step.scan.phase == "tool" and ended and (step.call is None or step.ends_call):
+        calls = trail.calls()
         finish, error = "tool_calls", "the model called a tool instead of answering"
     elif error is None:
         try:
@@ -37,6 +37,7 @@ def judge(
         except ValueError as invalid:
             error = str(invalid)
     shown = [token for token in generated[: step.count] if token not in request.vocabulary.eos_ids]
+    confidence, overruled = _doubts(trail)
     return Reply(
         reasoning,
         content,
@@ -45,9 +46,23 @@ def judge(
         list(interventions),
         calls,
         error,
-        request.vocabulary.decode(shown).decode(errors="replace"),
+        request.settings.prefill + request.vocabulary.decode(shown).decode(errors="replace"),
         value,
+        confidence,
+        overruled,
     )
+
+
+def _doubts(trail: Trail) -> tuple[dict[str, float], list[str]]:
+    format, end = trail.request.format, trail.steps[-1].answer_end
+    if format is None or not trail.request.settings.confidence or not end:
+        return {}, []
+    spans = [
+        Span(last.answer_end, step.answer_end, step.vote)
+        for last, step in pairwise(trail.steps)
+        if step.vote is not None and step is not last
+    ]
+    return assess(bytes(trail.answer[:end]), spans, is_json=format.is_json)
 
 
 def _unanswered(trail: Trail, content: str, ended: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,8 @@ from .json.digits import DigitCap
 from .json.matcher import JsonMatcher
 from .json.rules import Rules
 from .matcher import Matcher
-from .schema import SchemaSource, compile_schema, read_format
+from .schema import Schema, compile_schema, read_format
+from .schema.sizes import roomy_tokens
 from .types import Choice, Grammar, Regex
 
 
@@ -34,6 +36,9 @@ class CompiledFormat:
     bound: Callable[[], float] | None = None
     """At least the tokens of the shortest answer, and quicker to tell than that answer."""
 
+    estimate: Callable[[], float] | None = None
+    """Gives `roomy_tokens`."""
+
     def __post_init__(self) -> None:
         self.derived: Cache[Hashable, Any] = Cache(128)
         """What the layers above work out for this format, kept only as long as it is."""
@@ -46,6 +51,11 @@ class CompiledFormat:
     @cached_property
     def shortest_tokens(self) -> int:
         return len(self.vocabulary.spell(self.shortest or b"") or ())
+
+    @cached_property
+    def roomy_tokens(self) -> float:
+        """Enough for any ordinary answer, or infinite if the format does not say."""
+        return math.inf if self.estimate is None else self.estimate()
 
 
 def compile_format(
@@ -60,7 +70,10 @@ def compile_format(
     source = read_format(format)
     layout = settings.separators, settings.max_whitespace
     key = source.key, layout, settings.strict, settings.unique_keys, settings.max_digits
-    return compiled.fetch(key, lambda: _compile_json(source, vocabulary, settings))
+    return compiled.fetch(
+        key,
+        lambda: json_format(compile_schema(source, strict=settings.strict), vocabulary, settings),
+    )
 
 
 def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]:
@@ -71,10 +84,7 @@ def _digit_caps(vocabulary: Vocabulary) -> Cache[tuple[int, int, int], DigitCap]
     return Cache(4)
 
 
-def _compile_json(
-    source: SchemaSource, vocabulary: Vocabulary, settings: Settings
-) -> CompiledFormat:
-    schema = compile_schema(source, strict=settings.strict)
+def json_format(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> CompiledFormat:
     rules, caps = Rules(schema, vocabulary, settings), settings.max_digits
     digits = caps and vocabulary.table(_digit_caps).fetch(caps, lambda: DigitCap(vocabulary, caps))
     return CompiledFormat(
@@ -85,6 +95,7 @@ def _compile_json(
         unenforced=schema.unenforced,
         opening=None if rules.looks_ahead else rules.recall.opening(),
         bound=rules.bound,
+        estimate=lambda: roomy_tokens(schema.root, vocabulary),
     )
 
 

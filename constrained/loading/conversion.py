@@ -109,13 +109,16 @@ def write_q4_k_m(checkpoint: Checkpoint, path: Path) -> None:
     with requiring("llamacpp"):
         import llama_cpp
 
+        from ..runtimes.llamacpp.logs import SILENT, logging_to
+
     settings = llama_cpp.llama_model_quantize_default_params()
     settings.ftype, settings.allow_requantize = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, True
     with tempfile.TemporaryDirectory(dir=path.parent) as folder, replacing(path) as scratch:
         write_model(checkpoint, wide := Path(folder) / "Q8_0.gguf")
         print("Quantizing to Q4_K_M, which takes a few minutes", file=sys.stderr)
-        if llama_cpp.llama_model_quantize(bytes(wide), bytes(scratch), settings):
-            raise OSError("llama.cpp could not write the quantized model")
+        with logging_to(SILENT):
+            if llama_cpp.llama_model_quantize(bytes(wide), bytes(scratch), settings):
+                raise OSError("llama.cpp could not write the quantized model")
 
 
 def write_projector(checkpoint: Checkpoint, path: Path, *, longest_edge: int) -> None:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Generator, Sequence
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from typing_extensions import Self, Unpack
 
-from ..errors import ModelError, OptionError
+from ..errors import OptionError
+from ..formats import describing
 from ..loading.sources import Source, locate
 from ..options import Options, Settings, check_flags, check_names
 from ..processor import Processor
@@ -18,12 +26,15 @@ from ..profiles.detection import detect
 from ..reply import Event, Reply
 from ..runtimes.context import within_context
 from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
-from .loop import Generation
+from .batching import Batch, Turns
+from .loop import Generation, step
 from .opening import open_runtime
 from .prompts import Message, Prompter
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
+
+Messages = str | Sequence[Message]
 
 
 class Request(Options, total=False):
@@ -36,10 +47,16 @@ class Request(Options, total=False):
     prompt: str | None
     raw: bool
     jump_forward: bool
+    describe: bool
+    template_options: Mapping[str, Any] | None
+    timeout: float | None
     temperature: float
     top_k: int
     top_p: float
     min_p: float
+    repeat_penalty: float
+    presence_penalty: float
+    frequency_penalty: float
     seed: int | None
     logits_processors: Sequence[LogitsProcessor]
 
@@ -81,45 +98,93 @@ class Model:
         self.published_sampling = runtime.published_sampling
         self._runtime = runtime
         self._prompter = Prompter(runtime, self.template)
-        self._lock = threading.RLock()
-        self._closed = False
+        self._turns = Turns()
+        self._batch = Batch(runtime, self._turns)
 
-    def generate(
-        self, messages: str | Sequence[Message], format: Any = None, **request: Unpack[Request]
-    ) -> Reply:
+    def generate(self, messages: Messages, format: Any = None, **request: Unpack[Request]) -> Reply:
         """The reply to chat `messages`, or to one user message given as a string.
 
         The answer is valid for `format`, or the reply says why not. With no `format` the reply
         is only split into reasoning and content.
         """
-        with self._lock:
+        with self._turns:
             replies = (event.reply for event in self.stream(messages, format, **request))
             return next(filter(None, replies))
 
     def stream(
-        self, messages: str | Sequence[Message], format: Any = None, **request: Unpack[Request]
+        self, messages: Messages, format: Any = None, **request: Unpack[Request]
     ) -> Generator[Event, None, None]:
         """`generate`, as `"reasoning"` and `"content"` events, then `"done"` with the reply.
 
-        A request that cannot work raises here, at the call. A stream holds nothing between
+        A request that cannot work raises here, at the call. A stream holds no lock between
         events, so it may be closed or dropped at any point.
         """
-        check_names(request, Request.__annotations__)
-        with self._lock:
-            self._check_open()
-            return self._events(self._prepare(messages, format, **request))
+        return self._events(self._prepare(messages, format, request))
+
+    def generate_many(
+        self, conversations: Iterable[Messages], format: Any = None, **request: Unpack[Request]
+    ) -> list[Reply]:
+        """The reply to each of `conversations`, in order. They are decoded together.
+
+        A request that cannot work raises before any is started.
+        """
+        if isinstance(conversations, str | Mapping) or not isinstance(conversations, Iterable):
+            raise OptionError("generate_many takes a list, of prompts or of lists of messages")
+        waiting = deque(self._prepare(messages, format, request) for messages in conversations)
+        futures: list[Future[Reply]] = [Future() for _ in waiting]
+        # Weakly, so that a finished request frees its part of the cache.
+        started = WeakSet(waiting)
+        try:
+            for future in futures:
+                self._batch.add(waiting.popleft(), partial(_settle, future))
+            return [future.result() for future in futures]
+        finally:
+            for generation in started:
+                self._batch.remove(generation)
+
+    async def agenerate(
+        self, messages: Messages, format: Any = None, **request: Unpack[Request]
+    ) -> Reply:
+        """`generate` for asyncio. Requests that are awaited at once are decoded together."""
+        events = self.astream(messages, format, **request)
+        (reply,) = [event.reply async for event in events if event.reply]
+        return reply
+
+    async def astream(
+        self, messages: Messages, format: Any = None, **request: Unpack[Request]
+    ) -> AsyncGenerator[Event, None]:
+        """`stream` for asyncio. To close or cancel it stops the generation."""
+        generation = await asyncio.to_thread(self._prepare, messages, format, request)
+        loop = asyncio.get_running_loop()
+        events: asyncio.Queue[Event | Exception] = asyncio.Queue()
+
+        def listen(event: Event | Exception) -> None:
+            with suppress(RuntimeError):  # The loop was closed under it.
+                loop.call_soon_threadsafe(events.put_nowait, event)
+
+        self._batch.add(generation, listen)
+        try:
+            while isinstance(event := await events.get(), Event):
+                yield event
+                if event.kind == "done":
+                    return
+            raise event
+        finally:
+            self._batch.remove(generation)
 
     def tokenize(self, text: str) -> list[int]:
         """The ids of `text`, with its control tokens recognised and no BOS added."""
-        with self._lock:
-            self._check_open()
+        if not isinstance(text, str):
+            raise OptionError(f"tokenize takes a string, not {type(text).__name__}")
+        with self._turns:
+            self._turns.check_open()
             return self._runtime.tokenize(text)
 
     def close(self) -> None:
         """Free the weights."""
-        with self._lock:
-            if not self._closed:
-                self._closed = True
+        with self._turns:
+            if not self._turns.closed:
+                self._turns.closed = True
                 self._runtime.close()
 
     def __enter__(self) -> Self:
@@ -128,7 +193,11 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(
+    def _prepare(self, messages: object, format: Any, request: Mapping[str, Any]) -> Generation:
+        check_names(request, Request.__annotations__)
+        return self._start(messages, format, **{"confidence": True, **request})
+
+    def _start(
         self,
         messages: object,
         format: Any,
@@ -140,19 +209,35 @@ class Model:
         prompt: str | None = None,
         raw: bool = False,
         jump_forward: bool = True,
+        describe: bool = True,
+        template_options: object = None,
+        timeout: object = None,
         **options: Any,
     ) -> Generation:
-        two_pass = is_two_pass(mode)
-        check_flags(raw=raw, jump_forward=jump_forward)
+        deadline, two_pass = _deadline(timeout), is_two_pass(mode)
+        check_flags(raw=raw, jump_forward=jump_forward, describe=describe)
         if raw and think is not None:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
+        if raw and template_options:
+            raise OptionError("template_options go to the chat template, which raw=True skips")
         sampling = Sampling.take(options)
         settings = Settings.of(options)
+        self._turns.check_open()
         if raw:
             rendered = self._prompter.raw(messages, images)
         else:
-            rendered = self._prompter.chat(messages, images, think, settings.tools)
-        session = self._runtime.start(rendered, sampling)
+            rendered = self._prompter.chat(
+                messages,
+                images,
+                think,
+                settings.tools,
+                instruction=describing.describe(format) if describe else "",
+                variables=template_options,
+            )
+        rendered = rendered.followed_by(settings.prefill)
+        with self._turns:
+            self._turns.check_open()
+            session = self._runtime.start(rendered, sampling)
         processor = within_context(
             lambda cap: Processor(
                 self.vocabulary,
@@ -169,19 +254,34 @@ class Model:
             self._runtime,
             session,
             processor,
+            sampling,
             two_pass=two_pass,
             jump_forward=jump_forward,
+            deadline=deadline,
         )
 
     def _events(self, generation: Generation) -> Generator[Event, None, None]:
         while True:
-            with self._lock:
-                self._check_open()
-                events = generation.step()
+            with self._turns:
+                self._turns.check_open()
+                (events,) = step(self._runtime, [generation])
+            if isinstance(events, Exception):
+                raise events
             yield from events
             if events and events[-1].kind == "done":
                 return
 
-    def _check_open(self) -> None:
-        if self._closed:
-            raise ModelError("the model is closed")
+
+def _settle(future: Future[Reply], event: Event | Exception) -> None:
+    if isinstance(event, Exception):
+        future.set_exception(event)
+    elif event.reply is not None:
+        future.set_result(event.reply)
+
+
+def _deadline(timeout: object) -> float | None:
+    if timeout is None:
+        return None
+    if isinstance(timeout, bool) or not (isinstance(timeout, Real) and 0 < float(timeout) < 1e9):
+        raise OptionError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+    return time.monotonic() + float(timeout)

@@ -11,11 +11,11 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import ModelError, OptionError
-from ..options import tool_name
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..reply import REASONING_FIELDS
 from ..runtimes.protocol import Prompt, Runtime
 from ..runtimes.tokenizing import check_unicode
+from ..tools import in_full, tool_name
 
 Message = Mapping[str, Any]
 Part = Mapping[str, Any]
@@ -40,18 +40,41 @@ class Prompter:
             raise OptionError("with raw=True, give the rendered prompt as a string with some text")
         return self._prompt([Segment(text, False)], _as_list(images))
 
-    def chat(self, messages: object, images: object, think: bool | None, tools: Tools) -> Prompt:
-        """`images` fill the messages' bare image parts, or else lead the last user message."""
+    def chat(
+        self,
+        messages: object,
+        images: object,
+        think: bool | None,
+        tools: Tools,
+        *,
+        instruction: str = "",
+        variables: object = None,
+    ) -> Prompt:
+        """`images` fill the messages' bare image parts, or else lead the last user message.
+
+        The `instruction` ends that message, and the `variables` go to the template.
+        """
         turns = _with_images(_turns(messages), _as_list(images))
+        if instruction:
+            _instruct(turns, instruction)
         sources = [part["image"] for turn in turns for part in _parts(turn) if _is_image(part)]
         self._check_vision(sources)
         rendered = [self._for_template(turn) for turn in turns]
-        tools = [_in_full(tool) for tool in tools or ()]
-        segments = self._template.segments(rendered, self._control, think=think, tools=tools)
+        tools = [in_full(tool) for tool in tools or ()]
+        given = {"tools": tools, **_template_options(variables)}
+        segments = self._template.segments(rendered, self._control, think=think, **given)
         prompt = self._prompt(segments, sources)
         self._check_messages_shown(turns, tools)
         _check_tools_shown(tools, prompt.text)
+        if think is not None:
+            self._check_switch(rendered, given)
         return prompt
+
+    def _check_switch(self, messages: Sequence[Message], given: Mapping[str, Any]) -> None:
+        on, off = (self._template.attempt(messages, {**given, "think": t}) for t in (True, False))
+        if on is not None and on == off:
+            message = "think= changes nothing in this prompt: the chat template ignores it"
+            warnings.warn(message, stacklevel=1)
 
     def _check_messages_shown(self, turns: Sequence[Message], tools: Tools) -> None:
         """Templates pass over a role that they do not know. An assistant's text they may trim."""
@@ -121,6 +144,26 @@ class Prompter:
         return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
 
 
+def _instruct(turns: Sequence[Message], instruction: str) -> None:
+    askers = [turn for turn in turns if turn["role"] == "user"]
+    askers = askers or [turn for turn in turns if turn["role"] in ("system", "developer")]
+    if askers:
+        parts = _parts(askers[-1])
+        # Some templates read only one text of a message.
+        text = parts.pop()["text"] if parts and parts[-1]["type"] == "text" else ""
+        parts.append(_text(f"{text}\n\n{instruction}" if text else instruction))
+
+
+def _template_options(variables: object) -> Mapping[str, Any]:
+    if variables is None:
+        return {}
+    if not (isinstance(variables, Mapping) and all(isinstance(name, str) for name in variables)):
+        raise OptionError("template_options must be a dict of the chat template's variables")
+    if taken := variables.keys() & {"messages", "tools", "think", "control", "self"}:
+        raise OptionError(f"template_options cannot set {min(taken)}")
+    return variables
+
+
 def _check_tools_shown(tools: Sequence[Mapping[str, Any]], text: str) -> None:
     names = list(map(tool_name, tools))
     if names and not any(name in text for name in names):
@@ -136,6 +179,8 @@ def _turns(messages: object) -> list[Message]:
     turns: list[Message] = []
     for at, message in enumerate(messages):
         where = f"messages[{at}]"
+        if hasattr(message, "model_dump"):  # As the OpenAI SDK's are.
+            message = message.model_dump(exclude_none=True)
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise OptionError(f"{where} needs a role, as in {{'role': 'user', 'content': 'Hi'}}")
         if "content" not in message and message["role"] != "assistant":
@@ -190,20 +235,6 @@ def _with_parsed_arguments(call: Any) -> Any:
                 parsed = json.loads(arguments or "{}")
                 return {**call, "function": {**function, "arguments": parsed}}
     return call
-
-
-def _in_full(tool: Mapping[str, Any]) -> Mapping[str, Any]:
-    """`tool` in the form that templates expect: OpenAI's, with no optional field left out."""
-    if tool.get("type", "function") != "function":
-        return tool
-    if not isinstance(function := tool.get("function"), Mapping):
-        tool, function = {}, {name: value for name, value in tool.items() if name != "type"}
-    function = {name: value for name, value in function.items() if value is not None}
-    function.setdefault("description", "")
-    # As Anthropic's API and MCP name it.
-    schema = function.pop("input_schema", None) or function.pop("inputSchema", None)
-    function.setdefault("parameters", schema or {"type": "object", "properties": {}})
-    return {"type": "function", **tool, "function": function}
 
 
 def _with_images(turns: list[Message], images: list[object]) -> list[Message]:

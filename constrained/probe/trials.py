@@ -67,7 +67,9 @@ def run_trial(
         related, excerpt = _is_related(text, question), "".join(pieces)[:_EXCERPT]
         return Trial(question.text, think, outcome, related, tokens, excerpt, other)
 
-    events = model.stream(question.text, think=think, close_thinking=False, **options)
+    events = model.stream(
+        question.text, think=think, close_thinking=False, describe=False, **options
+    )
     with closing(events):
         while (event := next(events)).reply is None:
             seen = len(text)

@@ -42,7 +42,21 @@ def detect(template: str | None, vocabulary: Vocabulary | None = None) -> Detect
     found = _from_template(samples) or _from_hints(samples, vocabulary)
     with suppress(ProfileError):  # What looked like a tool opener cannot be a marker.
         found = replace(found, profile=with_rendered_tools(found.profile, samples))
-    return found
+    profile = replace(_with_layout(found.profile, samples), call_syntaxes=samples.call_syntaxes)
+    return replace(found, profile=profile)
+
+
+def _with_layout(profile: Profile, samples: Samples) -> Profile:
+    """`profile`, closing a thought on a line of its own if the template's empty thought does.
+
+    A model that is cut off by a bare closing may not take its thought to be over.
+    """
+    closing = profile.continuation
+    if samples.thought or not closing or not samples.prompt_off.endswith("\n"):
+        return profile
+    if samples.prompt_off.rstrip("\n").endswith(f"\n{closing}"):
+        return replace(profile, continuation=f"\n{closing}\n\n")
+    return profile
 
 
 @lru_cache(maxsize=16)

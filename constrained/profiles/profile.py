@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ..errors import ProfileError
 from ..files import expand_home, read_json
+from .calls import SYNTAXES
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
@@ -52,7 +53,9 @@ class Profile:
     tool_openers: Sequence[str] = ()
     """A tool call starts with any of these; `{name}` stands for a declared tool's name."""
     tool_syntax: ToolSyntax = "raw"
-    """How calls are parsed. A `"raw"` call comes back as text."""
+    """How calls that no syntax binds are parsed. A `"raw"` call comes back as text."""
+    call_syntaxes: Sequence[str] | None = field(default=None, compare=False)
+    """The names of the syntaxes that bind calls. By default, all that start with a tool opener."""
     headers: bool = False
     """Whether a reply starts with a header, thought or not."""
     name: str = "custom"
@@ -68,6 +71,11 @@ class Profile:
         if self.tool_syntax not in get_args(ToolSyntax):
             known = ", ".join(get_args(ToolSyntax))
             raise ProfileError(f"tool_syntax must be one of {known}, not {self.tool_syntax!r}")
+        if self.call_syntaxes is not None:
+            names = _markers("call_syntaxes", self.call_syntaxes)
+            if unknown := set(names) - SYNTAXES.keys():
+                raise ProfileError(f"{min(unknown)!r} is no call syntax; use {', '.join(SYNTAXES)}")
+            object.__setattr__(self, "call_syntaxes", names)
         if self.closings:
             self._check_thought()
         else:
@@ -106,7 +114,7 @@ class Profile:
             raise ProfileError(
                 f"{path} has version {version!r}; expected the number {_FILE_VERSION}"
             )
-        known = [field.name for field in fields(cls)]
+        known = [each.name for each in fields(cls)]
         for key in data:
             if key not in known:
                 hint = " or ".join(get_close_matches(key, known, 1) or known)
@@ -117,7 +125,7 @@ class Profile:
             raise ProfileError(f"{path}: {error}") from None
 
     def start_state(self, prompt: str) -> StartState:
-        """Where a reply to the rendered `prompt` starts. Only the prompt's end counts."""
+        """Where a reply to the rendered `prompt` starts. Only its last turn counts."""
         from .scanner import start_state  # The scanner reads profiles, so it imports this module.
 
         return start_state(self, prompt)

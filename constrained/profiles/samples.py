@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import nodes
 
+from .calls import rendered_in
 from .sandbox import SANDBOX
 from .templates import ChatTemplate
 
@@ -127,13 +128,25 @@ class Samples:
                 return marker.strip()
         return None
 
-    @cached_property
+    @property
     def call_head(self) -> str | None:
         """What precedes the tool's name in a turn that calls it."""
+        return self._call_turn and self._call_turn.partition(_TOOL)[0]
+
+    @cached_property
+    def call_syntaxes(self) -> tuple[str, ...] | None:
+        """The known syntaxes in which it writes or explains a call. None if it does neither."""
+        if self._call_turn is not None:
+            return rendered_in(self._call_turn, _TOOL, "key")
+        explains = any("<tool_call>" in text and '"arguments"' in text for text in self.constants)
+        return ("hermes",) if explains else None
+
+    @cached_property
+    def _call_turn(self) -> str | None:
         for call in _calls():
             turn = self._render_last({"content": "", "reasoning_content": "", **call}, tools=_TOOLS)
             if _TOOL in turn:
-                return turn.partition(_TOOL)[0]
+                return turn
         return None
 
     @cached_property

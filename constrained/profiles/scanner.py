@@ -18,10 +18,14 @@ Phase = Literal["reasoning", "undecided", "header", "answer", "tool"]
 
 WHITESPACE = b" \t\r\n"
 _END = b"\xff\xff"  # Not UTF-8, so it can stand for the end of the reply.
+# What templates write between turns: <|im_end|>, <end_of_turn>, <turn|>, </s>, [/INST], "User:".
+_TURN_BOUNDARY = re.compile(
+    r"<[|\uff5c]|[|\uff5c]>|</s>|<[\w:]+_[\w:]+>|\[/?[A-Z_]{3,}\]|(?i:\b(?:user|assistant):)"
+)
 
 
 def start_state(profile: Profile, prompt: str) -> StartState:
-    """Where a reply to `prompt` starts. Only its end counts: system prompts quote the markers."""
+    """Where a reply to `prompt` starts. Its last turn counts: system prompts quote the markers."""
     if not profile.closings:
         return "answer"
     kinds: tuple[tuple[StartState, Iterable[str]], ...] = (
@@ -38,9 +42,26 @@ def start_state(profile: Profile, prompt: str) -> StartState:
     ]
     if found:
         return max(found)[1]
+    if _ends_inside_thought(profile, prompt):
+        return "reasoning"
     if profile.headers:
         return "header"
     return "undecided" if profile.openers else "reasoning"
+
+
+def _ends_inside_thought(profile: Profile, prompt: str) -> bool:
+    """Whether the last turn opens with a thought, and nothing after that ends either."""
+    ends = [marker.strip() for marker in (*profile.closings, *profile.reasoning_ends)]
+    for opener in profile.openers:
+        before, found, thought = prompt.rpartition(opener)
+        leads = before.rstrip(" ")[-1:] in "\n>]:" or before.endswith(profile.message_start or "\n")
+        if (
+            found
+            and leads
+            and not (_TURN_BOUNDARY.search(thought) or any(e in thought for e in ends))
+        ):
+            return True
+    return False
 
 
 @dataclass(eq=False)
@@ -77,7 +98,9 @@ class Scanner:
     """A profile's markers as a state machine over bytes. Immutable: a `Scan` is the state.
 
     A `bound` answer is never scanned, so markers inside it are data. `blank` is the whitespace
-    that junctions skip, which is less for a format that may itself start with some.
+    that junctions skip, which is less for a format that may itself start with some. Where a call
+    is `required`, no marker leads to an answer's header. `in_thought` is what starts a call there,
+    if not the openers alone.
     """
 
     def __init__(
@@ -87,6 +110,8 @@ class Scanner:
         *,
         bound: bool = False,
         blank: bytes = WHITESPACE,
+        required: bool = False,
+        in_thought: Sequence[bytes] | None = None,
     ):
         self.blank = blank
         self.thought = Place("reasoning", route=profile.continuation.encode())
@@ -99,7 +124,7 @@ class Scanner:
             "undecided": Place("undecided", junction=True),
             "header": Place("header", junction=True),
         }
-        self._connect(profile, tool_names, bound)
+        self._connect(profile, tool_names, bound, required, in_thought)
 
     def start(self, state: StartState) -> Scan:
         return Scan(self._first[state])
@@ -161,7 +186,14 @@ class Scanner:
         ]
         return min(routes, key=len, default=None if place.junction else place.route)
 
-    def _connect(self, profile: Profile, tool_names: Sequence[str], bound: bool) -> None:
+    def _connect(
+        self,
+        profile: Profile,
+        tool_names: Sequence[str],
+        bound: bool,
+        required: bool,
+        in_thought: Sequence[bytes] | None,
+    ) -> None:
         between, named = Place("header", junction=True), Place("header", junction=True)
         start = profile.message_start.encode()
         ends = _encoded(profile.reasoning_ends)
@@ -170,10 +202,14 @@ class Scanner:
         ]
         tools = dict.fromkeys(_encoded(calls), self.call)
         closings = dict.fromkeys(_encoded(profile.closings), self._closed)
+        if required and ends:
+            self.thought.route = self.thought.route.partition(next(iter(closings)))[0]
+            closings = {}
         next_message = {start: named} if start else {}
         # Where messages have headers, a call is one too, and its words are prose anywhere else.
         inline = {} if start else tools
-        self.thought.exits = inline | next_message | dict.fromkeys(ends, between) | closings
+        quoted = inline if start or in_thought is None else dict.fromkeys(in_thought, self.call)
+        self.thought.exits = quoted | next_message | dict.fromkeys(ends, between) | closings
 
         # Junctions are reached with the first part of a long marker already read.
         headers = dict.fromkeys(_encoded(profile.openers), self.thought) | tools | closings
@@ -187,7 +223,9 @@ class Scanner:
         self._first["undecided"].exits |= _spellings(dict.fromkeys(ends, between))
         opened = Place("answer", junction=True)
         wrappers = dict.fromkeys(_encoded(profile.answer_openers), opened)
-        self._closed.exits = _spellings(wrappers | ({} if profile.headers else tools))
+        self._closed.exits = _spellings(
+            tools if required else wrappers | ({} if profile.headers else tools)
+        )
 
         between.route = _without(self.thought.route, ends, b"")
         named.route = self._first["header"].route = _without(self.thought.route, ends, start)

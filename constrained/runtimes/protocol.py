@@ -9,12 +9,12 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
 
 from ..errors import OptionError
+from ..profiles.templates import Segment
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ..masks import Mask, Scores
-    from ..profiles.templates import Segment
+    from ..masks import Scores
     from ..vocabulary import Vocabulary
 
 LogitsProcessor = Callable[[Any, Any], Any]
@@ -31,7 +31,7 @@ def is_two_pass(mode: object) -> bool:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to draw a token: the caller's processors, our mask, top-k, top-p, min-p, temperature.
+    """How to draw a token: the caller's processors, penalties, our mask, then the rest.
 
     A `temperature` of 0 is greedy, and a `top_k` of 0 keeps every token. `logits_processors`
     get the history and the scores in the runtime's own array type and shape.
@@ -43,6 +43,9 @@ class Sampling:
     min_p: float = 0.0
     seed: int | None = None
     logits_processors: Sequence[LogitsProcessor] = ()
+    repeat_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Sampling:
@@ -59,6 +62,11 @@ class Sampling:
         for name, value in (("top_k", self.top_k), ("seed", 0 if self.seed is None else self.seed)):
             if not (isinstance(value, Integral) and 0 <= int(value) < 2**63):
                 raise OptionError(f"{name} must be a whole number of at least 0, not {value!r}")
+        for name in ("presence_penalty", "frequency_penalty"):
+            if not (isinstance(value := getattr(self, name), Real) and abs(float(value)) <= 2):
+                raise OptionError(f"{name} must be a number from -2 to 2, not {value!r}")
+        if not (isinstance(value := self.repeat_penalty, Real) and 0 < value < math.inf):
+            raise OptionError(f"repeat_penalty must be a number above 0, not {value!r}")
         processors = self.logits_processors
         if not (isinstance(processors, Sequence) and all(map(callable, processors))):
             raise OptionError("logits_processors must be a list of callables")
@@ -75,6 +83,10 @@ class Prompt:
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments)
 
+    def followed_by(self, text: str) -> Prompt:
+        """With `text` at the end, in which control tokens are recognised."""
+        return Prompt([*self.segments, Segment(text, False)], self.images) if text else self
+
 
 class Session(Protocol):
     """One request. It may be dropped at any point, or resume after another has used the model."""
@@ -83,21 +95,12 @@ class Session(Protocol):
     def prompt_ids(self) -> Sequence[int]:
         """One id for each position of the context that the prompt takes, images included."""
 
-    def evaluate(self, history: Sequence[int]) -> None:
-        """Score the token after `history`, and run the caller's processors on the scores.
+    def scores(self, history: Sequence[int]) -> Scores:
+        """The row of scores after `history`, as the caller's processors leave it.
 
-        `history` is `prompt_ids` at first, then longer by one or more tokens at each call.
-        Whatever the model's cache holds of it, from any request, is not evaluated again.
+        `history` is `prompt_ids` at first, then longer by one or more tokens at each call. The
+        runtime's `evaluate` has said that it is ready.
         """
-
-    def best(self) -> int:
-        """The token with the highest score, before any mask."""
-
-    def scores(self) -> Scores:
-        """The row of scores in NumPy, before any mask. Needed only on rare steps."""
-
-    def sample(self, mask: Mask) -> int:
-        """Draw a token that `mask` allows, even if all of those have a score of minus infinity."""
 
 
 class Tokenizer(Protocol):
@@ -130,6 +133,10 @@ class Runtime(Tokenizer, Protocol):
         """The most tokens that a prompt and its reply may have together."""
 
     @property
+    def parallel(self) -> int:
+        """The most requests in one batch."""
+
+    @property
     def published_sampling(self) -> Mapping[str, float]:
         """What the model's files recommend for `temperature`, `top_k`, `top_p` and `min_p`."""
 
@@ -139,6 +146,12 @@ class Runtime(Tokenizer, Protocol):
 
     def start(self, prompt: Prompt, sampling: Sampling) -> Session:
         """Tokenize `prompt`, with exactly one BOS if the model takes one. Evaluates nothing."""
+
+    def evaluate(self, queries: Sequence[tuple[Session, Sequence[int]]]) -> list[bool]:
+        """Run one batch toward the scores after each history, and say whose are ready.
+
+        The first always gets nearer. What the cache holds, from any request, is not run again.
+        """
 
     def close(self) -> None:
         """Free the weights."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ from .protocol import Sampling
 # Tokens this far below the best, in nats, are never drawn, so they need not be sorted.
 _NEGLIGIBLE = 30.0
 _LARGEST = float(np.finfo(np.float32).max)
+_REPEAT_WINDOW = 64  # As in llama.cpp.
 
 
 class Sampler:
@@ -19,6 +22,16 @@ class Sampler:
     def __init__(self, sampling: Sampling):
         self._sampling = sampling
         self._random = np.random.default_rng(sampling.seed)
+
+    def penalize(self, scores: Scores, generated: Sequence[int]) -> None:
+        """Lower the scores of the tokens that the reply has used, in place."""
+        sampling = self._sampling
+        if generated and sampling.repeat_penalty != 1:
+            recent, penalty = np.unique(generated[-_REPEAT_WINDOW:]), sampling.repeat_penalty
+            scores[recent] *= np.where(scores[recent] > 0, 1 / penalty, penalty)
+        if generated and (sampling.presence_penalty or sampling.frequency_penalty):
+            used, counts = np.unique(generated, return_counts=True)
+            scores[used] -= sampling.presence_penalty + sampling.frequency_penalty * counts
 
     def draw(self, scores: Scores, mask: Mask) -> int:
         """A token that `mask` allows. `scores` may be overwritten."""

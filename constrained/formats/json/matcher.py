@@ -68,6 +68,20 @@ class JsonMatcher:
     def forced(self) -> bytes:
         return self._grammar.forced()
 
+    def in_layout(self) -> bool:
+        """Whether whitespace here would be no part of a value."""
+        return self._positions[-1].mode < IN_STRING
+
+    def before_scalar(self, data: bytes) -> bytes:
+        """The start of `data` that writes no part of a scalar: keys, punctuation and layout."""
+        position: Position | None = self._positions[-1]
+        for at in range(len(data) if self.accepts(data) else 0):
+            in_string = position is not None and position.mode == IN_STRING
+            position = position and self._rules.walker.advance(position, data[at : at + 1])
+            if in_string or position is None or position.mode in (IN_SCALAR, IN_STRING):
+                return data[:at]
+        return data
+
     def ending(self) -> bytes | None:
         ending = self._ending_after(b"")
         return ending if ending is not None and self._grammar.accepts(ending) else None

@@ -63,7 +63,7 @@ _FLOAT_DIGITS = 15
 _MANY = 2**63
 
 
-def describe(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
+def read_type(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
     """The schema of `kind`, and what builds one from JSON text or raises `ValueError`."""
     name = getattr(kind, "__name__", repr(kind))
     try:
@@ -99,6 +99,16 @@ class _Generator(GenerateJsonSchema):
         if isinstance(name, str) and name in _PATTERNS and "pattern" not in result:
             result.update(_matching(_PATTERNS[name]))
         return _with_late_limits(result) if schema["type"] == "function-after" else result
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().model_schema(schema)
+        return result if schema.get("root_model") else _closed(result)
+
+    def dataclass_schema(self, schema: Any) -> JsonSchemaValue:
+        return _closed(super().dataclass_schema(schema))
+
+    def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        return _closed(super().typed_dict_schema(schema))
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().str_schema(schema)
@@ -198,6 +208,13 @@ class _Generator(GenerateJsonSchema):
             text = _matching(f"{'' if limits else '-?'}(?:{digits})")
             forms.append(text | {"allOf": [{"pattern": "[1-9]"}]} if "gt" in schema else text)
         return {"anyOf": forms}
+
+
+def _closed(result: JsonSchemaValue) -> JsonSchemaValue:
+    """An unknown key would be dropped, and with it whatever a misspelt field was to hold."""
+    if "properties" in result:
+        result.setdefault("additionalProperties", False)
+    return result
 
 
 def _with_late_limits(result: JsonSchemaValue) -> JsonSchemaValue:

@@ -30,9 +30,9 @@ class SchemaSource(NamedTuple):
         """A private copy of the schema and, for a type, what builds it from valid JSON text."""
         if isinstance(self.key, str):
             return json.loads(self.key), None
-        from .models import describe
+        from .models import read_type
 
-        schema, convert = describe(self.key)
+        schema, convert = read_type(self.key)
         return json.loads(_text(schema)), convert
 
 

@@ -1,50 +1,47 @@
-"""llama.cpp's key-value cache, and the record of what it holds."""
+"""llama.cpp's cache, shared by requests: a batch evaluates only what it lacks of each."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import NamedTuple, cast
 
 import llama_cpp
 import numpy as np
 
 from ...errors import ModelError
 from ...masks import Scores
-
-if TYPE_CHECKING:
-    from .vision import Projector, Tile
-
-
-@dataclass(frozen=True)
-class ImageCell:
-    """One of the cells that a tile fills. Cells of equal pixels are equal."""
-
-    image_hash: bytes
-    tile_index: int
-    tile: Tile = field(compare=False)
-    projector: Projector = field(compare=False)
-
-
-Cell = int | ImageCell
+from .slots import Cell, ImageCell, Slot, shared_length
 
 # llama.cpp's CPU kernels for a batch take three times as long for two tokens as for one. Where
 # reading the weights costs little, a few tokens are quicker one by one, scoring only the last.
 _SMALL_MODEL_BYTES = 2**29
 _LEAST_CPU_BATCH = 6
+_WORTH_SHARING = 16
+"""Fewer tokens than this are evaluated again, sooner than waited for or checkpointed."""
+_TAILS = (4, 32, 256)
+"""How far before a prompt's end the next one may part from it: at a header, or a last message."""
+_NO_ROOM = 1
+
+
+class Goal(NamedTuple):
+    """`owner` waits for the scores after `cells`, which end in a token."""
+
+    owner: object
+    cells: list[Cell]
+    draft: Callable[[], Sequence[int]]
+    """Guesses the tokens after them, whose scores are then ready too."""
 
 
 class Memory:
-    """Evaluates only what the cache lacks of a sequence of tokens and images."""
+    """The requests in a batch share the context's cells. Where those run out, the later wait."""
 
     def __init__(self, llm: llama_cpp.Llama):
         self._llm = llm
-        self._memory = llama_cpp.llama_get_memory(llm.ctx)
         self._batch = llama_cpp.llama_batch_init(llm.n_batch, 0, 1)
         weakref.finalize(self, llama_cpp.llama_batch_free, self._batch)
         self._width = llm.n_vocab()
-        self._window = llama_cpp.llama_model_n_swa(llm.model)
         self._recurrent = any(
             has(llm.model)
             for has in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
@@ -52,97 +49,124 @@ class Memory:
         small = llama_cpp.llama_model_size(llm.model) < _SMALL_MODEL_BYTES
         on_cpu = not (llama_cpp.llama_supports_gpu_offload() and llm.model_params.n_gpu_layers)
         self._least_batch = _LEAST_CPU_BATCH if small and on_cpu else 0
-        self._cells: list[Cell] = []
-        self._position = 0
-        # How many of the last cells have scores, from the last batch.
-        self._scored = 0
+        # The one that was used longest ago comes first.
+        self._slots = [Slot(llm, at) for at in range(llama_cpp.llama_n_seq_max(llm.ctx))]
 
-    def scores(self, cells: list[Cell]) -> Scores | None:
-        """The scores after `cells`, if the last batch gave them."""
-        back = len(self._cells) - len(cells)
-        if not 0 <= back < self._scored or self._cells[: len(cells)] != cells:
+    def scores(self, owner: object, cells: list[Cell]) -> Scores | None:
+        """The scores after `cells`, if a batch has given them."""
+        slot = self._slot_of(owner)
+        if slot is None or len(cells) not in slot.scores:
             return None
-        return self._row(back)
+        return slot.scores[len(cells)] if shared_length(slot.cells, cells) == len(cells) else None
 
-    def evaluate(self, cells: list[Cell], draft: Sequence[int] = ()) -> Scores:
-        """The scores after `cells`, which end in a token. Those after `draft` wait in `scores`."""
-        self._scored = 0
-        at = self._rewind(min(_shared_length(self._cells, cells), len(cells) - 1))
-        # The last token and the draft share a batch, as scores do not outlive one. A recurrent
-        # model could not take a wrong draft back.
-        draft = () if self._recurrent else draft[: self._llm.n_batch - 1]
-        while at < len(cells):
-            if isinstance(cell := cells[at], ImageCell):
-                cell.projector.evaluate(cell.tile, self._position)
-                self._append(cells[at : at + cell.tile.size], cell.tile.positions)
-            else:
-                tokens = _leading_tokens(cells[at : at + self._llm.n_batch - len(draft)])
-                if len(tokens) < self._least_batch and not draft:
-                    del tokens[1:]
-                if at + len(tokens) < len(cells):
-                    self._decode(tokens, scored=0)
-                else:
-                    self._decode([*tokens, *draft], scored=1 + len(draft))
-            at = len(self._cells)
-        return self._row(len(draft))
-
-    def _rewind(self, length: int) -> int:
-        """Keep the first `length` cells or, where the model cannot go back, none."""
-        if length < len(self._cells):
-            # The cells of a tile are all equal, so `length` is never inside one.
-            self._position = _positions(self._cells[:length])
-            del self._cells[length:]
-        # Asked of llama.cpp, since an interrupted batch may be there though it is not on record.
-        if llama_cpp.llama_memory_seq_pos_max(self._memory, 0) >= self._position:
-            # A sliding window may have dropped cells that an earlier position attends to.
-            oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, 0)
-            dropped = oldest > max(self._position - self._window, 0)
-            if dropped or not llama_cpp.llama_memory_seq_rm(self._memory, 0, self._position, -1):
-                self._cells, self._position = [], 0
-                llama_cpp.llama_memory_clear(self._memory, False)
-        return len(self._cells)
-
-    def _decode(self, tokens: list[int], *, scored: int) -> None:
-        batch = self._batch
-        batch.n_tokens = len(tokens)
-        for at, token in enumerate(tokens):
-            batch.token[at] = token
-            batch.pos[at] = self._position + at
-            batch.n_seq_id[at] = 1
-            batch.seq_id[at][0] = 0
-            batch.logits[at] = at >= len(tokens) - scored
-        if status := llama_cpp.llama_decode(self._llm.ctx, batch):
+    def evaluate(self, goals: Sequence[Goal]) -> None:
+        """Run one batch toward those of `goals` that have no scores yet, the earlier first."""
+        rows = self._seat(goals)
+        rows = {s: goal for s, goal in rows.items() if self.scores(goal.owner, goal.cells) is None}
+        for slot, goal in rows.items():
+            slot.keep(min(shared_length(slot.cells, goal.cells), len(goal.cells) - 1))
+            while isinstance(cell := goal.cells[len(slot.cells)], ImageCell):
+                cell.projector.evaluate(cell.tile, slot.position, slot.sequence)
+                slot.append([cell] * cell.tile.size, cell.tile.positions)
+        status = self._decode(rows) if rows else 0
+        if status == _NO_ROOM and sum(bool(slot.cells) for slot in self._slots) > 1:
+            # Prefixes that were counted once are stored twice. The oldest request goes on.
+            oldest = self._slot_of(goals[0].owner)
+            for slot in self._slots:
+                if slot is not oldest:
+                    slot.clear()
+        elif status:
             raise ModelError(f"llama.cpp failed to evaluate a batch (status {status})")
-        self._append(tokens, len(tokens))
-        self._scored = scored
 
-    def _append(self, cells: Sequence[Cell], positions: int) -> None:
-        self._cells += cells
-        self._position += positions
+    def _slot_of(self, owner: object) -> Slot | None:
+        return next((slot for slot in self._slots if slot.owner is owner), None)
 
-    def _row(self, back: int) -> Scores:
-        row = llama_cpp.llama_get_logits_ith(self._llm.ctx, -1 - back)
+    def _seat(self, goals: Sequence[Goal]) -> dict[Slot, Goal]:
+        """A slot for each goal that fits, which starts from the longest prefix that any holds."""
+        rows: dict[Slot, Goal] = {}
+        room, owners, admitted = self._llm.n_ctx(), [goal.owner for goal in goals], False
+        for goal in goals[: len(self._slots)]:
+            slot = self._slot_of(goal.owner)
+            shared = shared_length(goals[0].cells, goal.cells) if rows else 0
+            need = len(goal.cells) - (shared if slot is None else min(shared, slot.borrowed))
+            if rows and need > room:
+                break
+            if slot is None:
+                slot, admitted = self._admit(goal, rows, owners), True
+            if slot is not None:
+                rows[slot] = goal
+                room -= need
+        self._slots.sort(key=rows.__contains__)
+        for slot in reversed([slot for slot in self._slots if slot.cells and slot not in rows]):
+            # Attention is slower for each cell that is held, so nothing is kept without a reason.
+            if len(slot.cells) > room or (admitted and slot.owner is None):
+                slot.clear()
+            room -= len(slot.cells)
+        return rows
+
+    def _admit(self, goal: Goal, older: dict[Slot, Goal], owners: list[object]) -> Slot | None:
+        """None where an older request is about to evaluate a prefix that this one shares."""
+        prefix = goal.cells[:-1]
+        shared = {slot: shared_length(slot.cells, prefix) for slot in self._slots}
+        source = max(shared, key=lambda slot: (shared[slot], slot.owner is None, -slot.sequence))
+        held = shared[source]
+        for leader, leading in older.items():
+            coming = shared_length(leading.cells, prefix)
+            if coming - max(held, len(leader.cells)) >= _WORTH_SHARING:
+                leader.stops |= {coming} if self._recurrent else set()
+                return None
+        slot = source
+        if source.owner is not None:
+            spare = [slot for slot in self._slots if slot.owner not in owners]
+            if not spare:
+                return None
+            slot = min(spare, key=lambda slot: (slot.owner is not None, bool(slot.cells)))
+            if slot is not source:
+                slot.copy(source)
+        slot.owner = goal.owner
+        slot.keep(held)
+        if self._recurrent:
+            stops = (held, *(len(goal.cells) - tail for tail in _TAILS))
+            slot.stops = {stop for stop in stops if stop - len(slot.cells) >= _WORTH_SHARING}
+        return slot
+
+    def _decode(self, rows: dict[Slot, Goal]) -> int:
+        batch, room = self._batch, self._llm.n_batch
+        batch.n_tokens = 0
+        parts = []
+        # A long prompt takes what room is left, so that it does not hold up the others' tokens.
+        for slot, goal in sorted(rows.items(), key=lambda r: len(r[1].cells) - len(r[0].cells)):
+            tokens, scored = self._next_tokens(slot, goal, room - batch.n_tokens, len(rows) == 1)
+            for offset, token in enumerate(tokens):
+                at = batch.n_tokens + offset
+                batch.token[at] = token
+                batch.pos[at] = slot.position + offset
+                batch.n_seq_id[at] = 1
+                batch.seq_id[at][0] = slot.sequence
+                batch.logits[at] = offset >= len(tokens) - scored
+            batch.n_tokens += len(tokens)
+            parts.append((slot, tokens, scored, batch.n_tokens))
+        if status := llama_cpp.llama_decode(self._llm.ctx, batch):
+            return status
+        for slot, tokens, scored, end in parts:
+            slot.append(tokens, len(tokens))
+            slot.scores = {len(slot.cells) - n: self._row(end - 1 - n) for n in range(scored)}
+        return 0
+
+    def _next_tokens(self, slot: Slot, goal: Goal, room: int, alone: bool) -> tuple[list[int], int]:
+        """The tokens of `goal` for this batch, and how many of the last of them need scores."""
+        start = len(slot.cells)
+        cells = goal.cells[start : min([start + room, *slot.stops])]
+        tokens = cast("list[int]", list(takewhile(lambda c: not isinstance(c, ImageCell), cells)))
+        is_last = start + len(tokens) == len(goal.cells)
+        # A recurrent model could not take a wrong draft back.
+        if is_last and alone and not self._recurrent and (draft := goal.draft()):
+            draft = draft[: room - len(tokens)]
+            return [*tokens, *draft], 1 + len(draft)
+        if alone and 1 < len(tokens) < self._least_batch:
+            return tokens[:1], 0
+        return tokens, int(is_last)
+
+    def _row(self, at: int) -> Scores:
+        row = llama_cpp.llama_get_logits_ith(self._llm.ctx, at)
         return np.ctypeslib.as_array(row, (self._width,)).copy()
-
-
-def _shared_length(held: list[Cell], cells: list[Cell]) -> int:
-    length = min(len(held), len(cells))
-    # Most calls differ only near the end, and comparing slices is far quicker than a loop.
-    start = max(length - 64, 0)
-    if held[:start] != cells[:start]:
-        start = 0
-    return next((at for at in range(start, length) if held[at] != cells[at]), length)
-
-
-def _leading_tokens(cells: list[Cell]) -> list[int]:
-    tokens = []
-    for cell in cells:
-        if isinstance(cell, ImageCell):
-            break
-        tokens.append(cell)
-    return tokens
-
-
-def _positions(cells: list[Cell]) -> int:
-    tiles = {cell.tile for cell in cells if isinstance(cell, ImageCell)}
-    return len(cells) - sum(tile.size - tile.positions for tile in tiles)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import inspect
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,17 +16,17 @@ import numpy as np
 
 from ...errors import ModelError, OptionError
 from ...extras import requiring
-from ...masks import Mask, Scores
+from ...masks import Scores
 from ...profiles.templates import Segment
 from ..protocol import Prompt, Sampling
-from ..sampler import Sampler
 from ..tokenizing import encode, with_one_bos
 
 with requiring("llamacpp"):
     import llama_cpp
 
     from .logs import SILENT, collecting_errors, logging_to
-    from .memory import Cell, ImageCell, Memory
+    from .memory import Goal, Memory
+    from .slots import Cell, ImageCell
     from .vision import MEDIA_MARKER, Projector, Tile
     from .vocabulary import template_of, vocabulary_of
 
@@ -38,6 +39,10 @@ DEFAULT_CONTEXT = 8192
 IMAGE_ID = -1
 """What a history holds at the positions of an image."""
 
+_PARALLEL = 8
+_MOST_PARALLEL = 64
+# Where an image's tokens all attend to each other, one micro-batch must hold them: Gemma 4's 1,120.
+_IMAGE_BATCH = 1152
 _MOST_THREADS = 512  # ggml's own limit. Far past it, the process aborts.
 _SAMPLING_KEYS = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 _UNUSED_OPTIONS = {
@@ -62,7 +67,16 @@ class LlamaRuntime:
                 "such as LlamaPromptLookupDecoding()"
             )
         context = context or options.pop("n_ctx", None)
-        self._llm = llm = _load(path, {**options, "n_ctx": context or DEFAULT_CONTEXT})
+        parallel = options.pop("parallel", _PARALLEL)
+        if type(parallel) is not int or not 0 < parallel <= _MOST_PARALLEL:
+            raise OptionError(f"parallel must be from 1 to {_MOST_PARALLEL}, not {parallel!r}")
+        if projector is not None:
+            options = dict.fromkeys(("n_batch", "n_ubatch"), _IMAGE_BATCH) | options
+        # llama.cpp aborts if a batch cannot hold a token of each sequence.
+        self.parallel: int = min(parallel, options.get("n_batch") or parallel, context or parallel)
+        self._llm = llm = _load(
+            path, self.parallel, {**options, "n_ctx": context or DEFAULT_CONTEXT}
+        )
         self.context: int = context or min(
             DEFAULT_CONTEXT, llama_cpp.llama_model_n_ctx_train(llm.model) or DEFAULT_CONTEXT
         )
@@ -102,7 +116,15 @@ class LlamaRuntime:
             cells += ids
         if not cells or isinstance(cells[-1], ImageCell):
             raise OptionError("the prompt must end with some text")
-        return LlamaSession(self._memory, cells, sampling, self._draft)
+        return LlamaSession(self._memory, cells, sampling)
+
+    def evaluate(self, queries: Sequence[tuple[Any, Sequence[int]]]) -> list[bool]:
+        goals = [
+            Goal(session, session.cells(history), partial(self._draft, history))
+            for session, history in queries
+        ]
+        self._memory.evaluate(goals)
+        return [self._memory.scores(goal.owner, goal.cells) is not None for goal in goals]
 
     def close(self) -> None:
         if self._projector is not None:
@@ -148,41 +170,37 @@ class LlamaRuntime:
 class LlamaSession:
     """One request to a `LlamaRuntime`."""
 
-    def __init__(
-        self,
-        memory: Memory,
-        prompt: list[Cell],
-        sampling: Sampling,
-        draft: Callable[[Sequence[int]], list[int]],
-    ):
+    def __init__(self, memory: Memory, prompt: list[Cell], sampling: Sampling):
         self.prompt_ids = [IMAGE_ID if isinstance(cell, ImageCell) else cell for cell in prompt]
         self._memory = memory
-        self._cells = prompt
+        self._prompt = prompt
         self._processors = sampling.logits_processors
-        self._sampler = Sampler(sampling)
-        self._draft = draft
-        self._scores: Scores = np.empty(0)
 
-    def evaluate(self, history: Sequence[int]) -> None:
-        self._cells += history[len(self._cells) :]
-        scores = self._memory.scores(self._cells)
-        if scores is None:
-            scores = self._memory.evaluate(self._cells, self._draft(history))
+    def cells(self, history: Sequence[int]) -> list[Cell]:
+        return [*self._prompt, *history[len(self._prompt) :]]
+
+    def scores(self, history: Sequence[int]) -> Scores:
+        scores = self._memory.scores(self, self.cells(history))
+        assert scores is not None
         for processor in self._processors:
             edited = processor(np.array(history, dtype=np.intc), scores)
             if np.shape(edited) != scores.shape:
                 raise OptionError("a logits processor must return the scores, in the same shape")
             scores[:] = edited
-        self._scores = scores
+        return scores
 
-    def best(self) -> int:
-        return int(self._scores.argmax())
 
-    def scores(self) -> Scores:
-        return self._scores
+class _Llama(llama_cpp.Llama):
+    """`Llama` has no keyword for the number of sequences, so it is set as the settings are made."""
 
-    def sample(self, mask: Mask) -> int:
-        return self._sampler.draw(self._scores, mask)
+    def __init__(self, path: str, sequences: int, **options: Any):
+        self._sequences = sequences
+        super().__init__(path, **options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "context_params":
+            value.n_seq_max, value.kv_unified = self._sequences, True
+        super().__setattr__(name, value)
 
 
 def _published_sampling(metadata: Mapping[str, str]) -> dict[str, float]:
@@ -204,7 +222,7 @@ def _check_is_gguf(path: Path) -> None:
         raise ModelError(f"{path} is not a GGUF file")
 
 
-def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
+def _load(path: Path, sequences: int, options: dict[str, Any]) -> llama_cpp.Llama:
     known = inspect.signature(llama_cpp.Llama).parameters.keys() - {"model_path", "kwargs"}
     if unknown := sorted(options.keys() - known):
         raise OptionError(f"neither load nor llama_cpp.Llama has the option {unknown[0]!r}")
@@ -225,11 +243,11 @@ def _load(path: Path, options: dict[str, Any]) -> llama_cpp.Llama:
     }
     options = defaults | options | {"n_threads": threads}
     with suppress(Exception), nullcontext() if options["verbose"] else logging_to(SILENT):
-        return llama_cpp.Llama(str(path), **options)
+        return _Llama(str(path), sequences, **options)
     # Only the log says why it failed, so try again and listen.
     with collecting_errors() as errors:
         try:
-            return llama_cpp.Llama(str(path), **options)
+            return _Llama(str(path), sequences, **options)
         except Exception as cause:
             reason = errors[0].split(": ", 1)[-1] if errors else cause
             raise ModelError(f"cannot load {path}: {reason}") from cause

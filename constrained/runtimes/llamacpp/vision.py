@@ -83,8 +83,14 @@ class Projector:
             mtmd.mtmd_input_chunks_free(chunks)
             mtmd.mtmd_bitmap_free(bitmap)
 
-    def evaluate(self, tile: Tile, position: int) -> None:
-        """Append `tile` to the model's cache, which ends at `position`."""
+    def evaluate(self, tile: Tile, position: int, sequence: int) -> None:
+        """Append `tile` to a `sequence` of the model's cache, which ends at `position`."""
+        most = llama_cpp.llama_n_ubatch(self._llm.ctx)
+        if tile.size > most and mtmd.mtmd_decode_use_non_causal(self._context, tile.chunk):
+            raise ModelError(
+                f"this model reads an image's {tile.size} tokens at once, and a batch holds "
+                f"{most}; load it with n_batch, n_ubatch and context of at least {tile.size}"
+            )
         encoded = self._embeddings.fetch(tile.image_hash, dict)
         if tile.index not in encoded:
             encoded[tile.index] = self._encode(tile)
@@ -94,7 +100,7 @@ class Projector:
             tile.chunk,
             encoded[tile.index],
             position,
-            0,
+            sequence,
             self._llm.n_batch,
             ctypes.byref(llama_cpp.llama_pos()),
             mtmd.mtmd_helper_post_decode_callback(),

@@ -33,7 +33,7 @@ def ids_in(history: History) -> Any:
 
 
 class Sequence:
-    """One generation. It waits for the logits only on a step that a cap has narrowed."""
+    """One generation. It waits for the logits only on a step whose mask depends on them."""
 
     def __init__(self, processor: Processor, vocabulary: Vocabulary):
         self.processor = processor
@@ -61,9 +61,10 @@ class Sequence:
     def constrain(self, logits: mx.array) -> mx.array:
         """Mask the logits that follow `history`."""
         width, self._wants_to_end = logits.shape[-1], None
-        allowed = flags_of(self.mask(), width)
-        if self.processor.narrowed:
-            self.processor.weigh(scores_of(logits))
+        mask = self.mask()
+        if self.processor.needs_scores:
+            mask = self.processor.mask(ids_in(self.history), scores_of(logits))
+        allowed = flags_of(mask, width)
         if (closing := self.processor.closing_mask()) is not None:
             best = mx.argmax(logits[..., : len(self._vocabulary)])
             self._wants_to_end = mx.any(self._ends == best)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...errors import ModelError, OptionError
 from ...extras import requiring
-from ...masks import Mask, Scores
+from ...masks import Scores
 from ...options import check_flags
 
 with requiring("mlx"):
@@ -21,11 +21,11 @@ with requiring("mlx"):
     from mlx_lm.utils import maybe_set_recommended_wired_limit
 
 from ...loading.sources import locate
-from ..protocol import Prompt, Sampling
+from ..protocol import Prompt, Sampling, Session
 from ..tokenizing import encode, with_one_bos
 from .context import Context
 from .loading import Loaded, load_folder, published_sampling
-from .sampling import checked, flags_of, make_sampler, masked, scores_of
+from .sampling import checked, scores_of
 from .tokenizer import MlxTokenizer, template_of, text_tokenizer
 
 _UNSTATED_CONTEXT = 32768
@@ -34,6 +34,8 @@ _OPTIONS = "adapter_path, draft_model, num_draft_tokens, split_images and trust_
 
 class MlxRuntime(MlxTokenizer):
     """A loaded MLX folder. Its options are described in docs/mlx.md."""
+
+    parallel = 8
 
     def __init__(
         self,
@@ -88,9 +90,13 @@ class MlxRuntime(MlxTokenizer):
             ids = with_one_bos(encode(self, prompt.segments), self._bos_id)
         width = len(self.vocabulary)
         drafter = _Drafter(draft, self._draft_tokens, self.context, width) if draft else None
-        session = MlxSession(ids, target, drafter, sampling, width)
+        session = MlxSession(ids, target, drafter, sampling)
         self._last = weakref.ref(session), target, draft
         return session
+
+    def evaluate(self, queries: Sequence[tuple[Session, Sequence[int]]]) -> list[bool]:
+        """Each session has a cache of its own, and runs the model when it is asked for scores."""
+        return [True] * len(queries)
 
     def close(self) -> None:
         self._loaded = self._draft = self._last = None
@@ -141,19 +147,15 @@ class MlxSession:
         context: Context,
         drafter: _Drafter | None,
         sampling: Sampling,
-        width: int,
     ):
         self.prompt_ids = prompt_ids
         self._context = context
         self._drafter = drafter
         self._processors = list(map(checked, sampling.logits_processors))
-        self._sampler = make_sampler(sampling)
-        self._width = width
         self._scored: list[int] = []  # `_rows` follow the last tokens of this.
         self._rows: mx.array = None
-        self._logits: mx.array = None
 
-    def evaluate(self, history: Sequence[int]) -> None:
+    def scores(self, history: Sequence[int]) -> Scores:
         history = list(history)
         if len(history) > len(self._scored) or self._scored[: len(history)] != history:
             drafter = self._drafter if self._scored else None
@@ -162,18 +164,7 @@ class MlxSession:
         logits = self._rows[:, len(history) - len(self._scored) - 1]
         for processor in self._processors:
             logits = processor(mx.array(np.array(history, dtype=np.int32)), logits)
-        self._logits = logits
-        mx.async_eval(logits)  # The device runs the model while the caller works out the mask.
-
-    def scores(self) -> Scores:
-        return scores_of(self._logits)
-
-    def best(self) -> int:
-        return int(mx.argmax(self._logits[..., : self._width]).item())
-
-    def sample(self, mask: Mask) -> int:
-        allowed = flags_of(mask, self._logits.shape[-1])
-        return int(self._sampler(masked(self._logits, allowed)).item())
+        return scores_of(logits)
 
 
 def _set_splitting(image_processor: Any, split: bool) -> None:

@@ -1,0 +1,134 @@
+"""Right answers on SmolLM3, by arm. Run it again to go on where it stopped.
+
+python -m benchmarks.quality results.jsonl [--setting tight] [--report]
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import constrained
+from constrained.loading.sources import locate
+from constrained.model.opening import open_runtime
+
+from .cases import CAPS, Case, cases, lenient
+from .report import report
+from .sharing import SharedThoughts
+
+RELEASED = "cd786b4"
+AT_ONCE = 12
+
+
+def import_released(folder: str):
+    """The package as it was at `RELEASED`, under another name."""
+    archive = subprocess.run(["git", "archive", RELEASED, "constrained"], capture_output=True)
+    subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    spec = importlib.util.spec_from_file_location(
+        "released", Path(folder, "constrained", "__init__.py")
+    )
+    module = sys.modules["released"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+class Arms:
+    def __init__(self, source: str, threads: int | None, released):
+        options = {"parallel": 2 * AT_ONCE, "n_batch": 128, "n_threads": threads}
+        self.runtime = SharedThoughts(open_runtime(locate(source), 1100 * AT_ONCE, options))
+        self.model = constrained.Model(self.runtime)
+        self.released = released
+        known = self.model.vocabulary
+        self.vocabulary = released.Vocabulary(known.tokens, known.eos_ids, known.special_ids)
+        self.profile = released.Profile.from_template(self.model.template, self.vocabulary)
+
+    async def run(self, case: Case, cap: int) -> dict[str, dict]:
+        async def ask(prompt, format, **options):
+            reply = await self.model.agenerate(
+                prompt, format, think=case.think, max_tokens=cap, **options
+            )
+            return self.score(case, reply)
+
+        told = f"{case.prompt}\n\n{constrained.describe(case.format)}"
+        old = self.released.Processor(
+            self.vocabulary, case.format, profile=self.profile, max_tokens=cap
+        )
+        self.runtime.held[case.prompt] = []
+        arms = {"free": await ask(told, None), "ours": await ask(case.prompt, case.format)}
+        arms["bound at once"] = await ask(case.prompt, case.format, profile="none")
+        self.runtime.held[case.prompt] = []
+        arms[RELEASED] = await ask(case.prompt, None, logits_processors=[old])
+        del self.runtime.held[case.prompt]
+        return arms
+
+    def score(self, case: Case, reply: constrained.Reply) -> dict:
+        value = lenient(reply.content) or {}
+        fields = case.fields(value)
+        known = case.format["properties"] if isinstance(case.format, dict) else ("answer",)
+        doubts: dict[str, float] = {}
+        for pointer, confidence in reply.confidence.items():
+            key = pointer.split("/")[1]
+            doubts[key] = min(confidence, doubts.get(key, 1))
+        tokens = len(self.model.tokenize(reply.content))
+        return {
+            "right": all(fields.values()) and bool(value),
+            "wrong": [key for key, right in fields.items() if not right],
+            "invented": not set(value) <= set(known),
+            "padding": tokens / len(self.model.tokenize(json.dumps(value, indent=2))),
+            "fields": [(doubts[key], right) for key, right in fields.items() if key in doubts],
+            "overruled": reply.overruled,
+            "interventions": reply.interventions,
+            "tokens": reply.usage.completion_tokens,
+            "raw": reply.raw,
+        }
+
+
+async def measure(arms: Arms, todo: list[tuple[str, Case]], results: Path) -> None:
+    async def work() -> None:
+        while todo:
+            setting, case = todo.pop(0)
+            answers = await arms.run(case, CAPS[setting])
+            row = {"setting": setting, "id": case.id, "arms": answers}
+            with results.open("a", encoding="utf-8") as file:
+                print(json.dumps(row), file=file)
+            print(setting, case.id, [arm for arm in answers if answers[arm]["right"]], flush=True)
+
+    await asyncio.gather(*(work() for _ in range(AT_ONCE)))
+
+
+def read(results: Path) -> list[dict]:
+    return (
+        list(map(json.loads, results.read_text("utf-8").splitlines())) if results.exists() else []
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--setting", choices=CAPS, action="append")
+    parser.add_argument("--model", default="demo-reasoning")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--tune", type=int, metavar="N", help="N cases that are not published")
+    parser.add_argument("--report", action="store_true", help="only print the figures so far")
+    given = parser.parse_args()
+    if not given.report:
+        warnings.simplefilter("ignore")
+        done = {(row["setting"], row["id"]) for row in read(given.results)}
+        with tempfile.TemporaryDirectory() as folder:
+            arms = Arms(given.model, given.threads, import_released(folder))
+            for setting in given.setting or CAPS:
+                chosen = cases(setting, tuning=bool(given.tune))[: given.tune]
+                todo = [(setting, case) for case in chosen if (setting, case.id) not in done]
+                asyncio.run(measure(arms, todo, given.results))
+    print(report(read(given.results)))
+
+
+if __name__ == "__main__":
+    main()

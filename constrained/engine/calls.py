@@ -1,0 +1,167 @@
+"""The tools of a request: which calls may come, and what those that came mean."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ..errors import OptionError
+from ..formats.calls import grammar
+from ..formats.calls.compiling import compile_parameters
+from ..formats.calls.parts import Link
+from ..formats.calls.reading import Reader, Reading, meaning_of
+from ..formats.compile import CompiledFormat
+from ..masks import Mask
+from ..options import Settings
+from ..profiles import Profile
+from ..profiles.calls import opened_by
+from ..profiles.tools import parse_tool_calls
+from ..reply import ToolCall
+from ..tools import read_choice, tool_name
+from ..vocabulary import Vocabulary
+
+_FIRST_WORD = re.compile(r"(\s*)(\{name\}|<.|.|)", re.DOTALL)
+
+
+class Calls:
+    """A call is *bound* if its opener starts a known syntax. Others are free, then validated."""
+
+    def __init__(self, vocabulary: Vocabulary, profile: Profile, settings: Settings):
+        if not profile.tool_openers:
+            raise OptionError(
+                f"the profile {profile.name!r} has no tool_openers, so a call could not be told "
+                "from an answer; add them, or leave out tools"
+            )
+        self.choice, self.names = read_choice(settings.tool_choice, settings.tool_names)
+        self._vocabulary, self._profile, self._settings = vocabulary, profile, settings
+        self._parameters = {
+            tool_name(tool): compile_parameters(tool, vocabulary, settings)
+            for tool in settings.tools
+            if tool_name(tool) in self.names
+        }
+        by_opener = {o: opened_by(o, profile.call_syntaxes) for o in profile.tool_openers}
+        self._syntaxes = list(dict.fromkeys(s for found in by_opener.values() for s in found))
+        self._bound = self._spelled([opener for opener, found in by_opener.items() if found])
+        self._free = self._spelled([opener for opener, found in by_opener.items() if not found])
+        # A thought may well mention an opener, so there a call needs the word after it too.
+        heads = [
+            opener + pad + word[2]
+            for opener, found in by_opener.items()
+            for syntax in found
+            if (word := _FIRST_WORD.match(syntax.first.lstrip(), len(opener.lstrip())))
+            for pad in ("", word[1])
+        ]
+        self.in_thought = (*self._spelled(heads), *self._free)
+        """What starts a call inside a thought that was never closed."""
+        ends = [vocabulary.tokens[token].decode(errors="ignore") for token in vocabulary.eos_ids]
+        calls = grammar.calls(
+            self._syntaxes,
+            self._parameters,
+            parallel=settings.parallel_tool_calls,
+            ends=list(filter(None, ends)),
+        )
+        self.start = Reader().enter(Link(calls, None))
+        self._warn()
+
+    def binds(self, text: bytes) -> bool:
+        """Whether the call that starts with `text`, an opener or a part of one, must be bound."""
+        text = text.lstrip()
+        if text.startswith(self._bound):
+            return True
+        return not any(text.startswith(free) or free.startswith(text) for free in self._free)
+
+    @cached_property
+    def shortest(self) -> list[bytes]:
+        """A short call of each tool, in each syntax."""
+        reader = Reader()
+        endings = (reader.ending_of(reading.rest) for reading in self.start)
+        return sorted(filter(None, endings), key=len) or list(self._free)
+
+    def instead_of_answer(self) -> CompiledFormat:
+        """The format of an answer that may not come: it allows nothing, and ends as a call."""
+        matcher = _NoAnswer(Mask.allowing(len(self._vocabulary), ()), self.shortest[0])
+        return CompiledFormat(self._vocabulary, lambda: matcher, str)
+
+    def read(self, reading: Reading | None, raw: str, seed: uuid.UUID) -> list[ToolCall]:
+        """The whole calls of a bound `reading`, or else those in `raw`. `seed` makes their ids."""
+        calls = parse_tool_calls(self._profile, raw, self._settings.tools)
+        if reading is not None:
+            meant = [json.loads(call) for call in meaning_of(reading).split(grammar.END)[:-1]]
+            raws = [call.raw for call in calls] if len(calls) == len(meant) else [raw] * len(meant)
+            calls = [ToolCall(call[0], call[1], raws[at]) for at, call in enumerate(meant)]
+        # Kimi's templates write no name but the one in the id.
+        form = self._syntaxes[0].id if len(self._syntaxes) == 1 else ""
+        return [
+            replace(
+                call,
+                id=form.format(name=call.name, index=at) or uuid.uuid5(seed, str(at)).hex[:9],
+                error=self._fault(call, at),
+            )
+            for at, call in enumerate(calls)
+        ]
+
+    def _fault(self, call: ToolCall, index: int) -> str | None:
+        if call.name is None or call.arguments is None:
+            return "the call could not be read"
+        if call.name not in self._parameters:
+            return f"{call.name!r} is not a tool that may be called"
+        if index and not self._settings.parallel_tool_calls:
+            return "only one call was allowed"
+        try:
+            self._parameters[call.name].schema.parse(json.dumps(call.arguments))
+        except ValueError as error:
+            return str(error).replace("the answer", "the call", 1)
+        return None
+
+    def _spelled(self, openers: Sequence[str]) -> tuple[bytes, ...]:
+        texts = (opener.replace("{name}", name) for opener in openers for name in self.names)
+        return tuple(dict.fromkeys(text.lstrip().encode() for text in texts))
+
+    def _warn(self) -> None:
+        if not self._syntaxes and self.choice != "none":
+            problem = f"the tool calls of the profile {self._profile.name!r} cannot be constrained"
+            if self._settings.strict:
+                raise OptionError(f"{problem}; without strict, they are validated afterwards")
+            warnings.warn(f"{problem}; check each call's `valid`", stacklevel=1)
+        for parameters in self._parameters.values():
+            for finding in parameters.schema.unenforced:
+                warnings.warn(finding, stacklevel=1)
+
+
+class _NoAnswer:
+    """A `Matcher` that never moves."""
+
+    def __init__(self, nothing: Mask, call: bytes):
+        self._nothing, self._call = nothing, call
+
+    def push(self, data: bytes, token: int | None = None) -> bool:
+        return False
+
+    def pop(self, count: int) -> None:
+        pass
+
+    def accepts(self, data: bytes) -> bool:
+        return False
+
+    def complete(self) -> bool:
+        return False
+
+    def mask(self) -> Mask:
+        return self._nothing
+
+    def forced(self) -> bytes:
+        return b""
+
+    def ending(self) -> bytes:
+        return self._call
+
+    def fitting(self, room: int) -> None:
+        return None
+
+    def escape(self, span: int) -> None:
+        return None

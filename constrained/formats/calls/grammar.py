@@ -1,0 +1,256 @@
+"""From a call syntax and the tools' schemas to the parts of a valid call."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from ...profiles.calls import CallSyntax, Notation, Tagged
+from ..json import shortest
+from ..schema.numbers import Number
+from ..schema.shapes import ANY, Array, Literals, Object, Scalar, Shape, Union
+from ..schema.strings import String
+from .compiling import Parameters
+from .parts import Bare, Either, Fixed, Gap, Id, Json, Means, Part, either
+
+_PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
+_GEMMA_QUOTE = b'<|"|>'
+_INDENT = Gap(b"", 22)
+_SPACE = Gap(b" ", 22)
+_MOST_CALLS = 64
+_TYPES = {String: "string", Number: "number", Array: "array", Object: "object"}
+
+END = "\0"
+"""Follows the meaning of each call, which is `[name, arguments]` in JSON."""
+
+
+def calls(
+    syntaxes: Sequence[CallSyntax],
+    tools: Mapping[str, Parameters],
+    *,
+    parallel: bool,
+    ends: Sequence[str],
+) -> Part:
+    """One call or more. They stop short of any of `ends`, the spellings of the end tokens."""
+
+    def each_tool(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
+        text = syntax.next if index else syntax.first
+        for name, parameters in tools.items():
+            yield [
+                *_literal(text, name=name, index=str(index), number=str(index + 1)),
+                Means(f"[{json.dumps(name)},"),
+                Either(partial(_Values(parameters).arguments, syntax.tagged)),
+                Means(f"]{END}"),
+                Either(partial(after, syntax, index)),
+            ]
+
+    def after(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
+        last = min((syntax.last.partition(end)[0] for end in ends), key=len, default=syntax.last)
+        yield [*_literal(last), Gap(b"", 2)]
+        if parallel and syntax.next and index + 1 < _MOST_CALLS:
+            yield from each_tool(syntax, index + 1)
+
+    return Either(lambda: (way for each in syntaxes for way in each_tool(each, 0)))
+
+
+def _literal(template: str, **values: str) -> list[Part]:
+    parts: list[Part] = []
+    pieces = _PIECE.findall(template)
+    for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
+        # JSON's layout is free, also where it meets a tag.
+        if piece in ("}", "]") and before in ("", '"', "}") and after != "<":
+            parts.append(_INDENT)
+        if piece.isspace():
+            parts.append(Gap(piece.encode(), 22 if before in (":", ",") else len(piece) + 2))
+        elif piece == "{id}":
+            parts.append(Id())
+        else:
+            text = values.get(piece[1:-1], piece).encode()
+            if parts and isinstance(last := parts[-1], Fixed):
+                parts[-1] = Fixed(last.text + text)
+            else:
+                parts.append(Fixed(text))
+        if piece in ("{", "[") and after in ('"', "{"):
+            parts.append(_INDENT)
+    return parts
+
+
+class _Values:
+    """Objects are taken apart, so that their keys may come in any order."""
+
+    def __init__(self, parameters: Parameters):
+        self._objects = parameters.objects
+        self._compile = parameters.format_of
+
+    def arguments(self, tagged: Tagged | None) -> Iterator[list[Part]]:
+        for shape in self._objects:
+            if tagged is None:
+                yield [self.value(Union([shape]), "json")]
+            else:
+                member = partial(self._argument, tagged)
+                yield self._object(shape, member, _literal(tagged.between))
+
+    def value(self, union: Union, notation: Notation) -> Part:
+        return Either(lambda: (way for way, _ in self._ways(union.shapes, notation)))
+
+    def _ways(
+        self, shapes: Sequence[Shape], notation: Notation
+    ) -> Iterator[tuple[list[Part], Shape]]:
+        for shape in _shortest_first(shapes):
+            if isinstance(shape, Literals) and (notation != "json" or len(shape.values) < 4):
+                for value in shape.values:
+                    for text in _spellings(value, notation):
+                        yield [Fixed(text), Means(json.dumps(value))], Literals((value,))
+            elif isinstance(shape, String) and notation == "gemma":
+                yield [Fixed(_GEMMA_QUOTE), self._bare(shape, _GEMMA_QUOTE)], shape
+            elif isinstance(shape, Object) and (notation != "json" or _is_record(shape)):
+                comma = [_INDENT, Fixed(b","), _SPACE if notation != "gemma" else _INDENT]
+                members = self._object(shape, partial(self._member, notation), comma)
+                yield [Fixed(b"{"), _INDENT, *members, _INDENT, Fixed(b"}")], shape
+            elif isinstance(shape, Array) and (notation != "json" or _holds_records(shape)):
+                items = self._items(shape, 0, notation)
+                yield [Fixed(b"["), _INDENT, Means("["), items, Means("]"), Fixed(b"]")], shape
+            else:
+                yield [Json(self._compile(shape))], shape
+                if isinstance(shape, String) and notation == "python":
+                    yield [Fixed(b"'"), self._bare(shape, b"'", escapes=True)], shape
+
+    def _bare(self, shape: String, closing: bytes, *, escapes: bool = False) -> Bare:
+        return Bare(None if shape == String() else self._compile(shape), closing, escapes)
+
+    def _object(
+        self,
+        shape: Object,
+        member: Callable[[str | None, Union], Iterator[list[Part]]],
+        comma: list[Part],
+    ) -> list[Part]:
+        """Keys that are not declared are allowed only where none is: no tool expects them."""
+        free = [] if shape.properties else [v for names, v in shape.extras if names == String()]
+
+        def members(used: frozenset[str], count: int) -> Iterator[list[Part]]:
+            missing = shape.required - used
+            if not missing and (count >= shape.min_properties or not free):
+                yield []
+            if count == shape.max_properties:
+                return
+            lead: list[Part] = [*comma, Means(",")] if count else []
+            for key in sorted(shape.properties, key=lambda key: key not in missing):
+                rest = Either(partial(members, used | {key}, count + 1))
+                ways = () if key in used else member(key, shape.properties[key])
+                yield from ([*lead, Means(f"{json.dumps(key)}:"), *way, rest] for way in ways)
+            for value in free:
+                rest = Either(partial(members, used, count + 1))
+                yield from ([*lead, *way, rest] for way in member(None, value))
+
+        return [Means("{"), Either(partial(members, frozenset(), 0)), Means("}")]
+
+    def _member(self, notation: Notation, key: str | None, union: Union) -> Iterator[list[Part]]:
+        """Of an object inside a value. None stands for any key."""
+        name: list[Part]
+        if key is None and notation == "gemma":
+            name = [Bare(self._compile(_WORD), b":"), Means(":")]
+        elif key is None:
+            name = [self.value(Union([String()]), notation), Fixed(b":"), Means(":")]
+        else:
+            texts = [key.encode()] if notation == "gemma" else _spellings(key, notation)
+            name = [either(*([Fixed(text + b":")] for text in texts))]
+        if union.shapes:
+            yield [*name, _INDENT if notation == "gemma" else _SPACE, self.value(union, notation)]
+
+    def _argument(self, tagged: Tagged, key: str | None, union: Union) -> Iterator[list[Part]]:
+        if "{type}" not in tagged.before:
+            if union.shapes:
+                ways = partial(self._tagged_values, tagged, union)
+                yield [*self._head(tagged, key, ""), Either(ways)]
+            return
+        for shape in _shortest_first(union.shapes):
+            values = shape.values if isinstance(shape, Literals) else ()
+            for single in [Literals((value,)) for value in values] or [shape]:
+                ways = partial(self._tagged_values, tagged, Union([single]))
+                yield [*self._head(tagged, key, _type_of(single)), Either(ways)]
+
+    def _head(self, tagged: Tagged, key: str | None, type: str) -> list[Part]:
+        # The whitespace beside a bare string is exact, as any more is part of the string.
+        text = tagged.before.rstrip()
+        pad: list[Part] = [Fixed(tagged.before[len(text) :].encode())]
+        if key is not None:
+            return [*_literal(text, key=key, type=type), *pad]
+        start, _, end = text.partition("{key}")
+        name = Bare(self._compile(_WORD), end[:1].encode())
+        return [*_literal(start), name, Means(":"), *_literal(end[1:], type=type), *pad]
+
+    def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:
+        """Where `2` could be either, it is the number: its reading comes first."""
+        closing = tagged.after.encode()
+        others: list[Shape] = []
+        strings: list[list[Part]] = []
+        for shape in union.shapes:
+            if tagged.bare and isinstance(shape, String):
+                strings.append([self._bare(shape, closing)])
+            elif tagged.bare and isinstance(shape, Literals):
+                for value in shape.values:
+                    if isinstance(value, str):
+                        strings.append([Fixed(value.encode() + closing), Means(json.dumps(value))])
+                    else:
+                        others.append(Literals((value,)))
+            else:
+                others.append(shape)
+        for way, shape in self._ways(others, tagged.notation):
+            yield [*way, Fixed(closing)]
+            # Several templates print a whole argument as Python does, and JSON inside it.
+            if isinstance(shape, Literals) and tagged.notation == "json":
+                (value, *_) = shape.values
+                yield [Fixed(repr(value).encode() + closing), Means(json.dumps(value))]
+        yield from strings
+
+    def _items(self, shape: Array, count: int, notation: Notation) -> Part:
+        def ways() -> Iterator[list[Part]]:
+            if count >= shape.min_items:
+                yield [_INDENT]
+            item = shape.prefix[count] if count < len(shape.prefix) else shape.items
+            if item.shapes and count != shape.max_items:
+                space = _INDENT if notation == "gemma" else _SPACE
+                lead: list[Part] = [Fixed(b","), space, Means(",")] if count else []
+                yield [*lead, self.value(item, notation), self._items(shape, count + 1, notation)]
+
+        return Either(ways)
+
+
+_WORD = String(min_length=1, patterns=(r"^[^\s<>{}\[\](),:=\"']+(?: [^\s<>{}\[\](),:=\"']+)*$",))
+"""A key that is not declared, and not in quotes."""
+
+
+def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:
+    if len(shapes) < 2:
+        return shapes
+    if shapes == ANY.shapes:
+        return shapes[::-1]
+    return sorted(shapes, key=lambda shape: len(shortest(Union([shape]))))
+
+
+def _is_record(shape: Object) -> bool:
+    """Whether its declared keys say all there is to say."""
+    plain_extras = all(value is ANY for _, value in shape.extras)
+    counted = shape.min_properties > len(shape.required) or shape.max_properties is not None
+    return bool(shape.properties) and plain_extras and not counted
+
+
+def _holds_records(shape: Array) -> bool:
+    items = shape.items.shapes
+    return not shape.unique and any(isinstance(i, Object) and _is_record(i) for i in items)
+
+
+def _spellings(value: Scalar, notation: Notation) -> list[bytes]:
+    if notation == "gemma" and isinstance(value, str):
+        return [_GEMMA_QUOTE + value.encode() + _GEMMA_QUOTE]
+    texts = [json.dumps(value, ensure_ascii=False), json.dumps(value)]
+    texts[:0] = [repr(value)] * (notation == "python")
+    return [text.encode() for text in dict.fromkeys(texts)]
+
+
+def _type_of(shape: Shape) -> str:
+    if not isinstance(shape, Literals):
+        return _TYPES[type(shape)]
+    return {str: "string", bool: "boolean", type(None): "null"}.get(type(shape.values[0]), "number")

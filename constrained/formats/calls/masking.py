@@ -1,0 +1,171 @@
+"""The tokens that may come next in a call."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...caching import Cache
+from ...masks import Flags, Mask, as_ids
+from ...vocabulary import Vocabulary
+from .parts import Bare, Json, Rest
+from .reading import Reader, Reading, Readings, as_json
+
+_ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,)\]}<`]|$)')
+_ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f\x7f]')
+
+
+class _Tokens:
+    """What calls need to know of a vocabulary. Get it with `vocabulary.table(_Tokens)`."""
+
+    def __init__(self, vocabulary: Vocabulary):
+        self._vocabulary = vocabulary
+        self._following: Cache[bytes, list[bytes]] = Cache(4096)
+        self._containing: Cache[bytes, list[int]] = Cache(256)
+        self.text = np.zeros(len(vocabulary), dtype=np.bool_)
+        """The ordinary tokens that are whole characters."""
+        self.partial: list[int] = []
+        """The other ordinary tokens."""
+        escaped = []
+        self.leaving: dict[bytes, list[tuple[int, bytes]]] = {}
+        """By what follows it, each token that may end a JSON value, and its start up to there."""
+        for token, data in enumerate(vocabulary.tokens):
+            if not data or token in vocabulary.special_ids:
+                continue
+            self.text[token] = data.decode(errors="ignore").encode() == data
+            self.partial += [] if self.text[token] else [token]
+            escaped += [token] if _ESCAPED_IN_JSON.search(data) else []
+            for end in () if data.strip().isalnum() else _ENDS_VALUE.finditer(data):
+                if rest := data[end.end() :]:
+                    self.leaving.setdefault(rest, []).append((token, data[: end.end()]))
+        self.escaped = as_ids(escaped)
+        """Those that mean one thing in a JSON string, and another in a bare one."""
+
+    def following(self, start: bytes) -> list[bytes]:
+        """Each start of a token that is one byte longer than `start`."""
+
+        def find() -> list[bytes]:
+            if not start:
+                return [bytes([byte]) for byte in range(256)]
+            tokens = (self._vocabulary.tokens[i] for i in self._vocabulary.starting_with(start))
+            return sorted({data[: len(start) + 1] for data in tokens} - {start})
+
+        return self._following.fetch(start, find)
+
+    def containing(self, data: bytes) -> list[int]:
+        tokens = self._vocabulary.tokens
+        return self._containing.fetch(data, lambda: [i for i, t in enumerate(tokens) if data in t])
+
+
+class CallMasks:
+    """A value's own matcher masks its inside. Each token that crosses a part's edge is tried."""
+
+    def __init__(self, vocabulary: Vocabulary, reader: Reader):
+        self._vocabulary = vocabulary
+        self._reader = reader
+        self._tokens = vocabulary.table(_Tokens)
+
+    def masks(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
+        """What the calls allow, and the part of that after which they end in `left` tokens."""
+        vocabulary = self._vocabulary
+        wide = np.zeros(len(vocabulary), dtype=np.bool_)
+        fitting = wide.copy()
+        tried: set[int] = set()
+        literal = []
+        for reading in readings:
+            part = reading.rest and reading.rest.part
+            if part is None:
+                wide[list(vocabulary.eos_ids)] = fitting[list(vocabulary.eos_ids)] = True
+            elif isinstance(part, Json | Bare):
+                tried.update(self._add_value(part, reading, left, wide, fitting))
+            else:
+                literal.append(reading)
+        tried.update(self._spelling(tuple(literal), b""))
+        for token in tried:
+            after = self.after(readings, token)
+            wide[token], fitting[token] = bool(after), self.fits(after, left - 1)
+        if not fitting.any():
+            ending = vocabulary.spell(self._reader.ending(readings) or b"", special=True)
+            fitting = wide if not ending else Mask.allowing(len(wide), ending[:1]).flags()
+        return Mask.from_flags(wide), Mask.from_flags(fitting)
+
+    def after(self, readings: Readings, token: int) -> Readings:
+        control = token in self._vocabulary.special_ids
+        return self._reader.advance(readings, self._vocabulary.tokens[token], control=control)
+
+    def fits(self, readings: Readings, left: float) -> bool:
+        """Whether the calls can end in `left` tokens, the end token included."""
+        if left == math.inf:
+            return bool(readings)
+        endings = (self._reader.ending_of(reading.rest, reading.written) for reading in readings)
+        return any(self._cost(ending, left) < left for ending in endings)
+
+    def _cost(self, ending: bytes | None, enough: float = 0) -> float:
+        """The tokens of `ending`, or a bound on them that is below `enough`."""
+        if ending is not None and len(ending) < enough and self._vocabulary.spells_every_byte:
+            return len(ending)
+        ids = None if ending is None else self._vocabulary.spell(ending, special=True)
+        return math.inf if ids is None else len(ids)
+
+    def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
+        """The tokens that go on from `start`, which has led to `readings`."""
+        for longer in self._tokens.following(start) if readings else ():
+            if after := self._reader.advance(readings, longer[-1:]):
+                yield from self._vocabulary.ids_of(longer)
+                yield from self._spelling(after, longer)
+
+    def _add_value(
+        self, part: Json | Bare, reading: Reading, left: float, wide: Flags, fitting: Flags
+    ) -> Iterator[int]:
+        """Flag the tokens that stay inside the value, and give those that have to be tried."""
+        assert reading.rest is not None
+        rest, written = reading.rest.rest, reading.written
+        closing = part.closing if isinstance(part, Bare) else b""
+        after = self._reader.ending_of(rest) if left < math.inf else b""
+        room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
+        text = written if isinstance(part, Json) else as_json(part, written) or b""
+        matcher = part.format and self._reader.matcher(part.format, text)
+        if matcher is None:
+            inside = self._tokens.text & (text.decode(errors="ignore").encode() == text)
+            within = inside & (room >= 1)
+        else:
+            inside = matcher.mask().flags()
+            fit = None if abs(room) == math.inf else matcher.fitting(int(max(room, 0)))
+            within = (inside if fit is None else fit.flags()) & (room >= 0)
+        if isinstance(part, Json):
+            yield from self._leaving(rest, inside, written)
+        else:
+            yield from self._at_edges(part, written)
+            if matcher is not None:
+                inside[self._tokens.escaped] = within[self._tokens.escaped] = False
+        wide |= inside
+        fitting |= within
+
+    def _leaving(self, rest: Rest, inside: Flags, written: bytes) -> Iterator[int]:
+        """The tokens that may end a JSON value and go on."""
+        after = self._reader.enter(rest)
+        ids_of = self._vocabulary.ids_of
+        firsts = {tail[:1] for tail in self._tokens.leaving}
+        viable = {first for first in firsts if self._reader.advance(after, first)}
+        last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(written[:1], b"")
+        for tail, tokens in self._tokens.leaving.items():
+            if tail[:1] in viable and self._reader.advance(after, tail):
+                for token, start in tokens:
+                    if start.endswith(last) and all(inside[i] for i in ids_of(start)[-1:]):
+                        yield token
+
+    def _at_edges(self, part: Bare, written: bytes) -> Iterator[int]:
+        """The tokens that a bare string's mask is unsure of: in its closing, or in a character."""
+        vocabulary, closing = self._vocabulary, part.closing
+        yield from self._tokens.containing(closing)
+        for held in range(len(closing)):
+            if written.endswith(closing[:held]):
+                yield from vocabulary.prefixes_of(closing[held:])
+                yield from vocabulary.starting_with(closing[held:])
+        if part.format is None:
+            yield from self._tokens.partial
+        else:
+            yield from (i for i in self._tokens.escaped.tolist() if len(vocabulary.tokens[i]) < 4)

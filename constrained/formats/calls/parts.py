@@ -1,0 +1,82 @@
+"""The parts that a call is made of. A `Rest` lists those that are still to come."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ..compile import CompiledFormat
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    text: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Optional whitespace."""
+
+    usual: bytes
+    most: int
+
+
+@dataclass(frozen=True, slots=True)
+class Id:
+    """Letters, digits, `_` and `-`."""
+
+    most: int = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Json:
+    """A value that is written as JSON."""
+
+    format: CompiledFormat
+
+
+@dataclass(frozen=True, slots=True)
+class Bare:
+    """A string that is not in JSON's quotes, and the `closing` that ends it."""
+
+    format: CompiledFormat | None
+    """Of the same string as JSON. None allows any."""
+    closing: bytes
+    escapes: bool = False
+    """Whether a backslash escapes what follows, as in Python."""
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    """Nothing is written here, and what the calls mean gains this `text`."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Either:
+    """One of some sequences, which are made when they are reached. The first always ends."""
+
+    ways: Callable[[], Iterable[Sequence[Part]]]
+
+
+Part: TypeAlias = Fixed | Gap | Id | Json | Bare | Means | Either
+
+
+class Link(NamedTuple):
+    part: Part
+    rest: Rest
+
+
+Rest: TypeAlias = Link | None
+
+
+def chain(parts: Sequence[Part], rest: Rest) -> Rest:
+    for part in reversed(parts):
+        rest = Link(part, rest)
+    return rest
+
+
+def either(*ways: Sequence[Part]) -> Either:
+    return Either(lambda: ways)

@@ -1,0 +1,110 @@
+"""What the published chat templates write for a call, against the mask and the parser."""
+
+import json
+import warnings
+
+import numpy as np
+import pytest
+
+from constrained import GenerationError, Processor, Profile
+from constrained.profiles.templates import ChatTemplate
+
+from .support import TOOLS, VOCABULARY
+
+UNBOUND = {"MiniMax-M3"}
+FIRST = (
+    "weather",
+    {"days": 3, "city": '  São "Paulo"\n\t<b> it\'s\\ ', "exact": True, "code": "BR"},
+)
+SECOND = ("route", {"stops": [{"km": 1.5, "name": "東京"}, {"name": "2", "km": -2}]})
+THIRD = ("weather", {"unit": "kelvin", "city": "12"})
+INVALID = [
+    ("weather", {"city": "Oslo", "unit": "rankine"}),
+    ("weather", {"city": "Oslo", "days": 15}),
+    ("weather", {"city": "Oslo", "code": "no"}),
+    ("weather", {"days": 3}),
+    ("route", {"stops": [{"name": "Oslo"}]}),
+]
+
+
+def written(template, profile, calls):
+    """The turn that makes `calls`, from its opener on. None if the template does not write them."""
+    kimi = "<|tool_call_begin|>" in template.text
+    made = [
+        {
+            "id": f"functions.{name}:{at}" if kimi else f"abcdefgh{at}",
+            "type": "function",
+            "function": {"name": name, "arguments": arguments},
+        }
+        for at, (name, arguments) in enumerate(calls)
+    ]
+    turn = {"role": "assistant", "content": "", "tool_calls": made}
+    options = {"tools": TOOLS, "add_generation_prompt": False}
+    text = template.attempt([{"role": "user", "content": "QUESTION"}, turn], options) or ""
+    text = text.rpartition("QUESTION")[2]
+    starts = [text.find(opener.replace("{name}", calls[0][0])) for opener in profile.tool_openers]
+    starts = [start for start in starts if start >= 0]
+    return text[min(starts) :] if starts and all(name in text for name, _ in calls) else None
+
+
+def follow(profile, text, count):
+    """The calls that the masks let through, up to where the last may end."""
+    prompt = "".join(profile.closings[:1]) if not profile.headers else ""
+    processor = Processor(VOCABULARY, "json", profile=profile, prompt=prompt, tools=TOOLS)
+    ids = []
+    for token in VOCABULARY.spell(text.encode(), special=True):
+        scores = processor(ids, np.zeros(len(VOCABULARY), dtype=np.float32))
+        if np.isfinite(scores[0]) and len(calls := processor.reply().tool_calls) == count:
+            return calls
+        if not np.isfinite(scores[token]):
+            raise GenerationError(f"masked after {VOCABULARY.decode(ids)!r}")
+        ids.append(token)
+    return processor.reply([*ids, 0]).tool_calls
+
+
+@pytest.fixture(scope="module")
+def callers(corpora):
+    found = {}
+    for path in sorted((corpora / "templates").glob("*.jinja")):
+        template = ChatTemplate(path.read_text("utf-8"))
+        profile = Profile.from_template(template.text)
+        if written(template, profile, [THIRD]):
+            found[path.stem] = template, profile
+    return found
+
+
+def test_nine_in_ten_templates_have_a_syntax(callers):
+    assert {name for name, (_, profile) in callers.items() if not profile.call_syntaxes} == UNBOUND
+    assert len(UNBOUND) <= len(callers) / 10
+
+
+@pytest.mark.parametrize("calls", [[FIRST], [SECOND], [("now", {})], [THIRD, SECOND]])
+def test_valid_calls_pass_untouched_and_parse_back(callers, calls):
+    wrong = {}
+    for name, (template, profile) in callers.items():
+        if name not in UNBOUND and (text := written(template, profile, calls)):
+            try:
+                got = follow(profile, text, len(calls))
+            except GenerationError as error:
+                wrong[name] = str(error)
+                continue
+            if [(call.name, call.arguments, call.valid) for call in got] != [
+                (*call, True) for call in calls
+            ]:
+                wrong[name] = got
+    assert not wrong, json.dumps(wrong, indent=1, default=repr)
+
+
+@pytest.mark.parametrize("call", INVALID)
+def test_an_invalid_call_is_masked(callers, call):
+    for name, (template, profile) in callers.items():
+        if name not in UNBOUND:
+            with pytest.raises(GenerationError, match="masked after"):
+                follow(profile, written(template, profile, [call]), 1)
+
+
+def test_a_syntax_that_cannot_be_bound_warns(callers):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        Processor(VOCABULARY, None, profile=callers["MiniMax-M3"][1], tools=TOOLS)
+    assert "cannot be constrained" in str(caught[0].message)
