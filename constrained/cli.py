@@ -12,7 +12,7 @@ import click
 
 from .errors import ConstrainedError
 
-_COMMANDS = ("generate", "check", "probe", "repair")
+_COMMANDS = ("generate", "batch", "serve", "check", "probe", "repair")
 _INTERRUPTED = 130
 
 

@@ -44,6 +44,13 @@ class ToolCall:
     def valid(self) -> bool:
         return self.error is None
 
+    def to_openai(self) -> dict[str, Any]:
+        """An entry of a message's `tool_calls`."""
+        known = self.arguments is not None
+        arguments = json.dumps(self.arguments, ensure_ascii=False) if known else self.raw
+        function = {"name": self.name or "", "arguments": arguments}
+        return {"id": self.id, "type": "function", "function": function}
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -82,7 +89,7 @@ class Reply:
             message["reasoning_content"] = self.reasoning
         if self.tool_calls:
             message["content"] = self.content or None
-            message["tool_calls"] = [_openai_call(call) for call in self.tool_calls]
+            message["tool_calls"] = [call.to_openai() for call in self.tool_calls]
         return message
 
     def to_openai(self, model: str = "constrained") -> dict[str, Any]:
@@ -128,13 +135,3 @@ class Event:
             return from_json(self._json, allow_partial="trailing-strings")
         except ValueError:  # No value has begun.
             return None
-
-
-def _openai_call(call: ToolCall) -> dict[str, Any]:
-    known = call.arguments is not None
-    arguments = json.dumps(call.arguments, ensure_ascii=False) if known else call.raw
-    return {
-        "id": call.id,
-        "type": "function",
-        "function": {"name": call.name or "", "arguments": arguments},
-    }

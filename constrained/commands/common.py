@@ -46,7 +46,15 @@ model_options = stacked(
     click.option(
         "--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads, for GGUF models."
     ),
+    click.option(
+        "--gpu-layers",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="For a GGUF model that does not fit the GPU. Default: all.",
+    ),
 )
+MODEL_FLAGS = ("projector", "context", "profile", "threads", "gpu_layers")
+"""Those of `model_options` beside the model itself."""
 
 
 def open_model(
@@ -55,11 +63,17 @@ def open_model(
     context: int | None,
     profile: str | None,
     threads: int | None,
+    gpu_layers: int | None = None,
     **options: Any,
 ) -> Model:
     """Load the model that the values of `model_options` describe. `options` go to its runtime."""
     from ..model import load
 
-    if threads is not None:
-        options["n_threads"] = threads
+    options |= runtime_options(threads, gpu_layers)
     return load(model, projector=projector, context=context, profile=profile, **options)
+
+
+def runtime_options(threads: int | None, gpu_layers: int | None) -> dict[str, Any]:
+    """The flags that were given, under the runtime's names."""
+    named = {"n_threads": threads, "n_gpu_layers": gpu_layers}
+    return {name: value for name, value in named.items() if value is not None}

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ..errors import ModelError
-from .common import model_options
+from .common import model_options, runtime_options
 
 
 @click.command("probe")
@@ -31,6 +31,7 @@ def command(
     source: str | None,
     model: str | None,
     threads: int | None,
+    gpu_layers: int | None,
     as_json: bool,
     no_generate: bool,
     **options: Any,
@@ -40,8 +41,7 @@ def command(
 
     if source is not None and model is not None:
         raise click.UsageError("name the model once, with or without --model")
-    if threads is not None:
-        options["n_threads"] = threads
+    options |= runtime_options(threads, gpu_layers)
     report = probe(model if source is None else source, generate=not no_generate, **options)
     click.echo(json.dumps(report.to_json(), indent=2) if as_json else str(report))
     if report.quantization and report.quantization.problems:

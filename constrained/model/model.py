@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -16,7 +17,7 @@ from weakref import WeakSet
 
 from typing_extensions import Self, Unpack
 
-from ..errors import OptionError
+from ..errors import BudgetError, OptionError
 from ..formats import describing
 from ..loading.sources import Source, locate
 from ..options import Options, Settings, check_flags, check_names
@@ -195,7 +196,14 @@ class Model:
 
     def _prepare(self, messages: object, format: Any, request: Mapping[str, Any]) -> Generation:
         check_names(request, Request.__annotations__)
-        return self._start(messages, format, **{"confidence": True, **request})
+        request = {"confidence": True, **request}
+        try:
+            return self._start(messages, format, **request)
+        except BudgetError:
+            # Better an answer from a model that was not told the format, than none.
+            generation = self._start(messages, format, **{**request, "describe": False})
+            warnings.warn("the context has no room to describe the format", stacklevel=3)
+            return generation
 
     def _start(
         self,

@@ -8,6 +8,7 @@ import pytest
 
 from constrained import GenerationError, Processor, Profile
 from constrained.profiles.templates import ChatTemplate
+from tests.engine.support import ids_of
 
 from .support import TOOLS, VOCABULARY
 
@@ -52,7 +53,9 @@ def follow(profile, text, count):
     prompt = "".join(profile.closings[:1]) if not profile.headers else ""
     processor = Processor(VOCABULARY, "json", profile=profile, prompt=prompt, tools=TOOLS)
     ids = []
-    for token in VOCABULARY.spell(text.encode(), special=True):
+    # The tag that ends the turn is a token of its own.
+    head, meeting, tail = text.rpartition("><")
+    for token in ids_of(VOCABULARY, head + meeting[:1]) + ids_of(VOCABULARY, meeting[1:] + tail):
         scores = processor(ids, np.zeros(len(VOCABULARY), dtype=np.float32))
         if np.isfinite(scores[0]) and len(calls := processor.reply().tool_calls) == count:
             return calls

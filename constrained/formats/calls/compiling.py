@@ -16,6 +16,9 @@ from ..schema import Schema, SchemaSource, compile_schema, read_format
 from ..schema.emitting import Emitter
 from ..schema.shapes import Object, Shape, Union
 
+_DIGITS = (40, 40, 2)
+"""With a third digit in its exponent a number could be infinite, which no client can read."""
+
 
 class Parameters:
     """The schema of a tool's arguments. Each of its values is compiled when a call reaches it."""
@@ -41,7 +44,7 @@ def compile_parameters(
 ) -> Parameters:
     given = in_full(tool).get("function", {}).get("parameters", {"type": "object"})
     # A call's layout is its family's, whatever was asked of the answer.
-    own = Settings(strict=settings.strict)
+    own = Settings(strict=settings.strict, max_digits=_DIGITS)
 
     def build(source: SchemaSource) -> Parameters:
         return Parameters(compile_schema(source, strict=own.strict), vocabulary, own)

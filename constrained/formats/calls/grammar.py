@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from ...profiles.calls import CallSyntax, Notation, Tagged
 from ..json import shortest
@@ -55,7 +55,8 @@ def calls(
     return Either(lambda: (way for each in syntaxes for way in each_tool(each, 0)))
 
 
-def _literal(template: str, **values: str) -> list[Part]:
+@lru_cache(maxsize=4096)
+def _literal(template: str, **values: str) -> Sequence[Part]:
     parts: list[Part] = []
     pieces = _PIECE.findall(template)
     for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
@@ -124,7 +125,7 @@ class _Values:
         self,
         shape: Object,
         member: Callable[[str | None, Union], Iterator[list[Part]]],
-        comma: list[Part],
+        comma: Sequence[Part],
     ) -> list[Part]:
         """Keys that are not declared are allowed only where none is: no tool expects them."""
         free = [] if shape.properties else [v for names, v in shape.extras if names == String()]

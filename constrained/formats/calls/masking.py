@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 
 from ...caching import Cache
 from ...masks import Flags, Mask, as_ids
 from ...vocabulary import Vocabulary
+from ..json.matcher import JsonMatcher
 from .parts import Bare, Json, Rest
 from .reading import Reader, Reading, Readings, as_json
 
@@ -27,8 +29,10 @@ class _Tokens:
         self._containing: Cache[bytes, list[int]] = Cache(256)
         self.text = np.zeros(len(vocabulary), dtype=np.bool_)
         """The ordinary tokens that are whole characters."""
-        self.partial: list[int] = []
-        """The other ordinary tokens."""
+        self.opening = self.text.copy()
+        """Those, and the ones that stop inside their last character."""
+        self.closing: list[int] = []
+        """Those that start inside a character."""
         escaped = []
         self.leaving: dict[bytes, list[tuple[int, bytes]]] = {}
         """By what follows it, each token that may end a JSON value, and its start up to there."""
@@ -36,7 +40,8 @@ class _Tokens:
             if not data or token in vocabulary.special_ids:
                 continue
             self.text[token] = data.decode(errors="ignore").encode() == data
-            self.partial += [] if self.text[token] else [token]
+            self.opening[token] = self.text[token] or as_json(Bare(None, b""), data) is not None
+            self.closing += [token] if 0x80 <= data[0] < 0xC0 else []
             escaped += [token] if _ESCAPED_IN_JSON.search(data) else []
             for end in () if data.strip().isalnum() else _ENDS_VALUE.finditer(data):
                 if rest := data[end.end() :]:
@@ -67,6 +72,7 @@ class CallMasks:
         self._vocabulary = vocabulary
         self._reader = reader
         self._tokens = vocabulary.table(_Tokens)
+        self._spell = lru_cache(maxsize=256)(partial(vocabulary.spell, special=True))
 
     def masks(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
         """What the calls allow, and the part of that after which they end in `left` tokens."""
@@ -107,7 +113,7 @@ class CallMasks:
         """The tokens of `ending`, or a bound on them that is below `enough`."""
         if ending is not None and len(ending) < enough and self._vocabulary.spells_every_byte:
             return len(ending)
-        ids = None if ending is None else self._vocabulary.spell(ending, special=True)
+        ids = None if ending is None else self._spell(ending)
         return math.inf if ids is None else len(ids)
 
     def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
@@ -129,12 +135,15 @@ class CallMasks:
         text = written if isinstance(part, Json) else as_json(part, written) or b""
         matcher = part.format and self._reader.matcher(part.format, text)
         if matcher is None:
-            inside = self._tokens.text & (text.decode(errors="ignore").encode() == text)
-            within = inside & (room >= 1)
+            whole = text.decode(errors="ignore").encode() == text
+            inside = self._tokens.opening & whole
+            within = inside if room > 3 else inside & self._tokens.text & (room >= 1)
+            yield from () if whole else self._tokens.closing
         else:
-            inside = matcher.mask().flags()
+            assert isinstance(matcher, JsonMatcher)
+            inside = matcher.within_digit_cap(matcher.mask()).flags()
             fit = None if abs(room) == math.inf else matcher.fitting(int(max(room, 0)))
-            within = (inside if fit is None else fit.flags()) & (room >= 0)
+            within = (inside if fit is None else inside & fit.flags()) & (room >= 0)
         if isinstance(part, Json):
             yield from self._leaving(rest, inside, written)
         else:
@@ -158,14 +167,12 @@ class CallMasks:
                         yield token
 
     def _at_edges(self, part: Bare, written: bytes) -> Iterator[int]:
-        """The tokens that a bare string's mask is unsure of: in its closing, or in a character."""
+        """The tokens that a bare string's mask is unsure of: escaped, or in its closing."""
         vocabulary, closing = self._vocabulary, part.closing
         yield from self._tokens.containing(closing)
         for held in range(len(closing)):
             if written.endswith(closing[:held]):
                 yield from vocabulary.prefixes_of(closing[held:])
                 yield from vocabulary.starting_with(closing[held:])
-        if part.format is None:
-            yield from self._tokens.partial
-        else:
+        if part.format is not None:
             yield from (i for i in self._tokens.escaped.tolist() if len(vocabulary.tokens[i]) < 4)

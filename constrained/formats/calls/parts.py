@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from ..compile import CompiledFormat
 
@@ -64,9 +64,12 @@ class Either:
 Part: TypeAlias = Fixed | Gap | Id | Json | Bare | Means | Either
 
 
-class Link(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Link:
     part: Part
     rest: Rest
+    ending: bytes | None = None
+    """Of all from here on, once it has been worked out."""
 
 
 Rest: TypeAlias = Link | None

@@ -54,9 +54,10 @@ class Reader:
         return min((ending for ending in endings if ending is not None), key=len, default=None)
 
     def ending_of(self, rest: Rest, written: bytes = b"") -> bytes | None:
-        pieces = []
-        while rest is not None:
-            part, rest = rest
+        """`ending`, where `written` is in the first part of `rest`."""
+        pieces: list[tuple[Link | None, bytes]] = []
+        while rest is not None and (written or rest.ending is None):
+            link, part, rest = None if written else rest, rest.part, rest.rest
             piece: bytes | None = b""
             match part:
                 case Fixed(text):
@@ -75,9 +76,14 @@ class Reader:
                     piece, rest = (None, None) if way is None else (b"", chain(way, rest))
             if piece is None:
                 return None
-            pieces.append(piece)
+            pieces.append((link, piece))
             written = b""
-        return b"".join(pieces)
+        ending = (rest and rest.ending) or b""
+        for link, piece in reversed(pieces):
+            ending = piece + ending
+            if link is not None:
+                link.ending = ending
+        return ending
 
     def matcher(self, format: CompiledFormat, text: bytes) -> Matcher | None:
         """The matcher of `format` after `text`, until the next call. None if `text` is illegal."""
@@ -120,7 +126,7 @@ class Reader:
         link, written, meaning = reading
         if link is None:
             return
-        part, rest = link
+        part, rest = link.part, link.rest
         if isinstance(part, Fixed):
             size = len(part.text) - len(written)
             if len(data) < size and part.text.startswith(data, len(written)):
@@ -208,6 +214,8 @@ def as_json(part: Bare, text: bytes) -> bytes | None:
         value = decoder.decode(text)
     except UnicodeDecodeError:
         return None
+    if decoder.getstate()[0] >= b"\xed\xa0" and decoder.getstate()[0][0] == 0xED:
+        return None  # The start of a surrogate, which the decoder refuses only once it is whole.
     if part.escapes:
         value = _ESCAPE.sub(_unescape, value.removesuffix("\\" * _is_in_escape(text)))
     opened = json.dumps(value, ensure_ascii=False)[:-1]
@@ -253,5 +261,5 @@ def _distinct(readings: Iterable[Reading]) -> Readings:
     firsts: dict[object, Reading] = {}
     for reading in readings:
         link = reading.rest
-        firsts.setdefault(link and (link.part, id(link.rest), reading.written), reading)
+        firsts.setdefault(link and (link.part, link.rest, reading.written), reading)
     return tuple(firsts.values())

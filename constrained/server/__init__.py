@@ -1,0 +1,1 @@
+"""An OpenAI endpoint for a `Model`. Only `app` needs the extra `serve`."""
