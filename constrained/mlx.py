@@ -26,11 +26,11 @@ with requiring("mlx"):
     import mlx_lm
     from mlx_lm.generate import generate_step, speculative_generate_step
 
+from .runtimes.huggingface import HuggingFaceTokenizer, template_of, text_tokenizer, vocabulary_of
 from .runtimes.mlx.loading import trained_context
 from .runtimes.mlx.processor import LogitsProcessor
 from .runtimes.mlx.sampling import checked, make_sampler
 from .runtimes.mlx.stream import Stream
-from .runtimes.mlx.tokenizer import MlxTokenizer, template_of, text_tokenizer, vocabulary_of
 
 __all__ = ["LogitsProcessor", "generate", "logits_processor", "stream_generate", "vocabulary_of"]
 
@@ -135,7 +135,7 @@ def stream_generate(
         max_tokens=max_tokens,
         **options,
     )
-    stream = Stream(MlxTokenizer(tokenizer), processor, two_pass=two_pass)
+    stream = Stream(HuggingFaceTokenizer(tokenizer), processor, two_pass=two_pass)
     responses = mlx_lm.stream_generate(
         model,
         tokenizer,

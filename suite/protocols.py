@@ -25,11 +25,10 @@ def openai_request(case: Case, settings: Settings, budget: Budget) -> dict[str, 
     if settings.think is not None:
         body["chat_template_kwargs"] = {"enable_thinking": settings.think}
     if settings.binding != "none":
-        body["response_format"] = (
-            {"type": "json_schema", "json_schema": {"name": case.name, "schema": case.schema}}
-            if settings.format == "schema"
-            else {"type": "json_object"}
-        )
+        # Not `json_object`, which LM Studio refuses.
+        schema = case.schema if settings.format == "schema" else {"type": "object"}
+        envelope = {"name": case.name, "schema": schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": envelope}
     return body
 
 

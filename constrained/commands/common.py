@@ -29,7 +29,12 @@ model_options = stacked(
         "--model",
         "-m",
         metavar="MODEL",
-        help="A .gguf file, an MLX folder or a hub name. Default: a small demo model.",
+        help="A .gguf file, a model's folder or a hub name. Default: a small demo model.",
+    ),
+    click.option(
+        "--runtime",
+        type=click.Choice(["llamacpp", "mlx", "transformers"]),
+        help="Default: an installed one that reads the model.",
     ),
     click.option("--projector", metavar="FILE", help="The mmproj file of a GGUF vision model."),
     click.option(
@@ -53,7 +58,7 @@ model_options = stacked(
         help="For a GGUF model that does not fit the GPU. Default: all.",
     ),
 )
-MODEL_FLAGS = ("projector", "context", "profile", "threads", "gpu_layers")
+MODEL_FLAGS = ("runtime", "projector", "context", "profile", "threads", "gpu_layers")
 """Those of `model_options` beside the model itself."""
 
 

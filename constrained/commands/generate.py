@@ -64,7 +64,8 @@ def command(prompt: str, whole: bool, **values: Any) -> None:
         _write(json.dumps({"tool_calls": calls}, ensure_ascii=False) + "\n")
     for name in reply.interventions:
         click.echo(f"note: {name}: {_EXPLANATIONS[name]}", err=True)
-    _note_doubts(reply)
+    if reply.valid and "" not in reply.confidence:  # Notes point at fields, and a text has none.
+        _note_doubts(reply)
     if not (reply.valid or reply.tool_calls):
         raise click.ClickException(f"the reply is not valid: {reply.error}")
 
@@ -73,14 +74,14 @@ def _note_doubts(reply: Reply) -> None:
     doubts = {
         "overruled: the format removed the model's first choice in": reply.overruled,
         "confidence: the model was unsure of": [
-            f"{pointer or 'the answer'} ({chance:.0%})"
+            f"{pointer} ({chance:.0%})"
             for pointer, chance in reply.confidence.items()
             if chance < _UNSURE and pointer not in reply.overruled
         ],
     }
     for note, places in doubts.items():
         if places:
-            shown = ", ".join(place or "the answer" for place in places[:_MOST_DOUBTS])
+            shown = ", ".join(places[:_MOST_DOUBTS])
             more = f" and {len(places) - _MOST_DOUBTS} more" * (len(places) > _MOST_DOUBTS)
             click.echo(f"note: {note} {shown}{more}", err=True)
 

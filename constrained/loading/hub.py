@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from glob import escape
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ..errors import ModelError
 from ..extras import requiring
@@ -16,21 +16,28 @@ NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<variant>.+))?")
 
 _PREFERRED_VARIANTS = ("Q4_K_M", "Q8_0")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+# As llama.cpp has it: projectors, draft heads and importance matrices are no models.
+_SIDECAR = re.compile(r"(?i:mmproj)|imatrix|(?:mtp|dflash|eagle3|dspark)-")
+_PATIENCE = 2
+"""Seconds to wait for the hub, where the cache may do without it."""
 _FOLDER_SUFFIXES = (".safetensors", ".json", ".jinja", ".model", ".tiktoken", ".txt")
 
 
 def list_files(repository: str) -> list[str]:
     """The repository's files or, where the hub does not answer, those that are in the cache."""
     with requiring("llamacpp"):
-        from huggingface_hub import list_repo_files
+        from huggingface_hub import list_repo_files, model_info
 
-    try:
+    folder = _cached(repository)
+    if folder is None:
         with _explaining(repository):
             return list_repo_files(repository)
+    try:
+        # Unlike `list_repo_files`, this does not try again for 23 seconds.
+        with _explaining(repository):
+            info = model_info(repository, timeout=_PATIENCE)
+        return [file.rfilename for file in info.siblings or ()]
     except ModelError:
-        folder = _cached(repository)
-        if folder is None:
-            raise
         return [path.relative_to(folder).as_posix() for path in folder.rglob("*.*")]
 
 
@@ -47,20 +54,23 @@ def download(repository: str, files: Sequence[str]) -> Path:
 
 
 def has_folder(files: Sequence[str]) -> bool:
-    """Whether MLX can load the repository."""
+    """Whether MLX or Transformers can load the repository."""
     return "config.json" in files and any(name.endswith(".safetensors") for name in files)
 
 
 def folder_files(files: Sequence[str]) -> list[str]:
-    """What MLX needs of a repository: no code, and no other export of the weights."""
-    return [name for name in files if "/" not in name and name.endswith(_FOLDER_SUFFIXES)]
+    """What they need of a repository: no code, and no other export of the weights."""
+    needed = [name for name in files if "/" not in name and name.endswith(_FOLDER_SUFFIXES)]
+    if any(re.fullmatch(r"model.*\.safetensors", name) for name in needed):
+        return [name for name in needed if ".safetensors" not in name or name.startswith("model")]
+    return needed
 
 
 def gguf_files(files: Sequence[str], variant: str | None) -> list[str]:
     """The shards, in order, of the one GGUF model that `variant` names or that is the default."""
     models: dict[str, list[str]] = {}
     for name in sorted(files):
-        if name.endswith(".gguf") and not _is_projector(name):
+        if name.endswith(".gguf") and not _SIDECAR.search(PurePosixPath(name).name):
             models.setdefault(_SHARD.sub("", name), []).append(name)
     if variant is None and len(models) == 1:
         return models.popitem()[1]
@@ -74,14 +84,15 @@ def gguf_files(files: Sequence[str], variant: str | None) -> list[str]:
     raise ModelError(f"{problem}; name one as owner/name:FILE, from {', '.join(models)}")
 
 
-def projector_file(files: Sequence[str]) -> str | None:
-    """The repository's vision projector, in 16 bits if there is a choice."""
-    found = [name for name in sorted(files) if name.endswith(".gguf") and _is_projector(name)]
-    return min(found, key=lambda name: not re.search(r"[-._]f16", name, re.I), default=None)
+def projector_file(files: Sequence[str], model: str = "") -> str | None:
+    """The projector in the `model`'s folder, or the nearest above it. In 16 bits, if it may be."""
+    folders = list(PurePosixPath(model or "model").parents)
 
+    def rank(name: str) -> tuple[int, bool]:
+        return folders.index(PurePosixPath(name).parent), not re.search(r"[-._]f16", name, re.I)
 
-def _is_projector(name: str) -> bool:
-    return "mmproj" in name.lower()
+    found = [name for name in sorted(files) if name.endswith(".gguf") and "mmproj" in name.lower()]
+    return min((n for n in found if PurePosixPath(n).parent in folders), key=rank, default=None)
 
 
 def _cached(repository: str) -> Path | None:
@@ -100,7 +111,10 @@ def _explaining(repository: str) -> Iterator[None]:
     try:
         yield
     except Exception as cause:  # The client lets its HTTP library's errors through, unwrapped.
-        reason = next(iter(str(cause).strip().splitlines()), type(cause).__name__)
+        lines = [line for line in str(cause).splitlines() if line.strip()]
+        # The hub's own answer says below its status line whether to log in, or to check the name.
+        answered = getattr(cause, "response", None) is not None
+        reason = " ".join(lines if answered else lines[:1]) or type(cause).__name__
         raise ModelError(
             f"cannot fetch {repository} from the Hugging Face hub: {reason}"
         ) from cause

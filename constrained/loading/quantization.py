@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,6 +87,8 @@ def check_quantization(folder: Path) -> Quantization:
     entries = {_alias(name): entry for name, entry in declared.items()}
     layers: Counter[Scheme] = Counter()
     problems, overrides = [], 0
+    # mlx-lm reads the scheme of a layer with no entry off its shapes. mlx-vlm does not.
+    inferred = {} if "vision_config" in config else _inferred(declared, tensors)
     for layer in _layers(tensors):
         entry = declared.get(layer, entries.get(_alias(layer)))
         overrides += entry is not None
@@ -93,6 +96,7 @@ def check_quantization(folder: Path) -> Quantization:
             continue
         try:
             scheme = _scheme(declared if entry is None or entry is True else entry)
+            scheme = inferred.get(layer, scheme) if entry is None else scheme
             layers[scheme] += 1
             _check_layer(layer, scheme, tensors)
         except _MismatchError as mismatch:
@@ -107,6 +111,31 @@ def read_config(folder: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise ModelError(f"{folder / 'config.json'} must hold a JSON object")
     return config
+
+
+def _inferred(declared: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> dict[str, Scheme]:
+    """A scheme that fits each layer. Empty if the declared one fits none."""
+
+    def fits(layer: str, scheme: Scheme) -> bool:
+        try:
+            _check_layer(layer, scheme, tensors)
+        except _MismatchError:
+            return False
+        return True
+
+    try:
+        usual = _scheme(declared)
+    except _MismatchError:
+        return {}
+    every = [Scheme(mode, *pair) for mode, ways in _MODES.items() for pair in product(*ways)]
+    found = {
+        layer: next((scheme for scheme in (usual, *every) if fits(layer, scheme)), usual)
+        for layer in _layers(tensors)
+        if _is_packed(layer, tensors)
+    }
+    # Only a layer whose width is known can vouch for the declared scheme.
+    vouched = any(fits(layer, usual) and _input_width(layer, tensors) for layer in found)
+    return found if vouched else {}
 
 
 def _check_undeclared(config: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> Quantization:

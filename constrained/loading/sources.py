@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -13,22 +14,26 @@ from . import demos, hub
 
 Source = str | os.PathLike[str] | None
 
-_MODULES = {"llamacpp": "llama_cpp", "mlx": "mlx_lm"}
+RUNTIMES = {"llamacpp": ["llama_cpp"], "mlx": ["mlx_lm"], "transformers": ["torch", "transformers"]}
+"""Each is the name of an extra too. With the modules that it needs."""
 
 
 class Location(NamedTuple):
-    """A GGUF file with its projector, if it has one, or an MLX folder."""
+    """A GGUF file with its projector, if it has one, or a folder of safetensors."""
 
     path: Path
     projector: Path | None = None
+    runtime: str = "llamacpp"
 
 
-def locate(source: Source, projector: Source = None) -> Location:
+def locate(source: Source, projector: Source = None, runtime: str | None = None) -> Location:
     """Find a demo model, a local path or a hub repository, in that order. May download."""
     for name, value in (("source", source), ("projector", projector)):
         if not isinstance(value, str | os.PathLike | None) or value == "":
             raise OptionError(f"{name} must be a path or a name, not {value!r}")
-    found = _find(source, with_projector=projector is None)
+    if runtime not in (None, *RUNTIMES):
+        raise OptionError(f"runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}")
+    found = _find(source, runtime, with_projector=projector is None)
     if projector is None:
         return found
     if found.path.is_dir():
@@ -36,9 +41,9 @@ def locate(source: Source, projector: Source = None) -> Location:
     return Location(found.path, expand_home(projector))
 
 
-def _find(source: Source, *, with_projector: bool) -> Location:
+def _find(source: Source, runtime: str | None, *, with_projector: bool) -> Location:
     if source is None or source in ("demo", "demo-vision", "demo-reasoning"):
-        _require_before_download("llamacpp")
+        _reader(runtime, is_folder=False)
         if source == "demo-vision":
             return Location(*demos.vision_paths())
         return Location(
@@ -49,30 +54,50 @@ def _find(source: Source, *, with_projector: bool) -> Location:
     if os.path.isdir(path) and not (path / "config.json").is_file():  # noqa: PTH112
         raise ModelError(f"{path} has no config.json, so is no MLX model; for GGUF, name the file")
     if os.path.exists(path):  # noqa: PTH110
-        return Location(path)
+        return Location(path, None, _reader(runtime, is_folder=path.is_dir()))
     name = hub.NAME.fullmatch(source) if isinstance(source, str) else None
     if name is None or name["repository"].endswith(".gguf"):
         raise ModelError(f"there is no model at {path}; give a .gguf file, a folder or owner/name")
     try:
-        return _download(name["repository"], name["variant"], with_projector=with_projector)
+        return _download(name["repository"], name["variant"], runtime, with_projector)
     except ModelError as error:
         if os.path.isdir(path.parent):  # noqa: PTH112
             raise ModelError(f"there is no model at {path}, and {error}") from error
         raise
 
 
-def _download(repository: str, variant: str | None, *, with_projector: bool) -> Location:
+def _download(
+    repository: str, variant: str | None, runtime: str | None, with_projector: bool
+) -> Location:
     files = hub.list_files(repository)
-    if variant is None and hub.has_folder(files):
-        _require_before_download("mlx")
-        return Location(hub.download(repository, hub.folder_files(files)))
-    _require_before_download("llamacpp")
+    has_gguf = any(name.endswith(".gguf") for name in files)
+    prefers_gguf = runtime == "llamacpp" or not (runtime or _folder_readers())
+    if variant is None and hub.has_folder(files) and not (has_gguf and prefers_gguf):
+        reader = _reader(runtime, is_folder=True)
+        return Location(hub.download(repository, hub.folder_files(files)), None, reader)
+    _reader(runtime, is_folder=False)
     shards = hub.gguf_files(files, variant)
-    projector = hub.projector_file(files) if with_projector else None
+    projector = hub.projector_file(files, shards[0]) if with_projector else None
     folder = hub.download(repository, [*shards, projector] if projector else shards)
     return Location(folder / shards[0], folder / projector if projector else None)
 
 
-def _require_before_download(extra: str) -> None:
-    if find_spec(_MODULES[extra]) is None:
-        raise MissingExtraError(_MODULES[extra], extra)
+def _reader(runtime: str | None, *, is_folder: bool) -> str:
+    """The runtime for a source. Raises unless it is installed, which is told before a download."""
+    if runtime is not None and is_folder == (runtime == "llamacpp"):
+        reads = "GGUF files" if is_folder else "folders of safetensors"
+        raise OptionError(f"the runtime {runtime} reads only {reads}, and this model is none")
+    if runtime is None:
+        usual = "mlx" if sys.platform == "darwin" else "transformers"
+        runtime = next(iter(_folder_readers()), usual) if is_folder else "llamacpp"
+    if missing := _missing(runtime):
+        raise MissingExtraError(missing[0], runtime)
+    return runtime
+
+
+def _folder_readers() -> list[str]:
+    return [runtime for runtime in ("mlx", "transformers") if not _missing(runtime)]
+
+
+def _missing(runtime: str) -> list[str]:
+    return [module for module in RUNTIMES[runtime] if find_spec(module) is None]

@@ -1,4 +1,4 @@
-"""A model in either runtime: load it, then generate or stream."""
+"""A model in any runtime: load it, then generate or stream."""
 
 from __future__ import annotations
 
@@ -65,14 +65,16 @@ class Request(Options, total=False):
 def load(
     source: Source = None,
     *,
+    runtime: str | None = None,
     projector: Source = None,
     context: int | None = None,
     profile: str | Path | Profile | None = None,
     template: str | None = None,
     **runtime_options: Any,
 ) -> Model:
-    """Load a `.gguf` file, an MLX folder or a hub name. With no `source`, the small demo model.
+    """Load a `.gguf` file, a model's folder or a hub name. With no `source`, the demo model.
 
+    `runtime` is "llamacpp", "mlx" or "transformers"; by default, one that is installed.
     `projector` is a GGUF vision model's `mmproj` file. `context` is the most tokens of a prompt
     and its reply. `profile` replaces the detected one, and `template` the model's Jinja chat
     template. `runtime_options` go to the runtime, such as `n_threads` to `llama_cpp.Llama`.
@@ -82,8 +84,8 @@ def load(
     if not isinstance(template, str | None) or (template and "{" not in template):
         raise OptionError("template must be the Jinja source, as a string; read a file first")
     chosen = None if profile is None else resolve(profile)
-    runtime = open_runtime(locate(source, projector), context, runtime_options)
-    return Model(runtime, profile=chosen, template=template)
+    opened = open_runtime(locate(source, projector, runtime), context, runtime_options)
+    return Model(opened, profile=chosen, template=template)
 
 
 class Model:

@@ -9,10 +9,14 @@ from ..runtimes.protocol import Runtime
 
 
 def open_runtime(location: Location, context: int | None, options: dict[str, Any]) -> Runtime:
-    if location.path.is_dir():
+    if location.runtime == "mlx":
         from ..runtimes.mlx.runtime import MlxRuntime
 
         return MlxRuntime(location.path, context=context, **options)
+    if location.runtime == "transformers":
+        from ..runtimes.transformers.runtime import TransformersRuntime
+
+        return TransformersRuntime(location.path, context=context, **options)
     from ..runtimes.llamacpp.runtime import LlamaRuntime
 
     return LlamaRuntime(location.path, projector=location.projector, context=context, **options)

@@ -32,14 +32,15 @@ def probe(
 
     A folder that fails the quantization check is reported without being loaded.
     """
-    path, projector = locate(source, load_options.pop("projector", None))
+    given = load_options.pop("projector", None), load_options.pop("runtime", None)
+    path, projector, reader = locate(source, *given)
     name = str(source or "demo")
-    runtime, quantization = "llama.cpp", None
-    if path.is_dir():
+    runtime, quantization = "Transformers" if path.is_dir() else "llama.cpp", None
+    if reader == "mlx":
         runtime, quantization = "MLX", check_quantization(path)
         if quantization.problems:
             return Report(name, runtime, quantization)
-    with load(path, projector=projector, **load_options) as model:
+    with load(path, runtime=reader, projector=projector, **load_options) as model:
         setup = read_setup(model)
         can_generate = generate and setup.start_states
         behaviour = _observe(model, setup, max_tokens, seed) if can_generate else None

@@ -45,7 +45,11 @@ _PROFILES = (
         openers=[" to=self<|message|>"],
         reasoning_ends=["<|eom|>"],
         message_start="<|start|>assistant",
-        closings=[" to=user<|message|>", "<|start|>assistant<|message|>"],
+        closings=[
+            " to=user<|message|>",
+            "<|start|>assistant<|message|>",
+            " to=commentary<|message|>",
+        ],
         terminators=["<|eot|>", "<|eom|>"],
         tool_openers=[" to={name}<|message|>", " to={name}.{name}<|message|>"],
         tool_syntax="glimmer",

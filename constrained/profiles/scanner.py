@@ -18,6 +18,7 @@ Phase = Literal["reasoning", "undecided", "header", "answer", "tool"]
 
 WHITESPACE = b" \t\r\n"
 _END = b"\xff\xff"  # Not UTF-8, so it can stand for the end of the reply.
+_TAG_THEN_WORD = re.compile(rb"\|>(?=\w)")
 # What templates write between turns: <|im_end|>, <end_of_turn>, <turn|>, </s>, [/INST], "User:".
 _TURN_BOUNDARY = re.compile(
     r"<[|\uff5c]|[|\uff5c]>|</s>|<[\w:]+_[\w:]+>|\[/?[A-Z_]{3,}\]|(?i:\b(?:user|assistant):)"
@@ -236,6 +237,10 @@ class Scanner:
             self.body.exits = (
                 inline | dict.fromkeys(last, self.body) | dict.fromkeys(resumed, named)
             )
+        for place in (between, named, *self._first.values()) if start else ():
+            # llm-jp's tokenizer writes a space between a control token and the word after it.
+            spaced = {_TAG_THEN_WORD.sub(b"|> ", m): to for m, to in place.exits.items()}
+            place.exits |= {marker: to for marker, to in spaced.items() if to is not self.call}
         for place in (self.thought, self.body):
             place.watch = _watch(place.exits)
 

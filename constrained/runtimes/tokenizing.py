@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError, OptionError
 from .protocol import Tokenizer
 
 if TYPE_CHECKING:
     from ..profiles.templates import Segment
+
+_BLOCK = 256
 
 
 def check_unicode(text: str) -> None:
@@ -60,6 +62,17 @@ def natural(tokenizer: Tokenizer, data: bytes) -> list[int]:
         if decode(ids[start:]) == data:
             return ids[start:]
     return []
+
+
+def shared_length(first: list[Any], second: list[Any]) -> int:
+    """How many leading items are equal."""
+    length = min(len(first), len(second))
+    # Comparing slices is far quicker than a loop.
+    for start in range(0, length, _BLOCK):
+        end = min(start + _BLOCK, length)
+        if first[start:end] != second[start:end]:
+            return next(at for at in range(start, end) if first[at] != second[at])
+    return length
 
 
 def _without_prefix_space(tokenizer: Tokenizer, text: str) -> list[int]:

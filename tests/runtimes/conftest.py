@@ -6,19 +6,21 @@ from .ggufs import ONE_THREAD, variant
 from .templates import MARKERS, RENAMES
 
 
-@pytest.fixture(scope="session", params=["llama.cpp", "mlx"])
+@pytest.fixture(scope="session", params=["llama.cpp", "mlx", "transformers"])
 def runtime(request):
-    pytest.importorskip("mlx_lm" if request.param == "mlx" else "llama_cpp")
+    pytest.importorskip("llama_cpp" if request.param == "llama.cpp" else "mlx_lm")
+    pytest.importorskip("torch" if request.param == "transformers" else "numpy")
     return request.param
 
 
 @pytest.fixture(scope="session")
 def load_tiny(runtime, tmp_path_factory):
     """Loads a random model with SmolLM2's tokenizer, in which most markers are single tokens."""
-    if runtime == "mlx":
+    if runtime != "llama.cpp":
         from tests.mlx.models import text_model
 
-        source, options = text_model(tmp_path_factory.mktemp("tiny"), markers=MARKERS), {}
+        source = text_model(tmp_path_factory.mktemp("tiny"), markers=MARKERS)
+        options = {"runtime": runtime, "n_threads": 1}
     else:
         source, options = variant(tiny=True, rename=RENAMES), ONE_THREAD
     return lambda **keywords: constrained.load(source, **{"context": 512, **options, **keywords})

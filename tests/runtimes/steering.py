@@ -15,7 +15,7 @@ class Script:
         self.texts = [text.encode() for text in texts]
 
     def __call__(self, input_ids, scores):
-        written = self.vocabulary.decode(input_ids.tolist())
+        written = self.vocabulary.decode(input_ids.reshape(-1).tolist())
         bias = np.zeros(scores.shape, dtype=np.float32)
         progress = [(_overlap(written, text), -at) for at, text in enumerate(self.texts)]
         for rank, (done, at) in enumerate(sorted(progress), 1):
@@ -33,7 +33,7 @@ class Watcher:
         self.histories = []
 
     def __call__(self, input_ids, scores):
-        self.histories.append(input_ids.tolist())
+        self.histories.append(input_ids.reshape(-1).tolist())
         return scores
 
 

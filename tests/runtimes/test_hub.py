@@ -49,6 +49,7 @@ def offline_cache(tmp_path, monkeypatch):
         raise ConnectionError("no route\nand advice")
 
     monkeypatch.setattr(huggingface_hub, "list_repo_files", unreachable)
+    monkeypatch.setattr(huggingface_hub, "model_info", unreachable)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     return tmp_path
 

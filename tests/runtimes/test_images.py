@@ -34,6 +34,8 @@ RED, BLUE = (encoded(Image.new("RGB", (40, 30), colour)) for colour in ("red", "
 
 @pytest.fixture(scope="module")
 def model(runtime):
+    if runtime == "transformers":
+        pytest.skip("this runtime takes text alone")
     if runtime == "mlx":
         from tests.mlx.models import tiny_vision_folder
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from ...errors import ModelError
 from ...masks import Scores
-from .slots import Cell, ImageCell, Slot, shared_length
+from ..tokenizing import shared_length
+from .slots import Cell, ImageCell, Slot
 
 # llama.cpp's CPU kernels for a batch take three times as long for two tokens as for one. Where
 # reading the weights costs little, a few tokens are quicker one by one, scoring only the last.

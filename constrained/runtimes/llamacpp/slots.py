@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_CHECKPOINTS = 4
 _RECURRENT_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
-_BLOCK = 256
 
 
 @dataclass(frozen=True)
@@ -119,17 +118,6 @@ class Slot:
         # The first is the likeliest to be shared, as by a system prompt.
         for length in sorted(self._checkpoints)[1 : 1 - _MOST_CHECKPOINTS]:
             del self._checkpoints[length]
-
-
-def shared_length(first: list[Cell], second: list[Cell]) -> int:
-    """How many leading cells are equal."""
-    length = min(len(first), len(second))
-    # Comparing slices is far quicker than a loop.
-    for start in range(0, length, _BLOCK):
-        end = min(start + _BLOCK, length)
-        if first[start:end] != second[start:end]:
-            return next(at for at in range(start, end) if first[at] != second[at])
-    return length
 
 
 def _positions(cells: list[Cell]) -> int:

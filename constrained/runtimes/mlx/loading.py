@@ -6,7 +6,7 @@ import codecs
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,14 +15,12 @@ from typing import Any
 import mlx.core as mx
 import mlx_lm
 
-from ...errors import ConstrainedError, ModelError, OptionError
+from ...errors import ConstrainedError, ModelError
 from ...extras import requiring
-from ...files import read_json, read_text
+from ...files import read_text
 from ...loading.quantization import read_config, require_sound
-from ..protocol import Sampling
+from ..folders import trained_context
 
-_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
-_SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p")
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tekken.json", "*.model", "*.tiktoken")
 
@@ -59,28 +57,6 @@ def load_folder(folder: Path, *, adapter_path: str | None, trust_remote_code: bo
             warnings.warn(f"loaded for text only, because {refusal}", stacklevel=2)
     mx.eval(model.state)  # What is still lazy could not be evaluated by another thread.
     return Loaded(model, tokenizer, vision, trained_context(config))
-
-
-def published_sampling(folder: Path) -> dict[str, float]:
-    """The sampling settings in generation_config.json. They are advice: bad ones are left out."""
-    settings = {}
-    with suppress(ModelError):
-        published = read_json(folder / "generation_config.json", ModelError)
-        for name in _SAMPLING_KEYS:
-            if isinstance(published, dict) and name in published:
-                with suppress(OptionError):
-                    Sampling(**{name: published[name]})
-                    settings[name] = published[name]
-    return settings
-
-
-def trained_context(config: Mapping[str, Any]) -> int | None:
-    """The context length in a model's configuration, if it has one."""
-    for section in (config.get("text_config"), config):
-        for key in _CONTEXT_KEYS:
-            if isinstance(section, Mapping) and isinstance(length := section.get(key), int):
-                return length
-    return None
 
 
 def _load_text(folder: Path, options: dict[str, Any]) -> Any:

@@ -21,18 +21,18 @@ with requiring("mlx"):
     from mlx_lm.utils import maybe_set_recommended_wired_limit
 
 from ...loading.sources import locate
+from ..folders import UNSTATED_CONTEXT, published_sampling
+from ..huggingface import HuggingFaceTokenizer, template_of, text_tokenizer
 from ..protocol import Prompt, Sampling, Session
 from ..tokenizing import encode, with_one_bos
 from .context import Context
-from .loading import Loaded, load_folder, published_sampling
+from .loading import Loaded, load_folder
 from .sampling import checked, scores_of
-from .tokenizer import MlxTokenizer, template_of, text_tokenizer
 
-_UNSTATED_CONTEXT = 32768
 _OPTIONS = "adapter_path, draft_model, num_draft_tokens, split_images and trust_remote_code"
 
 
-class MlxRuntime(MlxTokenizer):
+class MlxRuntime(HuggingFaceTokenizer):
     """A loaded MLX folder. Its options are described in docs/mlx.md."""
 
     parallel = 8
@@ -66,10 +66,8 @@ class MlxRuntime(MlxTokenizer):
         self.template = template_of(loaded.tokenizer)
         self.bos_token: str = tokenizer.bos_token or ""
         self.eos_token: str = tokenizer.eos_token or ""
-        self.context = context or loaded.context or _UNSTATED_CONTEXT
+        self.context = context or loaded.context or UNSTATED_CONTEXT
         self.image_part: Mapping[str, Any] | None = {"type": "image"} if loaded.vision else None
-        takes_bos = tokenizer.encode("a")[:1] == [tokenizer.bos_token_id]
-        self._bos_id: int | None = tokenizer.bos_token_id if takes_bos else None
         if split_images is not None and loaded.vision:
             _set_splitting(loaded.tokenizer.image_processor, split_images)
         self._loaded: Loaded | None = loaded
@@ -87,7 +85,7 @@ class MlxRuntime(MlxTokenizer):
         if loaded.vision:
             ids = self._expect_images(loaded, target, prompt)
         else:
-            ids = with_one_bos(encode(self, prompt.segments), self._bos_id)
+            ids = with_one_bos(encode(self, prompt.segments), self.bos_id)
         width = len(self.vocabulary)
         drafter = _Drafter(draft, self._draft_tokens, self.context, width) if draft else None
         session = MlxSession(ids, target, drafter, sampling)
@@ -119,7 +117,7 @@ class MlxRuntime(MlxTokenizer):
         if prompt.images:
             inputs = prepare(loaded.model, loaded.tokenizer, self.vocabulary, prompt)
         else:
-            inputs = VisionInputs(with_one_bos(encode(self, prompt.segments), self._bos_id))
+            inputs = VisionInputs(with_one_bos(encode(self, prompt.segments), self.bos_id))
         context.expect(inputs)
         return inputs.ids
 

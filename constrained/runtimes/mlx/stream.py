@@ -11,10 +11,10 @@ import mlx.core as mx
 from ...masks import Mask
 from ...processor import Processor
 from ...reply import Event
+from ..huggingface import HuggingFaceTokenizer
 from ..tokenizing import continuation
 from .processor import Sequence, history_of
 from .sampling import flags_of, masked
-from .tokenizer import MlxTokenizer
 
 
 class Stream:
@@ -24,7 +24,7 @@ class Stream:
     cache with no restart, so a caller's prompt cache, draft model and processors see no seam.
     """
 
-    def __init__(self, tokenizer: MlxTokenizer, processor: Processor, *, two_pass: bool):
+    def __init__(self, tokenizer: HuggingFaceTokenizer, processor: Processor, *, two_pass: bool):
         self._tokenizer = tokenizer
         self._processor = processor
         self._sequence = Sequence(processor, tokenizer.vocabulary)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ...errors import ModelError, OptionError
-from ...vocabulary import Vocabulary
+from ..errors import ModelError, OptionError
+from ..vocabulary import Vocabulary
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -22,25 +23,31 @@ _vocabularies: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictio
 _lock = threading.Lock()
 
 
-class MlxTokenizer:
+class HuggingFaceTokenizer:
     """What `tokenizing` needs of a runtime."""
 
-    def __init__(self, tokenizer: Any):
-        self.vocabulary = vocabulary_of(tokenizer)
+    def __init__(self, tokenizer: Any, more_ends: Iterable[int] = ()):
+        self.vocabulary = vocabulary_of(tokenizer, more_ends)
         self._tokenizer = text_tokenizer(tokenizer)
+
+    @cached_property
+    def bos_id(self) -> int | None:
+        """The token that leads a prompt, if the model takes one."""
+        bos: int | None = self._tokenizer.bos_token_id
+        return bos if self._tokenizer.encode("a")[:1] == [bos] else None
 
     def tokenize(self, text: str) -> list[int]:
         # Too long a prompt is reported against the context, so transformers need not warn.
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
 
-def vocabulary_of(tokenizer: Any) -> Vocabulary:
+def vocabulary_of(tokenizer: Any, more_ends: Iterable[int] = ()) -> Vocabulary:
     """The vocabulary of an mlx-lm tokenizer, an mlx-vlm processor or a Hugging Face tokenizer.
 
     Built once for each tokenizer, and again if it gains a token or an end token.
     """
     tokenizer = text_tokenizer(tokenizer)
-    ends = _end_ids(tokenizer)
+    ends = _end_ids(tokenizer).union(more_ends)
     version = (len(tokenizer), ends)
     with _lock:
         if tokenizer not in _vocabularies or _vocabularies[tokenizer][0] != version:
@@ -54,7 +61,7 @@ def text_tokenizer(tokenizer: Any) -> Any:
         if hasattr(candidate, "convert_tokens_to_string"):
             return candidate
     raise OptionError(
-        f"expected the tokenizer that mlx_lm.load or mlx_vlm.load returned, "
+        f"expected the tokenizer that mlx_lm.load or mlx_vlm.load returned, or AutoTokenizer's, "
         f"not a {type(tokenizer).__name__}"
     )
 

@@ -1,0 +1,1 @@
+"""Hugging Face Transformers: a runtime for `Model`, and a processor for `generate`."""
