@@ -59,6 +59,9 @@ class Generation:
 
     def rewind(self, count: int) -> None:
         self.trail.rewind(count)
+        self.stream.rewind()
+        if not count:  # The processor is used again, for the same prompt.
+            self.stream = Stream()
         self._decision = self._ballot = None
         self._by_scores = {at: added for at, added in self._by_scores.items() if at <= count + 1}
 

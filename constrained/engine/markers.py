@@ -59,6 +59,7 @@ class _Led:
         table = np.array(sorted(rows), dtype=np.intp).reshape(-1, 5).T.copy()
         firsts, self.ids, self.widths, self.stems, wholes = table
         self.whole = wholes.astype(np.bool_)
+        self.partial = self.ids[~self.whole & (firsts >= 0)]
         self._bounds = firsts.searchsorted(np.arange(-1, 257)).tolist()
 
     def before(self, byte: int) -> slice:
@@ -158,9 +159,28 @@ class MarkerMasks:
         call = len(self._request.calls.shortest[-1]) if self._request.calls else 0
         if left > max(self._budget.answer, call) + 2 * detour + 1:
             with self._after(scan.held) as viable:
-                if not viable or self._matcher.fitting(int(left) - 2) is None:
-                    return None
+                all_fit = not viable or self._matcher.fitting(int(left) - 2) is None
+            key = "straddling", scan.place, scan.held, marked, self._limit
+            if all_fit and left - 1 > self._own.fetch(key, lambda: self._straddling(scan, marked)):
+                return None
         return self._junction(scan, marked, left)
+
+    def _straddling(self, scan: Scan, marked: bool) -> float:
+        """The longest ending after a token whose part of the answer is no token by itself.
+
+        The matcher vouches only for tokens, and ` [{"` may reach further than any of those.
+        """
+        led, tokens = self._spacing.led(self._scanner.blank), self._vocabulary.tokens
+        scan = scan._replace(gap=0)
+        mask = self.junction(scan, marked)
+        crossing = mask.among(led.partial).tolist()
+        longest: float = 0
+        for token in {*crossing, *self._continuing(scan.place, scan.held)}:
+            if token in mask and (start := self._scanner.feed(scan, tokens[token]).answer):
+                with self._after(start):
+                    ending = self._matcher.ending()
+                longest = max(longest, math.inf if ending is None else len(ending))
+        return longest
 
     def _thought(self, scan: Scan, left: float = math.inf) -> tuple[Mask, bool]:
         """The mask, and whether it allows a token that closes the thought and starts the answer."""

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 from ..errors import GenerationError, OptionError
 from ..formats.calls.reading import Reader, Readings
+from ..formats.json.matcher import JsonMatcher
 from ..profiles.scanner import Scan
 from ..reply import Intervention, ToolCall
 from .budget import Budget
 from .confidence import Vote
-from .loops import MOST_THOUGHTS, TOKEN_RUN, repeating_span
+from .loops import MOST_THOUGHTS, TOKEN_RUN, longest_run, repeating_span, repeats_as_data
 from .request import Request
 
 # A full stop after a digit may be a decimal point, or the number of an item.
@@ -280,9 +281,14 @@ class Trail:
         if word != before:
             count = size = 0
         step.run = word, count + 1, size + len(data)
-        if (count + 1) % TOKEN_RUN == 0:
+        in_answer = text is self.answer
+        if (count + 1) % TOKEN_RUN == 0 and (not in_answer or count + 1 >= longest_run(word)):
             return min(size + len(data), len(text))
-        return repeating_span(text, len(text) - len(data))
+        span = repeating_span(text, len(text) - len(data))
+        if span and in_answer:
+            in_layout = isinstance(self.matcher, JsonMatcher) and self.matcher.in_layout()
+            return 0 if repeats_as_data(text, span, in_layout=in_layout) else span
+        return span
 
     def _watch_thought(self, step: Step, loop: int) -> None:
         budget = self.budget

@@ -61,12 +61,12 @@ class Hub(BaseHTTPRequestHandler):
 
 
 def test_the_hubs_explanation_is_kept_and_a_cached_model_does_not_wait_for_it(tmp_path):
-    root = tmp_path / "models--owner--cached"
+    root = tmp_path / "models--a--cached"
     (root / "snapshots/abc").mkdir(parents=True)
     (root / "snapshots/abc/m.gguf").touch()
     (root / "refs").mkdir()
     (root / "refs/main").write_text("abc")
-    code = "from constrained.loading.hub import list_files as f; print(f('owner/cached')); f('a/gated')"
+    code = "from constrained.loading.hub import list_files as f; print(f('a/cached')); f('a/gated')"
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         server.paths = []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

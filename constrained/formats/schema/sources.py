@@ -16,8 +16,11 @@ from ...errors import FormatError, SchemaError
 from ...files import read_json
 from ..types import Choice, Grammar, Regex
 from .limits import MAX_CHARACTERS, MAX_NESTING
+from .wellformed import TESTS
 
 _ANY_OBJECT = {"type": "object"}
+_TOOL_FIELDS = {"type", "name", "description", "parameters", "strict"}
+_HOLD_VALUES = ("const", "default", "contentSchema")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
@@ -90,6 +93,19 @@ def _unwrap(format: dict[str, Any]) -> Any:
     # Read as a schema, a bare envelope would allow anything.
     if "schema" in format and format.keys() <= {"name", "description", "schema", "strict"}:
         return format["schema"]
+    match format:
+        case {"type": "function", "function": {"parameters": dict(parameters)}}:
+            return parameters
+        case {"name": str(), "parameters": dict(parameters)} if format.keys() <= _TOOL_FIELDS:
+            return parameters
+    fields = (
+        key not in TESTS and key not in _HOLD_VALUES and isinstance(value, dict) and "type" in value
+        for key, value in format.items()
+    )
+    if format and all(fields):
+        raise FormatError(
+            'this schema allows anything; wrap its fields in {"type": "object", "properties": ...}'
+        )
     return format
 
 
