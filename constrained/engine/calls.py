@@ -47,7 +47,11 @@ class Calls:
         by_opener = {o: opened_by(o, profile.call_syntaxes) for o in profile.tool_openers}
         self._syntaxes = list(dict.fromkeys(s for found in by_opener.values() for s in found))
         self._bound = self._spelled([opener for opener, found in by_opener.items() if found])
-        self._free = self._spelled([opener for opener, found in by_opener.items() if not found])
+        self._free: tuple[bytes, ...] = self._spelled(
+            [opener for opener, found in by_opener.items() if not found]
+        )
+        if self._syntaxes and (profile.call_syntaxes or self.choice == "required"):
+            self._free = ()  # The others are not this model's, or would let it off its call.
         # A thought may well mention an opener, so there a call needs the word after it too.
         heads = [
             opener + pad + word[2]

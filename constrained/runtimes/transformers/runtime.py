@@ -104,7 +104,7 @@ class TransformersSession:
         start, cache, past.ids, past.cache = len(past.ids), past.cache, [], None
         with torch.no_grad():
             for chunk in tokens[:, start:].split(_CHUNK, dim=1):
-                output = self._model(chunk, past_key_values=cache, use_cache=True, logits_to_keep=1)
+                output = self._model(chunk, cache=cache, use_cache=True, logits_to_keep=1)
                 cache = output.past_key_values
         past.ids, past.cache = ids, cache
         logits = output.logits[:, -1].float()
