@@ -27,7 +27,7 @@ with requiring("mlx"):
     from mlx_lm.generate import generate_step, speculative_generate_step
 
 from .runtimes.huggingface import HuggingFaceTokenizer, template_of, text_tokenizer, vocabulary_of
-from .runtimes.mlx.loading import trained_context
+from .runtimes.folders import trained_context
 from .runtimes.mlx.processor import LogitsProcessor
 from .runtimes.mlx.sampling import checked, make_sampler
 from .runtimes.mlx.stream import Stream

@@ -62,12 +62,8 @@ class Calls:
         ]
         self.in_thought = (*self._spelled(heads), *self._free)
         """What starts a call inside a thought that was never closed."""
-        ends = [vocabulary.tokens[token].decode(errors="ignore") for token in vocabulary.eos_ids]
         calls = grammar.calls(
-            self._syntaxes,
-            self._parameters,
-            parallel=settings.parallel_tool_calls,
-            ends=list(filter(None, ends)),
+            self._syntaxes, self._parameters, parallel=settings.parallel_tool_calls
         )
         self.start = Reader().enter(Link(calls, None))
         self._warn()

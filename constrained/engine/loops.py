@@ -23,9 +23,9 @@ _DATA_BYTES = 4096
 _LETTER = re.compile(rb"[A-Za-z\x80-\xff]")
 
 
-def longest_run(word: bytes) -> int:
+def longest_run(word: bytes, *, in_layout: bool) -> int:
     """How many tokens in a row may spell `word` in an answer."""
-    return _DATA_RUN if word and _is_data(word, in_layout=False) else TOKEN_RUN
+    return _DATA_RUN if word and _is_data(word, in_layout=in_layout) else TOKEN_RUN
 
 
 def repeats_as_data(text: bytearray, span: int, *, in_layout: bool) -> bool:

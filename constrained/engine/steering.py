@@ -66,8 +66,8 @@ class Steering:
         spare = left if self._request.settings.close_answer else math.inf
         if step.call:
             wide, mask = self._calls.masks.masks(step.call, spare)
-            cuts = (("answer_closed", wide),) if len(mask) < len(wide) else ()
-            return Decision(mask, cuts, in_layout=is_layout(step.call))
+            decision = Decision(mask, (("answer_closed", wide),), in_layout=is_layout(step.call))
+            return decision if len(mask) < len(wide) else decision._replace(cuts=())
         decision = self._outside_calls(step, left)
         if refused := tuple(self._calls.refused(step.scan, spare)):
             mask = decision.mask
@@ -94,7 +94,7 @@ class Steering:
 
         One space may still follow a colon or a comma, and a number may still end its line.
         """
-        last = (self._trail.tool or self._trail.answer)[-1:]
+        last = bytes((self._trail.tool or self._trail.answer)[-1:])
         kept = (b" ", b"\n") if last.isdigit() else (b" ",) if last in (b":", b",") else ()
 
         def narrow() -> Mask:

@@ -281,14 +281,12 @@ class Trail:
         if word != before:
             count = size = 0
         step.run = word, count + 1, size + len(data)
-        in_answer = text is self.answer
-        if (count + 1) % TOKEN_RUN == 0 and (not in_answer or count + 1 >= longest_run(word)):
-            return min(size + len(data), len(text))
-        span = repeating_span(text, len(text) - len(data))
-        if span and in_answer:
+        span, is_run = repeating_span(text, len(text) - len(data)), (count + 1) % TOKEN_RUN == 0
+        if text is self.answer and (span or is_run):
             in_layout = isinstance(self.matcher, JsonMatcher) and self.matcher.in_layout()
-            return 0 if repeats_as_data(text, span, in_layout=in_layout) else span
-        return span
+            is_run &= count + 1 >= longest_run(word, in_layout=in_layout)
+            span = 0 if span and repeats_as_data(text, span, in_layout=in_layout) else span
+        return min(size + len(data), len(text)) if is_run else span
 
     def _watch_thought(self, step: Step, loop: int) -> None:
         budget = self.budget

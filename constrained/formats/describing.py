@@ -37,7 +37,9 @@ def describe(format: Any) -> str:
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
         return ""
     if isinstance(format, Choice):
-        return f"{_LEAD} {_choices(list(format.options))}, without the quotes."
+        shown = map(_cut, format.options[:_MOST_CHOICES])
+        more = ["..."] * (len(format.options) > _MOST_CHOICES)
+        return "\n".join([f"{_LEAD} exactly one of these lines:", *shown, *more])
     if isinstance(format, Regex):
         return f"{_LEAD} text that matches this regular expression: {_cut(format.pattern)}"
     if isinstance(format, Grammar):

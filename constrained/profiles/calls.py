@@ -38,6 +38,8 @@ class CallSyntax:
     next: str = ""
     """From one call's arguments to the next one's. Empty if a turn has one call."""
     tagged: Tagged | None = None
+    closer: str = ""
+    """May follow the last call, where it is not itself the end token."""
     id: str = ""
     """A call's id, where the template needs it in a certain form."""
 
@@ -70,13 +72,13 @@ def _glm(tag: str, after_name: str = "", *, in_section: bool = False) -> CallSyn
 
 
 def _glimmer(name: str) -> CallSyntax:
-    return _each(
+    syntax = _each(
         f' to={name}<|message|><atem:function_calls>\n<atem:invoke name="{name}">',
         "\n</atem:invoke>\n</atem:function_calls>",
         "<|eom|><|start|>assistant",
-        ("", "<|eot|>"),
-        Tagged('\n<atem:parameter name="{key}">', "</atem:parameter>"),
+        tagged=Tagged('\n<atem:parameter name="{key}">', "</atem:parameter>"),
     )
+    return replace(syntax, closer="<|eot|>")
 
 
 def _harmony() -> tuple[CallSyntax, ...]:
@@ -87,11 +89,17 @@ def _harmony() -> tuple[CallSyntax, ...]:
         for head in (to + channel, channel + to)
     ]
     types = ("", " json", " <|constrain|>json", "<|constrain|>json")
-    return tuple(CallSyntax(f"{h}{type}<|message|>", "<|call|>") for h in heads for type in types)
+    starts = (f"{head}{type}<|message|>" for head in heads for type in types)
+    return tuple(CallSyntax(start, "", closer="<|call|>") for start in starts)
 
 
 _NAMED = '{"name": "{name}", "arguments": '
 _DEEPSEEK = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
+_SOLAR = _each(
+    "<|tool_call:begin|>{id}<|tool_call:name|>{name}<|tool_call:args|>",
+    "<|tool_call:end|>",
+    section=("<|tool_calls|>", ""),
+)
 _KIMI_K2 = _each(
     "<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>",
     "<|tool_call_end|>",
@@ -136,13 +144,7 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
             _DEEPSEEK,
         ),
     ),
-    "solar": (
-        _each(
-            "<|tool_call:begin|>{id}<|tool_call:name|>{name}<|tool_call:args|>",
-            "<|tool_call:end|>",
-            section=("<|tool_calls|>", "<|calls|>"),
-        ),
-    ),
+    "solar": (replace(_SOLAR, closer="<|calls|>"),),
     "inkling": (
         _each(
             '{name}<|content_invoke_tool_json|>{"name":"{name}","args":',

@@ -107,6 +107,17 @@ def test_mixed_precision_loads_and_answers(tmp_path):
         assert model.generate("Hi", constrained.Choice(["yes", "no"]), max_tokens=4).valid
 
 
+def test_a_layer_of_another_scheme_needs_no_entry(tmp_path):
+    source = text_model(tmp_path / "source", hidden_size=64)
+    folder = quantize(source, tmp_path / "mixed", predicate=mixed)
+    config = read(folder / "config.json")
+    del config["quantization"][DOWN]
+    write(folder / "config.json", config)
+    assert check_quantization(folder).layers[Scheme("affine", 6, 32)] == 1
+    with constrained.load(folder) as model:
+        assert model.generate("Hi", constrained.Choice(["yes", "no"]), max_tokens=4).valid
+
+
 def test_an_override_may_use_another_mode(plain, tmp_path):
     def affine_down(path, _):
         return {"bits": 8, "group_size": 64} if path == DOWN else True

@@ -97,7 +97,7 @@ def test_a_renamed_header_family_keeps_its_variants():
     template = templates.GLIMMER.replace("<|start|>", "<|go|>").replace("<|message|>", "<|m|>")
     profile = Profile.from_template(template.replace("self", "me"))
     assert profile.openers == (" to=me<|m|>",)
-    assert profile.closings == (" to=user<|m|>", "<|go|>assistant<|m|>")
+    assert profile.closings == (" to=user<|m|>", "<|go|>assistant<|m|>", " to=commentary<|m|>")
 
 
 def test_a_new_header_family_is_taken_apart():

@@ -53,6 +53,14 @@ class Host:
             assert self.allows(token), self.vocabulary.decode([*self.ids, token])
             self.ids.append(token)
 
+    def write_the_rest(self):
+        """Close whatever is open, as far as the mask leaves a choice."""
+        liking = np.zeros(len(self.vocabulary), dtype=np.float32)
+        liking[list(b'0"<)]}')] = range(1, 7)
+        liking[list(b" \t\r\n")] = -1
+        while not self.allows(END):
+            self.ids.append(int(self.processor(np.array(self.ids), liking.copy()).argmax()))
+
     def finish(self):
         assert self.allows(END)
         return self.processor.reply([*self.ids, END])
@@ -117,11 +125,12 @@ def call_header(family, opener):
 def test_a_call_takes_the_answers_place_only_with_tools(host, name):
     for opener in FAMILIES[name].tool_openers:
         thought, call = call_header(FAMILIES[name], opener)
-        model = host(name, tools=TOOLS)
-        model.write(thought + call + " anything")
+        model = host(name, tools=TOOLS, max_tokens=400)
+        model.write(thought + call)
+        model.write_the_rest()
         reply = model.finish()
         assert (reply.finish_reason, reply.content) == ("tool_calls", "")
-        assert reply.tool_calls[0].raw.strip() == f"{call} anything".strip()
+        assert reply.tool_calls[0].raw.strip().startswith(call.strip())
 
         model = host(name)
         model.write(thought)

@@ -328,7 +328,7 @@ def test_a_stream_ended_early_leaves_the_model_ready(tiny, mode, ending):
 
 def test_prompt_gives_the_start_state_and_is_not_evaluated(tiny):
     model = tiny(THINK)
-    request = {"format": Choice(["a"]), **scripted(model, "Hm</think>a")}
+    request = {"format": Choice(["a"]), **scripted(model, "Hm</think>a", "a")}
     usual = model.generate("Who?", prompt=None, **request)
     opened = model.generate("Who?", prompt="<think>", **request)
     assert (usual.reasoning, opened.reasoning, opened.parsed) == ("", "Hm", "a")

@@ -45,6 +45,12 @@ def test_the_openai_request(ask, server, stored):
     assert stored()[0]["settings"]["binding"] == "server"
 
 
+def test_any_json_is_asked_for_as_a_schema_which_lm_studio_takes(ask, server):
+    ask("--format", "json")
+    envelope = {"name": "finetext", "schema": {"type": "object"}}
+    assert server.requests[0].body["response_format"]["json_schema"] == envelope
+
+
 def test_the_ollama_request_and_reply(ask, server, stored):
     server.be_ollama()
     server.say("{", reasoning="hm", finish="length")

@@ -27,13 +27,9 @@ END = "\0"
 
 
 def calls(
-    syntaxes: Sequence[CallSyntax],
-    tools: Mapping[str, Parameters],
-    *,
-    parallel: bool,
-    ends: Sequence[str],
+    syntaxes: Sequence[CallSyntax], tools: Mapping[str, Parameters], *, parallel: bool
 ) -> Part:
-    """One call or more. They stop short of any of `ends`, the spellings of the end tokens."""
+    """One call or more."""
 
     def each_tool(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
         text = syntax.next if index else syntax.first
@@ -47,8 +43,8 @@ def calls(
             ]
 
     def after(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
-        last = min((syntax.last.partition(end)[0] for end in ends), key=len, default=syntax.last)
-        yield [*_literal(last), Gap(b"", 2)]
+        for closer in dict.fromkeys(("", syntax.closer)):
+            yield [*_literal(syntax.last + closer), Gap(b"", 2)]
         if parallel and syntax.next and index + 1 < _MOST_CALLS:
             yield from each_tool(syntax, index + 1)
 
@@ -107,7 +103,11 @@ class _Values:
             elif isinstance(shape, String) and notation == "gemma":
                 yield [Fixed(_GEMMA_QUOTE), self._bare(shape, _GEMMA_QUOTE)], shape
             elif isinstance(shape, Object) and (notation != "json" or _is_record(shape)):
-                comma = [_INDENT, Fixed(b","), _SPACE if notation != "gemma" else _INDENT]
+                comma: list[Part] = [
+                    _INDENT,
+                    Fixed(b","),
+                    _SPACE if notation != "gemma" else _INDENT,
+                ]
                 members = self._object(shape, partial(self._member, notation), comma)
                 yield [Fixed(b"{"), _INDENT, *members, _INDENT, Fixed(b"}")], shape
             elif isinstance(shape, Array) and (notation != "json" or _holds_records(shape)):
@@ -168,7 +168,8 @@ class _Values:
             return
         for shape in _shortest_first(union.shapes):
             values = shape.values if isinstance(shape, Literals) else ()
-            for single in [Literals((value,)) for value in values] or [shape]:
+            singles: list[Shape] = [Literals((value,)) for value in values]
+            for single in singles or [shape]:
                 ways = partial(self._tagged_values, tagged, Union([single]))
                 yield [*self._head(tagged, key, _type_of(single)), Either(ways)]
 

@@ -226,7 +226,7 @@ def forced_text(readings: Readings) -> bytes:
     """The bytes that every continuation starts with, as far as fixed text tells."""
     parts = [(reading.rest and reading.rest.part, len(reading.written)) for reading in readings]
     texts = [part.text[at:] if isinstance(part, Fixed) else b"" for part, at in parts]
-    return commonprefix(texts)  # noqa: RUF071 (they are no paths)
+    return commonprefix(texts) or b""  # noqa: RUF071 (they are no paths)
 
 
 def is_layout(readings: Readings) -> bool:

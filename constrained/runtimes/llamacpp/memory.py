@@ -148,7 +148,7 @@ class Memory:
             batch.n_tokens += len(tokens)
             parts.append((slot, tokens, scored, batch.n_tokens))
         if status := llama_cpp.llama_decode(self._llm.ctx, batch):
-            return status
+            return int(status)
         for slot, tokens, scored, end in parts:
             slot.append(tokens, len(tokens))
             slot.scores = {len(slot.cells) - n: self._row(end - 1 - n) for n in range(scored)}

@@ -190,7 +190,7 @@ class LlamaSession:
         return scores
 
 
-class _Llama(llama_cpp.Llama):
+class _Llama(llama_cpp.Llama):  # type: ignore[misc]
     """`Llama` has no keyword for the number of sequences, so it is set as the settings are made."""
 
     def __init__(self, path: str, sequences: int, **options: Any):
