@@ -26,8 +26,8 @@ with requiring("mlx"):
     import mlx_lm
     from mlx_lm.generate import generate_step, speculative_generate_step
 
-from .runtimes.huggingface import HuggingFaceTokenizer, template_of, text_tokenizer, vocabulary_of
 from .runtimes.folders import trained_context
+from .runtimes.huggingface import HuggingFaceTokenizer, template_of, text_tokenizer, vocabulary_of
 from .runtimes.mlx.processor import LogitsProcessor
 from .runtimes.mlx.sampling import checked, make_sampler
 from .runtimes.mlx.stream import Stream

@@ -69,8 +69,7 @@ class Batch:
     def _step(self) -> bool:
         with self._changing:
             rows = dict(islice(self._listeners.items(), self._runtime.parallel))
-            # Once the program is over, nobody listens.
-            self._running = bool(rows) and threading.main_thread().is_alive()
+            self._running = bool(rows)
             if not self._running:
                 return False
         try:

@@ -95,7 +95,8 @@ class Generation:
             mask = self._processor.mask(self.history)
             if self._processor.finished or token not in mask or self._longest(mask) > left:
                 return
-            if (skippable := skippable - size) < 0:
+            # Only the scores can tell whether a guard that narrowed the mask overruled the model.
+            if (skippable := skippable - size) < 0 or self._processor.narrowed:
                 return
             self._append(token)
             left -= size

@@ -100,7 +100,7 @@ class Model:
         self.profile = profile or detect(self.template, self.vocabulary).profile
         self.published_sampling = runtime.published_sampling
         self._runtime = runtime
-        self._prompter = Prompter(runtime, self.template)
+        self._prompter = Prompter(runtime, self.template, self.profile)
         self._turns = Turns()
         self._batch = Batch(runtime, self._turns)
 

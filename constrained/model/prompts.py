@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import ModelError, OptionError
+from ..profiles import Profile
+from ..profiles.calls import SYNTAXES, CallSyntax
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..reply import REASONING_FIELDS
 from ..runtimes.protocol import Prompt, Runtime
@@ -30,9 +32,12 @@ _DEVELOPER = re.compile("""["']developer["']""")
 class Prompter:
     """Renders the requests of one model."""
 
-    def __init__(self, runtime: Runtime, template: str | None):
+    def __init__(self, runtime: Runtime, template: str | None, profile: Profile):
         self._runtime = runtime
         self._source = template or ""
+        names = () if "tool_calls" in self._source else profile.call_syntaxes
+        self._unwritten = SYNTAXES[names[0]][0] if names else None
+        """The syntax of calls, where the template explains it but writes no call itself."""
 
     def raw(self, text: object, images: object) -> Prompt:
         """A prompt that the caller has rendered, control tokens and all."""
@@ -118,6 +123,8 @@ class Prompter:
         if turn["role"] == "developer" and not _DEVELOPER.search(self._source):
             turn = {**turn, "role": "system"}
         parts = [self._runtime.image_part or {} if _is_image(p) else p for p in _parts(turn)]
+        if self._unwritten and turn.get("tool_calls"):
+            parts = [*parts, _text(_as_text(turn["tool_calls"], self._unwritten))]
         all_text = all(part["type"] == "text" for part in parts)
         if all_text and self._takes_strings:
             return {**turn, "content": "".join(part["text"] for part in parts)}
@@ -142,6 +149,17 @@ class Prompter:
         vocabulary = self._runtime.vocabulary
         spellings = (vocabulary.tokens[token] for token in vocabulary.special_ids)
         return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
+
+
+def _as_text(calls: Sequence[Any], syntax: CallSyntax) -> str:
+    """A model that is not shown its own call takes the tool's result for no answer to it."""
+    text = ""
+    for call in calls:
+        match call:
+            case {"function": {"name": str(name), "arguments": arguments}}:
+                head = (syntax.next if text else syntax.first).replace("{name}", name)
+                text += head + json.dumps(arguments, ensure_ascii=False)
+    return text and text + syntax.last
 
 
 def _instruct(turns: Sequence[Message], instruction: str) -> None:

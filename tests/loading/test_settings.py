@@ -1,5 +1,7 @@
 """The settings that reach llama.cpp."""
 
+from functools import wraps
+
 import llama_cpp
 import pytest
 from llama_cpp import mtmd_cpp
@@ -15,6 +17,7 @@ def opened(monkeypatch):
     """Each `Llama` that is made."""
     made, initialize = [], llama_cpp.Llama.__init__
 
+    @wraps(initialize)
     def recording(llm, *arguments, **options):
         initialize(llm, *arguments, **options)
         made.append((llm.model_params.n_gpu_layers, llama_cpp.llama_n_ubatch(llm.ctx)))

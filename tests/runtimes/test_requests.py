@@ -79,6 +79,14 @@ def test_a_reply_and_its_call_can_be_appended_to_the_history(tiny):
     assert "noon" in prompt_of(model, [*user("When?"), reply.to_message(), result])
 
 
+def test_a_template_that_only_explains_calls_is_shown_them_as_text(tiny):
+    explains = """Call as <tool_call>{"name": ..., "arguments": ...}</tool_call>."""
+    model = tiny(explains + "{% for m in messages %}{{ m.content }}{% endfor %}")
+    call = {"function": {"name": "clock", "arguments": "{}"}}
+    prompt = prompt_of(model, [*user("When?"), {"role": "assistant", "tool_calls": [call]}])
+    assert prompt.endswith('<tool_call>\n{"name": "clock", "arguments": {}}\n</tool_call>')
+
+
 def test_many_requests_each_get_their_own_reply_in_order(tiny):
     model, words = tiny(), [f"w{number}x" for number in range(11)]
 
