@@ -57,7 +57,7 @@ class Prompter:
     ) -> Prompt:
         """`images` fill the messages' bare image parts, or else lead the last user message.
 
-        The `instruction` ends that message, and the `variables` go to the template.
+        The `instruction` ends a user message, and the `variables` go to the template.
         """
         turns = _with_images(_turns(messages), _as_list(images))
         if instruction:
@@ -165,8 +165,11 @@ def _as_text(calls: Sequence[Any], syntax: CallSyntax) -> str:
 def _instruct(turns: Sequence[Message], instruction: str) -> None:
     askers = [turn for turn in turns if turn["role"] == "user"]
     askers = askers or [turn for turn in turns if turn["role"] in ("system", "developer")]
+    answers = [_parts(turn) for turn in turns if turn["role"] == "assistant"]
+    # After worked examples, a last question that differs from theirs breaks the pattern.
+    examples = answers and all(p and p[-1].get("text", "").endswith(("}", "]")) for p in answers)
     if askers:
-        parts = _parts(askers[-1])
+        parts = _parts(askers[0 if examples else -1])
         # Some templates read only one text of a message.
         text = parts.pop()["text"] if parts and parts[-1]["type"] == "text" else ""
         parts.append(_text(f"{text}\n\n{instruction}" if text else instruction))

@@ -25,6 +25,12 @@ def test_the_model_is_told_the_format_unless_the_prompt_is_raw(tiny):
     assert prompt_of(model, "Who?", Person, raw=True) == "Who?"
 
 
+@pytest.mark.parametrize(("answer", "told"), [(ADA, "First?"), ("Ada.", "Second?")])
+def test_after_worked_examples_the_last_question_stays_like_theirs(tiny, answer, told):
+    history = [*user("First?"), {"role": "assistant", "content": answer}, *user("Second?")]
+    assert f"{told}\n\n{describe(Person)}" in prompt_of(tiny(), history, Person)
+
+
 def test_template_options_reach_the_template(tiny):
     model = tiny("{{ greeting }}{{ messages[0].content }}")
     assert prompt_of(model, "Ada", template_options={"greeting": "Dear "}) == "Dear Ada"
