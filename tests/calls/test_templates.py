@@ -39,7 +39,7 @@ def written(template, profile, calls):
         }
         for at, (name, arguments) in enumerate(calls)
     ]
-    turn = {"role": "assistant", "content": "", "tool_calls": made}
+    turn = {"role": "assistant", "content": "", "reasoning_content": "", "tool_calls": made}
     options = {"tools": TOOLS, "add_generation_prompt": False}
     text = template.attempt([{"role": "user", "content": "QUESTION"}, turn], options) or ""
     text = text.rpartition("QUESTION")[2]
