@@ -30,8 +30,10 @@ class Ballot:
     """One step's scores, kept until its token is known."""
 
     def __init__(self, scores: Scores, mask: Mask, tokens: Sequence[bytes]):
-        row = np.nan_to_num(scores[: len(tokens)].astype(np.float32), nan=-np.inf)
-        first = int(row.argmax())
+        row = scores[: len(tokens)].astype(np.float32, copy=False)
+        if not np.isfinite(row[first := int(row.argmax())]):
+            row = np.nan_to_num(row, nan=-np.inf)
+            first = int(row.argmax())
         self._wanted = None if first in mask else tokens[first]
         with np.errstate(over="ignore"):
             self._weights = np.exp(row - row[first])
