@@ -99,7 +99,8 @@ OLDER = {
         having(items=several(leaves), additionalItems=leaves),
         having(
             **{"$ref": st.just("#/definitions/a")},
-            definitions=having(a=plain),
+            # We enforce this later keyword under any draft, where the oracle ignores it.
+            definitions=having(a=plain.filter(lambda schema: "prefixItems" not in str(schema))),
             type=st.just("null"),
         ),
     ),

@@ -96,6 +96,8 @@ class _Generator(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         result = super().generate_inner(schema)
         name = result.get("format")
+        if name == "fraction":  # Older releases of Pydantic never call `fraction_schema`.
+            return self.fraction_schema(schema)
         if isinstance(name, str) and name in _PATTERNS and "pattern" not in result:
             result.update(_matching(_PATTERNS[name]))
         return _with_late_limits(result) if schema["type"] == "function-after" else result
