@@ -103,7 +103,9 @@ def _thought_capped(reply: Attempt) -> bool:
     budget, thought = reply.budget, reply.reasoning_tokens or 0
     # A long prompt leaves less than `max_tokens`, and the thought is then closed sooner.
     room = budget.context - (reply.prompt_tokens or 0) if budget.context else budget.max_tokens
-    return thought >= budget.thinking or (room < budget.max_tokens and thought >= room // 3)
+    # The engine cuts up to an eighth early, to let a sentence end.
+    spent = thought >= budget.thinking - min(budget.thinking // 8, 32)
+    return spent or (room < budget.max_tokens and thought >= room // 3)
 
 
 def _loop(reply: Attempt) -> Loop | None:
