@@ -37,9 +37,8 @@ def describe(format: Any) -> str:
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
         return ""
     if isinstance(format, Choice):
-        shown = map(_cut, format.options[:_MOST_CHOICES])
-        more = ["..."] * (len(format.options) > _MOST_CHOICES)
-        return "\n".join([f"{_LEAD} exactly one of these lines:", *shown, *more])
+        # Not one on each line, which leads a small model to the last.
+        return f"{_LEAD} {_choices(list(format.options))}, without the quotes."
     if isinstance(format, Regex):
         return f"{_LEAD} text that matches this regular expression: {_cut(format.pattern)}"
     if isinstance(format, Grammar):

@@ -39,7 +39,7 @@ def test_a_description_has_a_line_for_each_field():
         "  - price (number, at least 0): In euros",
     ]
     assert describe(Tree).endswith("the same fields as above")
-    assert describe(Choice(["yes", "no"])).endswith("\nyes\nno")
+    assert '"yes", "no"' in describe(Choice(["yes", "no"]))
     assert describe(None) == ""
 
 
