@@ -19,7 +19,7 @@ import constrained
 from constrained.loading.sources import locate
 from constrained.model.opening import open_runtime
 
-from .cases import CAPS, Case, cases, lenient
+from .cases import CAPS, CallCase, Case, cases, lenient
 from .report import report
 from .sharing import SharedThoughts
 
@@ -68,8 +68,26 @@ class Arms:
         del self.runtime.held[case.prompt]
         return arms
 
+    async def call(self, case: CallCase, cap: int) -> dict[str, dict]:
+        """Both arms get the same prompt. Any JSON with a name counts as a call of the free one."""
+        self.runtime.held[case.prompt] = held = []
+        ours = await self.model.agenerate(
+            case.prompt, tools=case.tools, think=False, max_tokens=cap
+        )
+        free = await self.model.agenerate(held[0].text, raw=True, profile="none", max_tokens=cap)
+        del self.runtime.held[case.prompt]
+        written = [(it["name"], it.get("arguments")) for it in lenient(free.raw) if "name" in it]
+        return {
+            "free": {"right": case.is_right(written), "raw": free.raw},
+            "ours": {
+                "right": case.is_right([(it.name, it.arguments) for it in ours.tool_calls]),
+                "valid": [it.valid for it in ours.tool_calls],
+                "raw": ours.raw,
+            },
+        }
+
     def score(self, case: Case, reply: constrained.Reply) -> dict:
-        value = lenient(reply.content) or {}
+        value = [{}, *lenient(reply.content)][-1]
         fields = case.fields(value)
         known = case.format["properties"] if isinstance(case.format, dict) else ("answer",)
         doubts: dict[str, float] = {}
@@ -94,7 +112,8 @@ async def measure(arms: Arms, todo: list[tuple[str, Case]], results: Path) -> No
     async def work() -> None:
         while todo:
             setting, case = todo.pop(0)
-            answers = await arms.run(case, CAPS[setting])
+            run = arms.call if setting == "calls" else arms.run
+            answers = await run(case, CAPS[setting])
             row = {"setting": setting, "id": case.id, "arms": answers}
             with results.open("a", encoding="utf-8") as file:
                 print(json.dumps(row), file=file)

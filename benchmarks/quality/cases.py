@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..data import corpus
 
-PUBLISHED = {"extraction": 100, "tight": 50, "roomy": 50}
+PUBLISHED = {"extraction": 100, "tight": 50, "roomy": 50, "calls": 100}
 """The first cases of each setting are published. Wording and defaults are chosen on the rest."""
-CAPS = {"extraction": 256, "tight": 300, "roomy": 1024}
+CAPS = {"extraction": 256, "tight": 300, "roomy": 1024, "calls": 256}
 
 
 class Answer(BaseModel):
@@ -32,18 +34,34 @@ class Case:
     """Whether each key that is given, or is missing, is right."""
 
 
-def cases(setting: str, *, tuning: bool) -> list[Case]:
-    every = _extractions() if setting == "extraction" else _word_problems()
+@dataclass(frozen=True)
+class CallCase:
+    id: str
+    prompt: str
+    tools: list[dict]
+    accepted: list[dict[str, dict]]
+    """For each call that is due, by its tool's name, the accepted values of each argument."""
+
+    def is_right(self, calls: list[tuple[Any, Any]]) -> bool:
+        """Whether the names and arguments are those of the calls that are due, in any order."""
+        return len(calls) == len(self.accepted) and any(
+            all(map(_is_call, calls, order)) for order in permutations(self.accepted)
+        )
+
+
+def cases(setting: str, *, tuning: bool) -> list:
+    every = {"extraction": _extractions, "calls": _call_cases}.get(setting, _word_problems)()
     return every[PUBLISHED[setting] :] if tuning else every[: PUBLISHED[setting]]
 
 
-def lenient(text: str) -> Any:
-    """The last JSON object in `text`, in a fence or in prose. Comments and last commas may be."""
+def lenient(text: str) -> list[dict]:
+    """The JSON objects in `text`, in a fence or in prose. Comments and last commas may be."""
     text = re.sub(r",(\s*[}\]])", r"\1", re.sub(r"(?m)\s+//[^\"\n]*$", "", text))
-    found, at = None, 0
+    found, at = [], 0
     while (at := text.find("{", at)) >= 0:
         try:
-            found, at = json.JSONDecoder().raw_decode(text, at)
+            value, at = json.JSONDecoder().raw_decode(text, at)
+            found.append(value)
         except ValueError:
             at += 1
     return found
@@ -70,6 +88,21 @@ def _extractions() -> list[Case]:
             (accepted,) = row["calls"][0].values()
             found.append(Case(row["id"], prompt, schema, False, partial(argument_fields, accepted)))
     return found
+
+
+def _call_cases() -> list[CallCase]:
+    """The four kinds take turns."""
+    kinds = defaultdict(list)
+    for row in map(json.loads, corpus("bfcl.jsonl").read_text("utf-8").splitlines()):
+        prompt = row["messages"][-1]["content"]
+        kinds[row["kind"]].append(CallCase(row["id"], prompt, row["tools"], row["calls"]))
+    return [case for turn in zip(*kinds.values(), strict=False) for case in turn]
+
+
+def _is_call(call: tuple[Any, Any], accepted: dict[str, dict]) -> bool:
+    name, arguments = call
+    known = isinstance(name, str) and name in accepted and isinstance(arguments, dict)
+    return known and all(argument_fields(accepted[name], arguments).values())
 
 
 def argument_fields(accepted: dict[str, list], value: dict) -> dict[str, bool]:

@@ -23,6 +23,10 @@ def report(rows: list[dict]) -> str:
                 f"|{pairs.count((True, False))}|{pairs.count((False, True))}|"
             )
         ours = [case["ours"] for case in cases]
+        if setting == "calls":
+            valid = [valid for answer in ours for valid in answer["valid"]]
+            notes.append(f"{setting}: {sum(valid)} of our {len(valid)} calls are valid")
+            continue
         fields = [field for answer in ours for field in answer["fields"]]
         notes.append(
             f"{setting}: {sum(answer['invented'] for answer in ours)} answers invent a key; "

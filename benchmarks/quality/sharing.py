@@ -1,4 +1,4 @@
-"""Arms that differ only after some of the thought share it, so that it is generated once."""
+"""Arms that share a prompt share its steps up to where they differ, so each is computed once."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ _KEPT = 8
 
 @dataclass(eq=False)
 class _Prompt:
-    """A real session, and the best scores at each step of a thought that followed it."""
+    """A real session, and the scores at each step after it. Of a thought's, only the best."""
 
+    text: str
     session: Any
     steps: dict[tuple[int, ...], tuple[Any, Any]] = field(default_factory=dict)
 
@@ -35,7 +36,7 @@ class SharedThoughts:
         shared = self._prompts.get(prompt.text)
         if shared is None:
             session = self._runtime.start(prompt, replace(sampling, logits_processors=()))
-            shared = self._prompts[prompt.text] = _Prompt(session)
+            shared = self._prompts[prompt.text] = _Prompt(prompt.text, session)
             for question, prompts in list(self.held.items()):
                 prompts += [shared] * (question in prompt.text)
         return _Session(shared, sampling.logits_processors, self._runtime.vocabulary)
@@ -66,9 +67,9 @@ class _Session:
         else:
             scores = self.shared.session.scores(history).copy()
             written = self._vocabulary.decode(key)
-            if written.startswith(b"<think>") and b"</think>" not in written:
-                ids = np.argpartition(-scores, _KEPT)[:_KEPT]
-                self.shared.steps[key] = ids, scores[ids]
+            thinking = written.startswith(b"<think>") and b"</think>" not in written
+            ids = np.argpartition(-scores, _KEPT)[:_KEPT] if thinking else slice(None)
+            self.shared.steps[key] = ids, scores[ids].copy()
         for processor in self._processors:
             scores = processor(history, scores)
         return scores
