@@ -1,42 +1,71 @@
-"""The one cache that this package uses."""
+"""Caches under one budget. When it is spent, all of them start afresh.
+
+That keeps memory flat at the price of a rare cold moment, and lets a hit be a plain look-up, with
+no lock and no bookkeeping. Racing threads can only build a value twice.
+"""
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
+import functools
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+F = TypeVar("F", bound=Callable[..., Any])
+
+BUDGET = 128 * 2**20
+"""In bytes, by estimate. The tables that are built once for a vocabulary are outside it."""
+
+_spent = 0
+_filled: WeakValueDictionary[int, Cache[Any, Any]] = WeakValueDictionary()
+_functions: list[Any] = []
 
 
-class Cache(Generic[K, V]):
-    """A bounded, thread-safe map that forgets what was used least recently.
+def charge(size: int) -> None:
+    """Count `size` bytes that a cache may keep alive."""
+    global _spent
+    _spent += size
+    if _spent > BUDGET:
+        _spent = 0
+        for reference in _filled.valuerefs():
+            if (cache := reference()) is not None:
+                cache.clear()
+        for function in _functions:
+            function.cache_clear()
 
-    Unlike `functools.lru_cache` it can belong to an object, and so dies with it.
-    """
 
-    def __init__(self, capacity: int):
-        self._capacity = capacity
-        self._items: OrderedDict[K, V] = OrderedDict()
-        self._lock = threading.Lock()
+class Cache(dict[K, V]):
+    """A map whose entries take about `weight` bytes each. It dies with the object that has it."""
 
-    def get(self, key: K) -> V | None:
-        with self._lock:
-            value = self._items.get(key)
-            if value is not None:
-                self._items.move_to_end(key)
-            return value
+    __slots__ = ("__weakref__", "_weight")
+
+    def __init__(self, weight: int = 400):
+        self._weight = weight
 
     def put(self, key: K, value: V) -> V:
-        with self._lock:
-            self._items[key] = value
-            if len(self._items) > self._capacity:
-                self._items.popitem(last=False)
-        return value
+        charge(self._weight)
+        if not self:
+            _filled[id(self)] = self
+        return self.setdefault(key, value)
 
     def fetch(self, key: K, build: Callable[[], V]) -> V:
-        """The value of `key`. `build` runs outside the lock, so racing threads may both run it."""
         value = self.get(key)
         return self.put(key, build()) if value is None else value
+
+
+def cached(weight: int = 400) -> Callable[[F], F]:
+    """`functools.cache` under the budget, for a function that lives as long as its module."""
+
+    def decorate(function: F) -> F:
+        @functools.cache
+        @functools.wraps(function, updated=())
+        def charged(*arguments: Any, **keywords: Any) -> Any:
+            charge(weight)
+            return function(*arguments, **keywords)
+
+        _functions.append(charged)
+        return cast(F, charged)
+
+    return decorate

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .caching import Cache, charge
 
 Ids = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Scores = NDArray[Any]
 
 _BANNED = np.full(4096, -np.inf, dtype=np.float32)
+_MOST_LISTED = 8192
+"""Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
+_shared: Cache[Hashable, Mask] = Cache()
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -25,12 +31,14 @@ class Mask:
     A *sparse* mask lists the few `ids` that it allows, a dense one the few that it bans.
     """
 
-    __slots__ = ("__weakref__", "ids", "size", "sparse")
+    __slots__ = ("__weakref__", "_ceiling", "ids", "size", "sparse")
 
     def __init__(self, size: int, ids: Ids, *, sparse: bool):
+        charge(200 + ids.nbytes)
         self.size = size
         self.ids = ids
         self.sparse = sparse
+        self._ceiling: Scores | None = None
 
     @classmethod
     def allowing(cls, size: int, ids: Iterable[int]) -> Mask:
@@ -44,6 +52,39 @@ class Mask:
     def from_flags(cls, flags: Flags) -> Mask:
         sparse = 2 * np.count_nonzero(flags) <= len(flags)
         return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
+
+    @classmethod
+    def shared(cls, size: int, ids: Ids) -> Mask:
+        """The mask of distinct `ids`. Equal ones are the same object, and so the same key."""
+        if len(ids) > _MOST_LISTED:
+            flags = np.zeros(size, dtype=np.bool_)
+            flags[ids] = True
+            mask = cls.from_flags(flags)
+        else:
+            mask = cls(size, np.sort(ids), sparse=True)
+        digest = (
+            hashlib.blake2b(mask.ids.data).digest() if len(mask.ids) > 64 else mask.ids.tobytes()
+        )
+        return _shared.fetch((size, mask.sparse, digest), lambda: mask)
+
+    @classmethod
+    def union(
+        cls, size: int, masks: Sequence[Mask], more: Sequence[int], less: Sequence[int]
+    ) -> Mask:
+        """What any of `masks` allows, with `more` ids and then `less`."""
+        parts = [mask.ids for mask in masks if mask.sparse]
+        if not parts and not masks:
+            return cls.allowing(size, set(more).difference(less))
+        ids = np.concatenate([*parts, np.array(more, dtype=np.intp)])
+        if len(parts) == len(masks) and len(ids) <= _MOST_LISTED and not less:
+            ids.sort()
+            return cls(size, ids[np.append(True, ids[1:] != ids[:-1])[: len(ids)]], sparse=True)
+        flags = np.zeros(size, dtype=np.bool_)
+        for mask in masks:
+            if not mask.sparse:
+                flags |= mask.flags()
+        flags[ids], flags[list(less)] = True, False
+        return cls.from_flags(flags)
 
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
@@ -67,6 +108,14 @@ class Mask:
     def allowed(self) -> Ids:
         return self.ids if self.sparse else np.flatnonzero(self.flags())
 
+    def first(self, besides: Container[int]) -> int | None:
+        tokens = self.ids if self.sparse else filter(self.__contains__, range(self.size))
+        return next((int(token) for token in tokens if token not in besides), None)
+
+    def bits(self, words: int) -> NDArray[np.int32]:
+        """The flags in so many 32-bit `words`, lowest bit first."""
+        return np.packbits(self.flags(32 * words), bitorder="little").view("<i4")
+
     def holds(self, ids: Ids) -> Flags:
         """Whether each of `ids` is allowed."""
         if not len(self.ids):
@@ -88,7 +137,7 @@ class Mask:
 
     def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
         others = ids if isinstance(ids, np.ndarray) else as_ids(ids)
-        if not len(others):
+        if not len(others) or (self.holds(others) == (listed == self.sparse)).all():
             return self
         flags = np.zeros(self.size, dtype=np.bool_)
         flags[self.ids] = True
@@ -103,6 +152,14 @@ class Mask:
         if len(scores) < self.size:
             # A tokenizer may know tokens that its model cannot produce.
             Mask.from_flags(self.flags(len(scores))).apply(scores)
+        elif len(self.ids) > _MOST_LISTED and len(scores) == self.size:
+            if self._ceiling is None:
+                charge(4 * self.size)
+                # Beside NaN, `fmin` gives the other number, whatever it is.
+                self._ceiling = np.where(self.flags(), np.float32("nan"), np.float32("-inf"))
+            np.fmin(scores, self._ceiling, out=scores, casting="unsafe")
+            if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
+                scores[self.allowed()] = 0
         elif self.sparse:
             kept = scores[self.ids]
             # Copying a block is half again as quick as `fill`.

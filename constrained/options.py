@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from .errors import OptionError
 from .tools import read_choice, read_tools, tool_name
@@ -15,6 +15,7 @@ _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
+KeyOrder = Literal["required", "any", "schema"]
 WRAP_UP = "Time is up, so I will give my answer now."
 
 
@@ -34,6 +35,7 @@ class Options(TypedDict, total=False):
     close_answer: bool
     break_loops: bool
     unique_keys: bool
+    key_order: KeyOrder
     max_digits: int | tuple[int, int, int] | None
     wrap_up: str
     prefill: str | None
@@ -60,6 +62,7 @@ class Settings:
     close_answer: bool = True
     break_loops: bool = True
     unique_keys: bool = True
+    key_order: KeyOrder = "required"
     max_digits: tuple[int, int, int] | None = (40, 40, 3)
     wrap_up: str = WRAP_UP
     prefill: str = ""
@@ -106,6 +109,10 @@ def _check(name: str, value: Any) -> Any:
         case "tools":
             return read_tools(() if value is None else value)
         case "tool_choice":
+            return value
+        case "key_order":
+            if value not in get_args(KeyOrder):
+                raise OptionError(f"key_order must be 'required', 'any' or 'schema', not {value!r}")
             return value
         case "stop":
             return _stops(() if value is None else value)

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from .caching import Cache
 from .errors import OptionError
 
 T = TypeVar("T")
 _BUCKET = 3
+_COUNTED = 256
 
 
 class Vocabulary:
@@ -38,6 +40,8 @@ class Vocabulary:
             if not 0 <= token < len(self.tokens):
                 raise OptionError(f"id {token} is outside the vocabulary of {len(self)} tokens")
         self._tables: dict[Callable[[Vocabulary], Any], Any] = {}
+        self._containing: Cache[bytes, list[int]] = Cache()
+        self._counts: Cache[bytes, float] = Cache(200)
         self._lock = threading.RLock()
 
     def __len__(self) -> int:
@@ -101,6 +105,30 @@ class Vocabulary:
             ids.append(step[1])
             at += len(self.tokens[step[1]])
         return ids
+
+    def containing(self, data: bytes) -> list[int]:
+        """The ids whose bytes hold `data`."""
+        tokens = enumerate(self.tokens)
+        return self._containing.fetch(data, lambda: [i for i, each in tokens if data in each])
+
+    def count(self, data: bytes) -> float:
+        """At least the tokens of `spell(data)`, and exactly so for a short text.
+
+        Texts that end alike share the work, as the endings of an answer do.
+        """
+        if len(data) > _COUNTED:
+            stops = range(len(data), 0, -_COUNTED)
+            return sum(self.count(data[max(stop - _COUNTED, 0) : stop]) for stop in stops)
+        if (count := self._counts.get(data)) is None:
+            counts = [0.0] * (len(data) + 1)
+            for at in reversed(range(len(data))):
+                if (count := self._counts.get(rest := data[at:])) is None:
+                    firsts = (i for i in self.prefixes_of(rest) if i not in self.special_ids)
+                    rests = (counts[at + len(self.tokens[token])] for token in firsts)
+                    count = self._counts.put(rest, 1 + min(rests, default=math.inf))
+                counts[at] = count
+            count = counts[0]
+        return count
 
     @cached_property
     def longest(self) -> int:

@@ -10,11 +10,8 @@ from pathlib import Path
 import click
 
 from ..formats.json import shortest
-from ..formats.json.rules import Rules
 from ..formats.schema import compile_schema, read_format
 from ..formats.schema.inventory import take_inventory
-from ..options import Settings
-from ..vocabulary import Vocabulary
 
 
 @click.command("check")
@@ -26,9 +23,6 @@ def command(path: Path, strict: bool) -> None:
     SCHEMA is a file with a schema or an OpenAI response_format. No model is needed.
     """
     schema = compile_schema(read_format(path), strict=strict)
-    # The grammar engine has limits of its own, which show on any vocabulary.
-    single_bytes = [bytes([byte]) for byte in range(256)]
-    Rules(schema, Vocabulary([*single_bytes, b"<end>"], eos_ids=[256]), Settings())
     answer = shortest(schema.root)
     enforced, ignored = take_inventory(schema)
 

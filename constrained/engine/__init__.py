@@ -1,5 +1,1 @@
-"""The parts of `Processor`.
-
-history -> trail -> steering -> a mask          trail -> text, verdict -> events, a reply
-the host's ids, as steps; `markers` and `budget` tell steering what may come next
-"""
+"""One reply, a token at a time. docs/architecture.md follows a token through these modules."""

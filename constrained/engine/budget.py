@@ -7,7 +7,7 @@ import math
 from ..errors import BudgetError
 from ..formats.compile import CompiledFormat
 from ..profiles.scanner import Scan
-from .request import Request
+from .setup import Setup
 
 _MARGIN = 2
 """The thought's last token may leave half a marker, which takes more tokens to finish."""
@@ -16,44 +16,44 @@ _LONGEST_SENTENCE = 32
 
 
 class Budget:
-    """The limits of one reply, in tokens. There are none until `limit` sets them."""
+    """The limits of one reply, in tokens, under a `cap` that may be None."""
 
-    def __init__(self, request: Request, gap_limit: int | None):
-        self._request = request
-        self._gap_limit = gap_limit
-        self.cap: float = math.inf
-        self.thought: float = math.inf
+    def __init__(self, setup: Setup, gap_limit: int | None, cap: int | None):
+        settings, format, closes = setup.settings, setup.format, bool(setup.profile.closings)
+        self._setup = setup
+        self.gap_limit = gap_limit
+        """The most whitespace before the answer, in bytes."""
+        self.closing = self.route(setup.scanner.start("reasoning")) or b""
+        self.cap = math.inf if cap is None else cap
+        self.thought = math.inf if settings.think_budget is None else settings.think_budget
         """The most reasoning tokens."""
         self.reserve = -math.inf
         """A thought has to be over once only this many tokens are left."""
         self.answer: int | None = None
         """The tokens of the shortest answer and its end token, if the answer must end in time."""
-        self.wrap_up = b""
-        """What ends a thought that is cut. Empty where it would take most of that thought."""
-        self.wrap_up_tokens: float = 0
-        self.leeway: float = 0
-        """How many tokens early a thought is cut, at the end of a sentence."""
-        self.closing = self.route(request.scanner.start("reasoning")) or b""
-
-    def limit(self, cap: int | None) -> None:
-        """Share out `cap`."""
-        settings, format = self._request.settings, self._request.format
-        self.cap = math.inf if cap is None else cap
-        self.thought = math.inf if settings.think_budget is None else settings.think_budget
         if format is not None and cap is not None:
             shortest = self._shortest(format, cap) + 1
             self.answer = shortest if settings.close_answer else None
-            if settings.close_thinking and self._request.profile.closings:
+            if settings.close_thinking and closes:
                 closing = self.cost(self.closing) + _MARGIN
                 self.reserve = closing + shortest
                 if self.thought + self.reserve > cap:
                     share = min(max(min(cap // 2, 256), cap // 4), format.roomy_tokens)
                     self.reserve = closing + max(share, 2 * shortest)
         allowance = max(min(self.thought, self.cap - self.reserve), 0)
-        if allowance < math.inf and self._request.profile.closings:
-            text, cost = self._request.wrap_up
-            self.wrap_up, self.wrap_up_tokens = (text, cost) if 2 * cost <= allowance else (b"", 0)
-            self.leeway = min(_LONGEST_SENTENCE, allowance // 8)
+        is_cut = allowance < math.inf and closes
+        fits = is_cut and 2 * setup.wrap_up[1] <= allowance
+        self.wrap_up, self.wrap_up_tokens = setup.wrap_up if fits else (b"", 0)
+        """What ends a thought that is cut. Empty where it would take most of that thought."""
+        self.leeway = min(_LONGEST_SENTENCE, allowance // 8) if is_cut else 0
+        """How many tokens early a thought is cut, at the end of a sentence."""
+
+    def closing_after(self, scan: Scan, count: int) -> bytes:
+        """The bytes that close a thought which stands at `scan`, after `count` tokens."""
+        route = self.route(scan)
+        if self.cost(route) + (self.answer or 0) > self.cap - count:
+            route = min(route, self.closing, self.closing.strip(), key=self.cost)
+        return route or b""
 
     def check(self, start: Scan, ending: bytes | None) -> None:
         """Raise `BudgetError` if no answer fits after `start`. `ending` completes a begun one."""
@@ -72,7 +72,7 @@ class Budget:
 
     def route(self, scan: Scan) -> bytes | None:
         """The bytes from `scan` to the answer, without whitespace that would not be allowed."""
-        scanner = self._request.scanner
+        scanner = self._setup.scanner
         route = scanner.route(scan)
         if not route:
             return route
@@ -80,19 +80,18 @@ class Budget:
         while after.answer.strip():
             # What the model had written was already part of the closing.
             after = scanner.feed(scan, route := route[:-1])
-        too_wide = self._gap_limit is not None and after.gap > self._gap_limit
+        too_wide = self.gap_limit is not None and after.gap > self.gap_limit
         return route.rstrip() if too_wide or after.answer or after.held else route
 
     def cost(self, route: bytes | None) -> float:
-        ids = None if route is None else self._request.vocabulary.spell(route, special=True)
-        return math.inf if ids is None else len(ids)
+        return 0 if route == b"" else len(self._setup.spell(route or b"")) or math.inf
 
     def _shortest(self, format: CompiledFormat, cap: int) -> int:
         """The tokens of the shortest answer, or a bound where the cap is too far off to matter."""
         small = (cap - 256) // 16 if self.thought == math.inf else 0
         if small > 0 and format.bound is not None and (bound := format.bound()) < small:
             return int(bound)
-        if format.shortest is None and self._request.settings.close_answer:
+        if format.shortest is None and self._setup.settings.close_answer:
             raise BudgetError(f"no valid answer was found that fits max_tokens={cap}")
         size = len(format.shortest or b"")
         return size if size < small else format.shortest_tokens

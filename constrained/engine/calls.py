@@ -13,9 +13,11 @@ from functools import cached_property
 from ..errors import OptionError
 from ..formats.calls import grammar
 from ..formats.calls.compiling import compile_parameters
+from ..formats.calls.masking import CallMasks
 from ..formats.calls.parts import Link
-from ..formats.calls.reading import Reader, Reading, meaning_of
+from ..formats.calls.reading import END, Reading, ending_of, enter, meaning_of
 from ..formats.compile import CompiledFormat
+from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..options import Settings
 from ..profiles import Profile
@@ -65,7 +67,8 @@ class Calls:
         calls = grammar.calls(
             self._syntaxes, self._parameters, parallel=settings.parallel_tool_calls
         )
-        self.start = Reader().enter(Link(calls, None))
+        self.start = enter(Link(calls, None))
+        self.masks = CallMasks(vocabulary)
         self._warn()
 
     def binds(self, text: bytes) -> bool:
@@ -78,8 +81,7 @@ class Calls:
     @cached_property
     def shortest(self) -> list[bytes]:
         """A short call of each tool, in each syntax."""
-        reader = Reader()
-        endings = (reader.ending_of(reading.rest) for reading in self.start)
+        endings = (ending_of(reading.rest) for reading in self.start)
         return sorted(filter(None, endings), key=len) or list(self._free)
 
     def instead_of_answer(self) -> CompiledFormat:
@@ -91,7 +93,7 @@ class Calls:
         """The whole calls of a bound `reading`, or else those in `raw`. `seed` makes their ids."""
         calls = parse_tool_calls(self._profile, raw, self._settings.tools)
         if reading is not None:
-            meant = [json.loads(call) for call in meaning_of(reading).split(grammar.END)[:-1]]
+            meant = [json.loads(call) for call in meaning_of(reading).split(END)[:-1]]
             raws = [call.raw for call in calls] if len(calls) == len(meant) else [raw] * len(meant)
             calls = [ToolCall(call[0], call[1], raws[at]) for at, call in enumerate(meant)]
         # Kimi's templates write no name but the one in the id.
@@ -133,35 +135,17 @@ class Calls:
                 warnings.warn(finding, stacklevel=1)
 
 
-class _NoAnswer:
-    """A `Matcher` that never moves."""
+class _NoAnswer(Matcher):
+    complete = False
 
     def __init__(self, nothing: Mask, call: bytes):
         self._nothing, self._call = nothing, call
 
-    def push(self, data: bytes, token: int | None = None) -> bool:
-        return False
-
-    def pop(self, count: int) -> None:
-        pass
-
-    def accepts(self, data: bytes) -> bool:
-        return False
-
-    def complete(self) -> bool:
-        return False
+    def after(self, data: bytes) -> None:
+        return None
 
     def mask(self) -> Mask:
         return self._nothing
 
-    def forced(self) -> bytes:
-        return b""
-
     def ending(self) -> bytes:
         return self._call
-
-    def fitting(self, room: int) -> None:
-        return None
-
-    def escape(self, span: int) -> None:
-        return None

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import OptionError
+from .tape import Tape
 
 TokenIds = Sequence[int] | NDArray[Any]
+Row = list[int] | NDArray[Any]
 
 WINDOW = 1024
 """A history that is one id longer than the last is compared this far back, to keep steps cheap."""
 
 
-def as_row(input_ids: TokenIds) -> list[int] | NDArray[Any]:
+def as_row(input_ids: TokenIds) -> Row:
     """One sequence of ids, as a list or a flat array."""
     if type(input_ids) is list and not (input_ids and isinstance(input_ids[0], Sequence)):
         return input_ids
@@ -34,37 +36,32 @@ def as_row(input_ids: TokenIds) -> list[int] | NDArray[Any]:
 class History:
     """A private copy of the ids so far: hosts overwrite the arrays that they pass."""
 
-    def __init__(self, ids: Sequence[int] = ()):
-        self.ids = list(ids)
-        self._mirror = np.empty(0, dtype=np.int64)  # The same ids, in the host's own dtype.
-        self._mirrored = 0
+    def __init__(self) -> None:
+        self.ids = Tape([])
+        self._dtype: np.dtype[Any] | None = None
+        self._packed = Tape(bytearray())  # The same ids, as the bytes of the host's array.
 
-    def shared(self, ids: list[int] | NDArray[Any]) -> int:
+    def shared(self, ids: Row) -> int:
         """How many leading ids are the same in `ids`."""
-        known = len(self.ids)
+        known, own = self.ids.size, self.ids.buffer
         if 0 <= len(ids) - known <= 1:
             start = known - WINDOW if len(ids) > known > WINDOW else 0
             if isinstance(ids, list):
-                if (ids == self.ids) if len(ids) == known else ids[start:known] == self.ids[start:]:
+                if ids[start:known] == own[start:known]:
                     return known
-            elif ids[start:known].tobytes() == self._array(ids.dtype)[start:known].tobytes():
-                return known
+            elif ids.dtype is self._dtype:
+                if self._packed.buffer.startswith(ids[start:known].tobytes(), start * ids.itemsize):
+                    return known
         length = min(known, len(ids))
-        theirs = np.asarray(ids[:length])
-        different = np.flatnonzero(theirs != self._array(self._mirror.dtype)[:length])
+        different = np.flatnonzero(np.asarray(ids[:length]) != np.array(own[:length]))
         return int(different[0]) if len(different) else length
 
-    def truncate(self, length: int) -> None:
-        del self.ids[length:]
-        self._mirrored = min(self._mirrored, length)
-
-    def _array(self, dtype: np.dtype[Any]) -> NDArray[Any]:
-        known = len(self.ids)
-        if dtype != self._mirror.dtype or known > len(self._mirror):
-            self._mirror, self._mirrored = np.empty(2 * known + 256, dtype=dtype), 0
-        if self._mirrored == known - 1:
-            self._mirror[known - 1] = self.ids[-1]
-        elif self._mirrored < known:
-            self._mirror[self._mirrored : known] = np.array(self.ids[self._mirrored :])
-        self._mirrored = known
-        return self._mirror
+    def follow(self, ids: Row, shared: int, new: list[int]) -> None:
+        """Become `ids`, of which the first `shared` are known, and the others are `new`."""
+        self.ids = Tape(self.ids.buffer, shared).plus(new)
+        if isinstance(ids, list):
+            self._dtype = None
+        else:
+            kept = shared if ids.dtype is self._dtype else 0
+            packed = Tape(self._packed.buffer, kept * ids.itemsize)
+            self._dtype, self._packed = ids.dtype, packed.plus(ids[kept:].tobytes())

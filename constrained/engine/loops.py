@@ -6,6 +6,8 @@ never repeats itself for long. Data does, in tables, matrices and leaders, so it
 
 import re
 
+from .tape import Tape
+
 TOKEN_RUN = 64
 """So many tokens in a row, equal but for whitespace, are a loop."""
 
@@ -23,15 +25,33 @@ _DATA_BYTES = 4096
 _LETTER = re.compile(rb"[A-Za-z\x80-\xff]")
 
 
-def longest_run(word: bytes, *, in_layout: bool) -> int:
-    """How many tokens in a row may spell `word` in an answer."""
-    return _DATA_RUN if word and _is_data(word, in_layout=in_layout) else TOKEN_RUN
+Run = tuple[bytes, int, int]
+"""The last token without its whitespace, how often it came in a row, and those tokens' bytes."""
 
 
-def repeats_as_data(text: bytearray, span: int, *, in_layout: bool) -> bool:
-    """Whether the `span` that `repeating_span` found is data, and too short yet to be a loop."""
+def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Run, int]:
+    """The run once `text` ends with the token `data`, and how many of its last bytes are a loop.
+
+    `in_layout` is None for a thought, in which nothing counts as data.
+    """
+    word = data.strip()
+    before, count, size = run
+    count, size = (count + 1, size + len(data)) if word == before else (1, len(data))
+    span = 0
+    if count % TOKEN_RUN == 0:
+        is_data = in_layout is not None and word and _is_data(word, in_layout=in_layout)
+        span = 0 if is_data and count < _DATA_RUN else min(size, text.size)
+    if not span and text.size % _CHECK_EVERY < len(data) and text.size >= _FIRST_CHECK:
+        span = _repeating_span(text.text(-2 * _LOOK_BACK))
+        if span and in_layout is not None and _repeats_as_data(text.text(), span, in_layout):
+            span = 0
+    return (word, count, size), span
+
+
+def _repeats_as_data(text: bytes, span: int, in_layout: bool) -> bool:
+    """Whether a repeating `span` is data, and too short yet to be a loop."""
     period = (span - _WINDOW) // 2
-    if not _is_data(bytes(text[-period:]), in_layout=in_layout):
+    if not _is_data(text[-period:], in_layout=in_layout):
         return False
     need = max(_DATA_BYTES, _DATA_COPIES * period)
     return need > len(text) or text[-need:-period] != text[period - need :]
@@ -43,14 +63,12 @@ def _is_data(block: bytes, *, in_layout: bool) -> bool:
     return in_layout or b'"' in block or b"|" in block or not _LETTER.search(block)
 
 
-def repeating_span(text: bytearray, previous_length: int) -> int:
+def _repeating_span(text: bytes) -> int:
     """How many bytes at the end of `text` are one block over and over; 0 if it is no loop.
 
     The last 400 bytes must come three times, each copy one period after the last.
     """
     length = len(text)
-    if length // _CHECK_EVERY == previous_length // _CHECK_EVERY or length < _FIRST_CHECK:
-        return 0
     earlier = text.rfind(text[-_WINDOW:], max(length - _LOOK_BACK, 0), length - 1)
     period = length - _WINDOW - earlier
     span = _WINDOW + 2 * period

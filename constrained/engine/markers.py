@@ -2,43 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from ..caching import Cache
-from ..formats.calls.masking import CallMasks
-from ..formats.calls.reading import Reader
+from ..formats.calls.reading import advance
 from ..formats.matcher import Matcher
-from ..masks import Flags, Ids, Mask, as_ids
+from ..masks import Mask, as_ids
 from ..profiles.scanner import WHITESPACE, Place, Scan
 from ..vocabulary import Vocabulary
 from .budget import Budget
-from .request import Request
+from .setup import Setup
 
 _MOST_TRIED = 2048
 
 
 class _Spacing:
-    """The tokens that start with whitespace. Get it with `vocabulary.table(_Spacing)`."""
+    """Get it with `vocabulary.table(_Spacing)`."""
 
     def __init__(self, vocabulary: Vocabulary):
-        self._vocabulary = vocabulary
         self.first_bytes = np.array([data[0] if data else 0 for data in vocabulary.tokens])
-        self._by_blank: Cache[bytes, _Led] = Cache(16)
-        self._containing: Cache[bytes, list[int]] = Cache(1024)
-
-    def led(self, blank: bytes) -> _Led:
-        return self._by_blank.fetch(blank, lambda: _Led(self._vocabulary, blank))
-
-    def containing(self, marker: bytes) -> list[int]:
-        tokens = self._vocabulary.tokens
-        return self._containing.fetch(
-            marker, lambda: [token for token, data in enumerate(tokens) if marker in data]
-        )
+        self.led = functools.cache(functools.partial(_Led, vocabulary))
+        self.masks: Cache[Hashable, Mask] = Cache()
+        self.widened: Cache[Hashable, tuple[Mask, list[int]]] = Cache(2000)
 
 
 class _Led:
@@ -67,14 +56,10 @@ class _Led:
         return slice(self._bounds[byte + 1], self._bounds[byte + 2])
 
 
-def _masks_by_opening(vocabulary: Vocabulary) -> Cache[Hashable, Any]:
-    return Cache(256)
-
-
 def _completing(vocabulary: Vocabulary, scan: Scan, markers: Iterable[bytes]) -> Iterator[int]:
     """The tokens that finish one of `markers`."""
     for marker in markers:
-        yield from vocabulary.table(_Spacing).containing(marker)
+        yield from vocabulary.containing(marker)
         for start in range(len(scan.held)):
             if marker.startswith(part := scan.held[start:]):
                 yield from vocabulary.starting_with(marker[len(part) :])
@@ -83,10 +68,10 @@ def _completing(vocabulary: Vocabulary, scan: Scan, markers: Iterable[bytes]) ->
 class CallGate:
     """Lets a call begin only where it is allowed, and can end valid and in time."""
 
-    def __init__(self, request: Request, reader: Reader):
-        assert request.calls is not None
-        self._request, self._calls, self._reader = request, request.calls, reader
-        self.masks = CallMasks(request.vocabulary, reader)
+    def __init__(self, setup: Setup):
+        assert setup.calls is not None
+        self._setup, self._calls = setup, setup.calls
+        self.masks = setup.calls.masks
 
     def allows(self, text: bytes, left: float) -> bool:
         """Whether a call may start with `text`, with `left` tokens to go after that."""
@@ -94,11 +79,11 @@ class CallGate:
             return False
         if not self._calls.binds(text):
             return True
-        return self.masks.fits(self._reader.advance(self._calls.start, text), left)
+        return self.masks.fits(advance(self._calls.start, text), left)
 
     def refused(self, scan: Scan, left: float) -> list[int]:
         """The tokens that would begin a call that is not allowed."""
-        scanner, vocabulary = self._request.scanner, self._request.vocabulary
+        scanner, vocabulary = self._setup.scanner, self._setup.vocabulary
         openers = (marker for marker, place in scan.place.exits.items() if place is scanner.call)
         return [
             token
@@ -109,115 +94,88 @@ class CallGate:
 
 
 class MarkerMasks:
-    """For a generation that has a format. Masks are cached, except near the cap."""
+    """For a reply that has a format, which begins at `start`. Cached, except near the cap."""
 
-    def __init__(
-        self,
-        request: Request,
-        matcher: Matcher,
-        budget: Budget,
-        gap_limit: int | None,
-        calls: CallGate | None,
-    ):
-        self._calls = calls
-        assert request.format is not None
-        self._request = request
-        self._vocabulary = request.vocabulary
-        self._scanner = request.scanner
-        self._own = self._shared = request.format.derived
-        self._opening = request.format.opening
-        if self._opening is not None:
-            self._shared = request.vocabulary.table(_masks_by_opening)
-        self._matcher = matcher
-        self._budget = budget
-        self._limit = math.inf if gap_limit is None else gap_limit
-        self._spacing = request.vocabulary.table(_Spacing)
-        self._open: dict[bytes, tuple[Mask, bool]] = {}
+    def __init__(self, setup: Setup, start: Matcher, budget: Budget, calls: CallGate | None):
+        assert setup.format is not None
+        self._setup, self._start, self._budget, self._calls = setup, start, budget, calls
+        self._vocabulary, self._scanner = setup.vocabulary, setup.scanner
+        self._known = setup.format.derived
+        self._limit = math.inf if budget.gap_limit is None else budget.gap_limit
+        self._spacing = setup.vocabulary.table(_Spacing)
 
     def thought(self, scan: Scan, left: float) -> Mask:
         """Anything but a closing that runs on into a wrong answer, or an unwanted end or call."""
-        known = self._open.get(scan.held)
-        if known is None:
-            closes = self._request.settings.close_thinking
-            key = self._opening, scan.place, scan.held, self._limit, closes
-            known = self._open[scan.held] = self._shared.fetch(key, lambda: self._thought(scan))
-        mask, leads_on = known
+        key = scan.place, scan.held, self._limit, self._setup.settings.close_thinking
+        mask: Mask
+        mask, leads_on = self._known.get(key) or self._known.put(key, self._thought(scan))
         return self._thought(scan, left)[0] if leads_on and self._budget.answer else mask
 
     def junction(self, scan: Scan, marked: bool) -> Mask:
         """Whitespace, a marker, or the start of an answer."""
-        # Held bytes and a token together may reach past the format's opening.
-        masks = self._own if scan.held else self._shared
-        key = self._opening, scan.place, scan.held, marked, self._limit, scan.gap
-        mask: Mask = masks.fetch(key, lambda: self._junction(scan, marked, math.inf))
+        key = scan.place, scan.held, marked, self._limit, scan.gap
+        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, marked, math.inf))
         return mask
 
     def fitting_junction(self, scan: Scan, marked: bool, left: float) -> Mask | None:
         """The part of `junction()` that leaves room for an answer; None if that is all of it."""
         assert self._budget.answer is not None
         detour = max(map(len, scan.place.exits), default=0) + len(self._scanner.thought.route)
-        call = len(self._request.calls.shortest[-1]) if self._request.calls else 0
+        call = len(self._setup.calls.shortest[-1]) if self._setup.calls else 0
         if left > max(self._budget.answer, call) + 2 * detour + 1:
-            with self._after(scan.held) as viable:
-                all_fit = not viable or self._matcher.fitting(int(left) - 2) is None
-            key = "straddling", scan.place, scan.held, marked, self._limit
-            if all_fit and left - 1 > self._own.fetch(key, lambda: self._straddling(scan, marked)):
-                return None
+            matcher = self._after(scan.held)
+            if matcher is None or matcher.fitting(int(left) - 2) is None:
+                # The matcher vouches only for tokens, and ` [{"` may reach further than any.
+                starts = self._straddling(scan, marked)
+                if all(self._answer_fits(start, left - 1) for start in starts):
+                    return None
         return self._junction(scan, marked, left)
 
-    def _straddling(self, scan: Scan, marked: bool) -> float:
-        """The longest ending after a token whose part of the answer is no token by itself.
+    def _straddling(self, scan: Scan, marked: bool) -> set[bytes]:
+        """The starts of an answer that a token writes after whitespace or a marker."""
 
-        The matcher vouches only for tokens, and ` [{"` may reach further than any of those.
-        """
-        led, tokens = self._spacing.led(self._scanner.blank), self._vocabulary.tokens
+        def find() -> set[bytes]:
+            mask, tokens = self.junction(scan, marked), self._vocabulary.tokens
+            crossing = mask.among(self._spacing.led(self._scanner.blank).partial).tolist()
+            crossing += filter(mask.__contains__, self._continuing(scan.place, scan.held))
+            return {self._scanner.feed(scan, tokens[token]).answer for token in crossing} - {b""}
+
         scan = scan._replace(gap=0)
-        mask = self.junction(scan, marked)
-        crossing = mask.among(led.partial).tolist()
-        longest: float = 0
-        for token in {*crossing, *self._continuing(scan.place, scan.held)}:
-            if token in mask and (start := self._scanner.feed(scan, tokens[token]).answer):
-                with self._after(start):
-                    ending = self._matcher.ending()
-                longest = max(longest, math.inf if ending is None else len(ending))
-        return longest
+        key = "straddling", scan.place, scan.held, marked, self._limit
+        starts: set[bytes] = self._known.fetch(key, find)
+        return starts
 
     def _thought(self, scan: Scan, left: float = math.inf) -> tuple[Mask, bool]:
         """The mask, and whether it allows a token that closes the thought and starts the answer."""
-        vocabulary, request = self._vocabulary, self._request
-        banned = set(vocabulary.eos_ids) if request.settings.close_thinking else set()
-        if request.calls is None:
-            calls = (vocabulary.ids_of(opener.encode()) for opener in request.profile.tool_openers)
+        vocabulary, setup = self._vocabulary, self._setup
+        banned = set(vocabulary.eos_ids) if setup.settings.close_thinking else set()
+        if setup.calls is None:
+            calls = (vocabulary.ids_of(opener.encode()) for opener in setup.profile.tool_openers)
             banned |= vocabulary.special_ids.intersection(i for ids in calls for i in ids)
         leads_on = False
         for token in set(_completing(vocabulary, scan, scan.place.exits)) - vocabulary.eos_ids:
             after = self._scanner.feed(scan, vocabulary.tokens[token])
-            if after.place is self._scanner.thought or not (
-                after.answer or after.held or after.gap
-            ):
-                continue
-            if self._allows(scan, False, token, left):
-                leads_on = True
-            else:
-                banned.add(token)
+            if after.place is not scan.place and (after.answer or after.held or after.gap):
+                if self._allows(scan, False, token, left):
+                    leads_on = True
+                else:
+                    banned.add(token)
         return Mask.banning(len(vocabulary), banned), leads_on
 
     def _junction(self, scan: Scan, marked: bool, left: float) -> Mask:
-        vocabulary = self._vocabulary
-        flags = np.zeros(len(vocabulary), dtype=np.bool_)
-        starts = as_ids(())
-        with self._after(scan.held) as viable:
-            if viable and not marked:
-                fitting = None if left == math.inf else self._matcher.fitting(int(left) - 2)
-                starts = (self._matcher.mask() if fitting is None else fitting).allowed()
-                flags[starts] = True
-                flags[list(vocabulary.eos_ids)] = self._matcher.complete()
+        vocabulary, matcher = self._vocabulary, None if marked else self._after(scan.held)
+        starts, ends = Mask.shared(len(vocabulary), as_ids(())), list[int]()
+        if matcher is not None:
+            fitting = None if left == math.inf else matcher.fitting(int(left) - 2)
+            starts = fitting or matcher.mask()
+            ends += vocabulary.eos_ids if matcher.complete else ()
         tried = set(self._continuing(scan.place, scan.held))
         if not scan.held:
-            tried.update(self._add_whitespace(flags, starts, scan, left))
-        for token in tried:
-            flags[token] = self._allows(scan, marked, token, left)
-        return Mask.from_flags(flags)
+            starts, unsure = self._with_whitespace(starts, scan, left)
+            tried.update(unsure)
+        allowed = {token for token in tried if self._allows(scan, marked, token, left)}
+        key = (starts,), (*ends, *sorted(allowed)), tuple(sorted(tried - allowed))
+        return self._spacing.masks.fetch(key, lambda: Mask.union(len(vocabulary), *key))
 
     def _continuing(self, place: Place, held: bytes) -> Iterator[int]:
         """The tokens that go on with a marker at a junction."""
@@ -226,25 +184,27 @@ class MarkerMasks:
                 yield from self._vocabulary.prefixes_of(marker[len(held) :])
                 yield from self._vocabulary.starting_with(marker[len(held) :])
 
-    def _add_whitespace(self, flags: Flags, starts: Ids, scan: Scan, left: float) -> list[int]:
-        """Flag the tokens that start with whitespace. Returns those that have to be tried."""
+    def _with_whitespace(self, starts: Mask, scan: Scan, left: float) -> tuple[Mask, list[int]]:
+        """`starts` and the tokens that begin with whitespace. Then those that have to be tried."""
         led, width = self._spacing.led(self._scanner.blank), self._limit - scan.gap
-        blank = led.before(-1)
-        if self._fits(scan._replace(gap=1), left - 1):
-            flags[led.ids[blank][led.widths[blank] <= width]] = True
-        tried: list[int] = []
-        markers = {marker.lstrip(WHITESPACE)[0] for marker in scan.place.exits}
-        for byte in markers:
-            tried += led.ids[led.before(byte)].tolist()
-        unknown: list[int] = []
-        for byte in set(self._spacing.first_bytes[starts].tolist()) - markers:
-            rows = led.before(byte)
-            ids, stems, whole = led.ids[rows], led.stems[rows], led.whole[rows]
-            # Most are some token with a space before it, and share that token's fate.
-            hopeful = (led.widths[rows] <= width) & (flags[stems] | (stems < 0))
-            flags[ids] = hopeful & whole
-            unknown += ids[hopeful & ~whole].tolist()
-        return tried + sorted(unknown)[:_MOST_TRIED]
+        pads = self._fits(scan._replace(gap=1), left - 1)
+        markers = frozenset(marker.lstrip(WHITESPACE)[0] for marker in scan.place.exits)
+
+        def widen() -> tuple[Mask, list[int]]:
+            flags, blank = starts.flags(), led.before(-1)
+            flags[led.ids[blank][led.widths[blank] <= width]] |= pads
+            unknown: list[int] = []
+            for byte in set(self._spacing.first_bytes[starts.allowed()].tolist()) - markers:
+                rows = led.before(byte)
+                ids, stems, whole = led.ids[rows], led.stems[rows], led.whole[rows]
+                # Most are some token with a space before it, and share that token's fate.
+                hopeful = (led.widths[rows] <= width) & (flags[stems] | (stems < 0))
+                flags[ids] = hopeful & whole
+                unknown += ids[hopeful & ~whole].tolist()
+            marking = (token for byte in markers for token in led.ids[led.before(byte)].tolist())
+            return Mask.from_flags(flags), [*marking, *sorted(unknown)[:_MOST_TRIED]]
+
+        return self._spacing.widened.fetch((starts, led, width, pads, markers), widen)
 
     def _allows(self, scan: Scan, marked: bool, token: int, left: float) -> bool:
         data = self._vocabulary.tokens[token]
@@ -270,18 +230,11 @@ class MarkerMasks:
         return bool(text) and self._calls is not None and self._calls.allows(text, left)
 
     def _answer_fits(self, start: bytes, left: float) -> bool:
-        if left == math.inf:
-            return self._matcher.accepts(start)
-        with self._after(start) as viable:
-            ending = self._matcher.ending() if viable else None
-        ids = None if ending is None else self._vocabulary.spell(ending)
-        return ids is not None and len(ids) < left
+        matcher = self._after(start)
+        if matcher is None or left == math.inf or matcher.has_room(left - 1):
+            return matcher is not None
+        ending = matcher.ending()
+        return ending is not None and self._vocabulary.count(ending) < left
 
-    @contextmanager
-    def _after(self, start: bytes) -> Iterator[bool]:
-        """Move the matcher past `start` for a moment, if an answer can start so."""
-        moved = bool(start) and self._matcher.push(start)
-        try:
-            yield moved or not start
-        finally:
-            self._matcher.pop(moved)
+    def _after(self, start: bytes) -> Matcher | None:
+        return self._start.after(start) if start else self._start

@@ -12,9 +12,7 @@ from ..caching import Cache
 from ..errors import SchemaWarning
 from ..options import Settings
 from ..vocabulary import Vocabulary
-from .json.digits import DigitCap
-from .json.matcher import JsonMatcher
-from .json.rules import Rules
+from .json.matcher import JsonFormat
 from .matcher import Matcher
 from .schema import Schema, compile_schema, read_format
 from .schema.sizes import roomy_tokens
@@ -23,7 +21,7 @@ from .types import Choice, Grammar, Regex
 
 @dataclass(eq=False)
 class CompiledFormat:
-    """A format for one vocabulary. Threads may share it; each generation takes a matcher."""
+    """A format for one vocabulary. Threads may share it; each reply starts from `matcher()`."""
 
     vocabulary: Vocabulary
     matcher: Callable[[], Matcher]
@@ -31,16 +29,13 @@ class CompiledFormat:
     """Gives an answer's value, or raises a ValueError that says why it is not valid."""
     is_json: bool = False
     unenforced: Sequence[SchemaWarning] = ()
-    opening: Hashable = None
-    """Unless None, equal for formats whose answers start alike, as far as one token reaches."""
     bound: Callable[[], float] | None = None
     """At least the tokens of the shortest answer, and quicker to tell than that answer."""
-
     estimate: Callable[[], float] | None = None
     """Gives `roomy_tokens`."""
 
     def __post_init__(self) -> None:
-        self.derived: Cache[Hashable, Any] = Cache(128)
+        self.derived: Cache[Hashable, Any] = Cache()
         """What the layers above work out for this format, kept only as long as it is."""
 
     @cached_property
@@ -69,7 +64,14 @@ def compile_format(
         return compiled.fetch(format, lambda: _compile_text(format, vocabulary))
     source = read_format(format)
     layout = settings.separators, settings.max_whitespace
-    key = source.key, layout, settings.strict, settings.unique_keys, settings.max_digits
+    key = (
+        source.key,
+        layout,
+        settings.strict,
+        settings.unique_keys,
+        settings.max_digits,
+        settings.key_order,
+    )
     return compiled.fetch(
         key,
         lambda: json_format(compile_schema(source, strict=settings.strict), vocabulary, settings),
@@ -77,24 +79,28 @@ def compile_format(
 
 
 def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]:
-    return Cache(64)
-
-
-def _digit_caps(vocabulary: Vocabulary) -> Cache[tuple[int, int, int], DigitCap]:
-    return Cache(4)
+    return Cache(50_000)
 
 
 def json_format(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> CompiledFormat:
-    rules, caps = Rules(schema, vocabulary, settings), settings.max_digits
-    digits = caps and vocabulary.table(_digit_caps).fetch(caps, lambda: DigitCap(vocabulary, caps))
+    # In a cache, so that its states are let go even if a processor keeps the format for ever.
+    kept: Cache[None, JsonFormat] = Cache()
+
+    def format() -> JsonFormat:
+        return kept.fetch(None, lambda: JsonFormat(schema, vocabulary, settings))
+
+    def bound() -> float:
+        # Where items must differ, only the search can tell that it will succeed.
+        is_plain = vocabulary.spells_every_byte and not schema.has_unique_items
+        return format().bounds.size(schema.root) if is_plain else math.inf
+
     return CompiledFormat(
         vocabulary,
-        lambda: JsonMatcher(rules, digits),
+        lambda: format().start,
         schema.parse,
         is_json=True,
         unenforced=schema.unenforced,
-        opening=None if rules.looks_ahead else rules.recall.opening(),
-        bound=rules.bound,
+        bound=bound,
         estimate=lambda: roomy_tokens(schema.root, vocabulary),
     )
 

@@ -1,10 +1,11 @@
-"""llguidance behind an interface of bytes and masks, with its recorded errors raised."""
+"""llguidance, which masks grammars and large patterns, behind an interface of bytes and masks."""
 
 from __future__ import annotations
 
-import json
 import re
-from typing import Any
+import threading
+from collections.abc import Callable
+from os.path import commonprefix
 
 import llguidance
 import numpy as np
@@ -16,8 +17,6 @@ from ..vocabulary import Vocabulary
 
 # Left to itself, llguidance allows only one tokenization of forced text.
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
-_MOST_QUEUED = 8
-_FEW = 16
 # Sets of tokens that llguidance can allow all at once. Whole words speed up patterned strings.
 _SLICES = [*llguidance.LLTokenizer.json_slices(), "[a-zA-Z]+", " [a-zA-Z]+"]
 _LIMITS = llguidance.LLParserLimits(
@@ -49,7 +48,7 @@ class GuidanceTokens:
                 spellings.append(bytes([byte]))
         self.byte_ids = [singles[byte] for byte in range(256)]
         self._special = np.array(sorted(vocabulary.special_ids), dtype=np.intp)
-        self._masks: Cache[bytes, Mask] = Cache(512)
+        self._masks: Cache[bytes, Mask] = Cache(self.size // 8)
         source = _ByteSpeller(spellings, self.byte_ids, min(vocabulary.eos_ids))
         self.tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(source), slices=_SLICES)
 
@@ -61,11 +60,6 @@ class GuidanceTokens:
             flags[self._special] = False
             mask = self._masks.put(bits, Mask.from_flags(flags))
         return mask
-
-    def count(self, text: str) -> int | None:
-        """How many tokens a greedy spelling of `text` takes; None if it needs a missing byte."""
-        ids = self.tokenizer.greedy_tokenize(text)
-        return len(ids) if max(ids, default=0) < self.size else None
 
 
 class _ByteSpeller:
@@ -83,125 +77,38 @@ class _ByteSpeller:
 
 
 class GuidanceGrammar:
-    """A compiled Lark grammar, or JSON Schema, which threads may share."""
+    """A compiled Lark grammar, which threads may share."""
 
-    def __init__(self, vocabulary: Vocabulary, source: str | dict[str, Any]):
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, lark: str):
         self._tokens = vocabulary.table(GuidanceTokens)
-        self._forces = not isinstance(source, str)
-        if isinstance(source, str):
-            # After the text, so that the line numbers in an error are the user's.
-            grammar = f"{source}\n{_NO_FORCING}"
-        else:
-            # Only Lark can turn forcing off, and reading it would add half to the compile time.
-            grammar = json.dumps({"grammars": [{"json_schema": source}]})
+        # After the text, so that the line numbers in an error are the user's.
         self._start = llguidance.LLMatcher(
-            self._tokens.tokenizer, grammar, log_level=0, limits=_LIMITS
+            self._tokens.tokenizer, f"{lark}\n{_NO_FORCING}", log_level=0, limits=_LIMITS
         )
         if self._start.is_error():
             raise FormatError(_one_line(self._start.get_error()))
 
-    def cursor(self) -> GuidanceCursor:
-        return GuidanceCursor(self._vocabulary, self._start.deep_copy(), forces=self._forces)
+    def masker(self) -> Callable[[bytes], Mask]:
+        """A function from a legal text to the tokens that may follow it.
 
+        It is quick for a text that is like the last one. The forks of a reply take turns in it.
+        """
+        matcher, fed, lock = self._start.deep_copy(), b"", threading.Lock()
 
-class GuidanceCursor:
-    """A position in a grammar. It has the walking half of the `Matcher` protocol."""
+        def mask(text: bytes) -> Mask:
+            nonlocal fed
+            with lock:
+                shared = len(fed) if text.startswith(fed) else len(commonprefix([fed, text]))  # noqa: RUF071
+                if shared < len(fed):
+                    matcher.rollback(len(fed) - shared)
+                matcher.consume_tokens([self._tokens.byte_ids[byte] for byte in text[shared:]])
+                fed, bits = text, matcher.compute_bitmask()
+                if matcher.is_error():
+                    problem = _one_line(matcher.get_error())
+                    raise GenerationError(f"the grammar engine failed: {problem}")
+            return self._tokens.decode_mask(bits)
 
-    def __init__(self, vocabulary: Vocabulary, matcher: llguidance.LLMatcher, *, forces: bool):
-        self._vocabulary = vocabulary
-        self._tokens = vocabulary.table(GuidanceTokens)
-        self._forces = forces
-        self._matcher = matcher
-        self._pushed: list[int] = []
-        self._queued: list[int] = []
-        self._last: tuple[bytes, Mask] | None = None
-
-    def push(self, data: bytes, token: int | None = None) -> bool:
-        # A rejected token would leave the matcher in an error for good, so it is tried first.
-        ids = self._spell(data) if token is None else [token]
-        if not self._valid(ids):
-            return False
-        self._queued += ids
-        self._pushed.append(len(ids))
-        return True
-
-    def push_allowed(self, token: int) -> None:
-        """Move past a token that the mask allows. llguidance hears of it only when next asked."""
-        self._queued.append(token)
-        self._pushed.append(1)
-        if len(self._queued) >= _MOST_QUEUED:
-            self._current()
-
-    def pop(self, count: int) -> None:
-        if count:
-            undone = sum(self._pushed[-count:])
-            consumed = undone - len(self._queued)
-            del self._pushed[-count:], self._queued[max(-consumed, 0) :]
-            if consumed > 0 and not self._matcher.rollback(consumed):
-                raise self._failure()
-
-    def accepts(self, data: bytes) -> bool:
-        return self._valid(self._spell(data))
-
-    def allows(self, token: int) -> bool:
-        return self._valid([token])
-
-    def complete(self) -> bool:
-        return self._current().is_accepting()
-
-    def mask(self) -> Mask:
-        forced = self._current().compute_ff_bytes() if self._forces else b""
-        if not forced:
-            return self._computed()
-        # llguidance allows just one tokenization of forced text, unless a token can span all of it.
-        vocabulary = self._vocabulary
-        longer = [] if len(forced) == 1 else vocabulary.starting_with(forced, _FEW)
-        if len(forced) == 1 or len(longer) >= _FEW:
-            mask = self._computed()
-            if len(mask) > 1:
-                return mask
-            longer = (
-                mask.allowed().tolist() if len(forced) == 1 else vocabulary.starting_with(forced)
-            )
-        ids = vocabulary.prefixes_of(forced) + [token for token in longer if self.allows(token)]
-        return Mask.allowing(len(vocabulary), set(ids) - vocabulary.special_ids)
-
-    def _computed(self) -> Mask:
-        bits = self._current().compute_bitmask()
-        if self._matcher.is_error():
-            raise self._failure()
-        # Inside a string the mask repeats, and comparing is cheaper than hashing.
-        if self._last is None or self._last[0] != bits:
-            self._last = bits, self._tokens.decode_mask(bits)
-        return self._last[1]
-
-    def forced(self) -> bytes:
-        if self.complete():
-            return b""
-        # Asking moves the parser ahead, which one that does not force does not expect.
-        return (self._current() if self._forces else self._current().deep_copy()).compute_ff_bytes()
-
-    def _spell(self, data: bytes) -> list[int]:
-        byte_ids = self._tokens.byte_ids
-        return [byte_ids[byte] for byte in data]
-
-    def _valid(self, ids: list[int]) -> bool:
-        if not ids or self._current().validate_tokens(ids) == len(ids):
-            return True
-        if self._matcher.is_error():
-            raise self._failure()
-        return False
-
-    def _current(self) -> llguidance.LLMatcher:
-        if self._queued:
-            queued, self._queued = self._queued, []
-            if not self._matcher.consume_tokens(queued):
-                raise self._failure()
-        return self._matcher
-
-    def _failure(self) -> GenerationError:
-        return GenerationError(f"the grammar engine failed: {_one_line(self._matcher.get_error())}")
+        return mask
 
 
 def _one_line(message: str) -> str:

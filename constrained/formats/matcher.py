@@ -1,45 +1,60 @@
-"""The interface between the processor and the engine that runs a format."""
+"""The interface between the engine and a format."""
 
 from __future__ import annotations
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from ..masks import Mask
 
 
-class Matcher(Protocol):
-    """One generation's cursor in a format. Every answer depends on the pushed bytes alone."""
+class Matcher(ABC):
+    """A place in a format. It never changes, so steps, forks and threads share it."""
 
-    def push(self, data: bytes, token: int | None = None) -> bool:
-        """Move past `data`, which `token` spells if given. False, and no move, if it is illegal."""
+    __slots__ = ()
 
-    def pop(self, count: int) -> None:
-        """Undo the last `count` successful pushes."""
+    complete: bool
+    """Whether the answer may end here."""
+    in_layout: bool = False
+    """Whether whitespace here would be no part of a value."""
 
-    def accepts(self, data: bytes) -> bool:
-        """Whether `push(data)` would succeed."""
+    @abstractmethod
+    def after(self, data: bytes) -> Matcher | None:
+        """None if no valid answer goes on with `data`."""
 
-    def complete(self) -> bool:
-        """Whether the answer may end here."""
-
+    @abstractmethod
     def mask(self) -> Mask:
         """The tokens that may come next; never a control token. Empty only when complete."""
 
-    def forced(self) -> bytes:
-        """The bytes that every continuation starts with."""
-
+    @abstractmethod
     def ending(self) -> bytes | None:
         """The shortest known bytes that complete the answer, or None if none were found."""
+
+    def has_room(self, room: float) -> bool:
+        """Whether it is quick to tell that any token leaves an ending of at most `room` more."""
+        return False
 
     def fitting(self, room: int) -> Mask | None:
         """The part of `mask()` after which `ending()` can be spelled in `room` tokens.
 
-        None means all of it, and must be cheap to tell while the room is ample. To leave a
-        token out is safe; to keep one that does not fit is not.
+        None means all of it. To leave a token out is safe; to keep one that does not fit is not.
         """
+        return None
 
-    def escape(self, span: int) -> bytes | None:
-        """The bytes that close the value in which the last `span` bytes repeat.
+    def capped(self, mask: Mask) -> Mask:
+        """`mask` less the tokens that would give a number more digits than `max_digits`."""
+        return mask
+
+    def forced(self) -> bytes:
+        """The bytes that every continuation starts with."""
+        return b""
+
+    def before_scalar(self, data: bytes) -> bytes:
+        """The start of `data` that writes no part of a value: keys, punctuation and layout."""
+        return b""
+
+    def escape(self, repeated: bytes) -> bytes | None:
+        """The bytes that close the value in which `repeated`, which follows here, is a loop.
 
         None where the format requires or bounds that repetition.
         """
+        return None

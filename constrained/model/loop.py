@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from ..engine.cursor import Cursor, Ruling
+from ..engine.streaming import Stream
 from ..masks import Mask
-from ..processor import Processor
 from ..reply import Event
 from ..runtimes.protocol import Runtime, Sampling, Session
 from ..runtimes.sampler import Sampler
@@ -20,7 +21,7 @@ class Generation:
         self,
         runtime: Runtime,
         session: Session,
-        processor: Processor,
+        cursor: Cursor,
         sampling: Sampling,
         *,
         two_pass: bool,
@@ -30,23 +31,23 @@ class Generation:
         self.session = session
         self.history = list(session.prompt_ids)
         self._runtime = runtime
-        self._processor = processor
+        self._cursor = cursor
+        self._stream = Stream()
         self._sampler = Sampler(sampling)
         self._two_pass = two_pass
         self._jump_forward = jump_forward
         self._deadline = deadline
         self._first_sample = 0.0
         self._samples = 0
-        processor.observe(self.history)
 
     def skip(self) -> bool:
         """Add the tokens that leave no choice. True if the model has to score the next."""
-        processor = self._processor
-        if self._two_pass and (header := processor.header()):
+        cursor = self._cursor
+        if self._two_pass and (header := cursor.header()):
             self._append_header(header)
-        if self._jump_forward and not processor.finished and (forced := processor.forced()):
+        if self._jump_forward and not cursor.finished and (forced := cursor.forced()):
             self._append_forced(forced)
-        if processor.finished:
+        if cursor.finished:
             return False
         only = self._only_token() if self._jump_forward else None
         if only is not None:
@@ -58,16 +59,17 @@ class Generation:
         scores = self.session.scores(self.history)
         if self._deadline is not None:
             self._keep_time(self._deadline)
-        mask = self._processor.mask(self.history, scores)
+        ruling = self._cursor.rule(scores)
         self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
-        self._append(self._sampler.draw(scores, mask))
+        self._append(self._sampler.draw(scores, ruling.mask), ruling)
 
     def events(self) -> list[Event]:
         """What is new. Once the reply is whole, the last is `"done"`."""
-        processor = self._processor
-        if not processor.finished:
-            return processor.drain()
-        return [*processor.drain(final=True), Event("done", reply=processor.reply(self.history))]
+        cursor = self._cursor
+        events = self._stream.drain(cursor.setup, cursor.step, final=cursor.finished)
+        if cursor.finished:
+            events.append(Event("done", reply=cursor.reply(len(self.session.prompt_ids))))
+        return events
 
     def _keep_time(self, deadline: float) -> None:
         """Turn the time that is left into tokens, at the pace so far."""
@@ -75,28 +77,29 @@ class Generation:
         if not self._samples:
             self._first_sample = now
         if now >= deadline:
-            self._processor.shorten(1)
+            self._cursor.shorten(1)
         elif now > self._first_sample:
             pace = (now - self._first_sample) / self._samples
-            self._processor.shorten(int((deadline - now) / pace) + 1)
+            self._cursor.shorten(int((deadline - now) / pace) + 1)
         self._samples += 1
 
     def _append_header(self, header: bytes) -> None:
         for token in continuation(self._runtime, header):
-            if self._processor.finished or token not in self._processor.mask(self.history):
+            ruling = self._cursor.rule()
+            if self._cursor.finished or token not in ruling.mask:
                 return
-            self._append(token)
+            self._append(token, ruling)
 
     def _append_forced(self, forced: bytes) -> None:
         """Append the tokenizer's own tokens for `forced`, while none could merge with the rest."""
-        left, skippable = len(forced), len(self._processor.skippable(forced))
+        left, skippable = len(forced), len(self._cursor.skippable(forced))
         for token in natural(self._runtime, forced):
             size = len(self._runtime.vocabulary.tokens[token])
-            mask = self._processor.mask(self.history)
-            if self._processor.finished or token not in mask or self._longest(mask) > left:
+            mask, cuts = self._cursor.decide()[:2]
+            if self._cursor.finished or token not in mask or self._longest(mask) > left:
                 return
             # Only the scores can tell whether a guard that narrowed the mask overruled the model.
-            if (skippable := skippable - size) < 0 or self._processor.narrowed:
+            if (skippable := skippable - size) < 0 or cuts:
                 return
             self._append(token)
             left -= size
@@ -106,19 +109,18 @@ class Generation:
         return max(len(tokens[token]) for token in mask.allowed().tolist())
 
     def _only_token(self) -> int | None:
-        processor, vocabulary = self._processor, self._runtime.vocabulary
-        mask = processor.mask(self.history)
-        if len(mask) > len(vocabulary.eos_ids) or processor.narrowed or processor.closing_mask():
+        decision, vocabulary = self._cursor.decide(), self._runtime.vocabulary
+        if len(decision.mask) > len(vocabulary.eos_ids) or decision.cuts or decision.holds_thought:
             return None
-        allowed: list[int] = mask.allowed().tolist()
+        allowed: list[int] = decision.mask.allowed().tolist()
         if vocabulary.eos_ids.issuperset(allowed):
             return allowed[0]
         data = vocabulary.tokens[allowed[0]]
-        return allowed[0] if len(allowed) == 1 and processor.skippable(data) == data else None
+        return allowed[0] if len(allowed) == 1 and self._cursor.skippable(data) == data else None
 
-    def _append(self, token: int) -> None:
+    def _append(self, token: int, ruling: Ruling | None = None) -> None:
         self.history.append(token)
-        self._processor.observe(self.history)
+        self._cursor.advance(token, ruling)
 
 
 def step(runtime: Runtime, generations: Sequence[Generation]) -> list[list[Event] | Exception]:

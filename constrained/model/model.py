@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -17,11 +18,12 @@ from weakref import WeakSet
 
 from typing_extensions import Self, Unpack
 
+from ..engine.cursor import Cursor
+from ..engine.setup import Setup
 from ..errors import BudgetError, OptionError
 from ..formats import describing
 from ..loading.sources import Source, locate
 from ..options import Options, Settings, check_flags, check_names
-from ..processor import Processor
 from ..profiles import Profile, resolve
 from ..profiles.detection import detect
 from ..reply import Event, Reply
@@ -248,22 +250,19 @@ class Model:
         with self._turns:
             self._turns.check_open()
             session = self._runtime.start(rendered, sampling)
-        processor = within_context(
-            lambda cap: Processor(
-                self.vocabulary,
-                format,
-                profile=self.profile if profile is None else profile,
-                prompt=rendered.text if prompt is None else prompt,
-                **{**options, "max_tokens": cap},
-            ),
-            settings.max_tokens,
-            len(session.prompt_ids),
-            self.context,
-        )
+        chosen = self.profile if profile is None else resolve(profile)
+
+        def begin(cap: int | None) -> Cursor:
+            setup = Setup(self.vocabulary, format, chosen, replace(settings, max_tokens=cap))
+            cursor = Cursor(setup, rendered.text if prompt is None else prompt)
+            setup.warn()
+            return cursor
+
+        cursor = within_context(begin, settings.max_tokens, len(session.prompt_ids), self.context)
         return Generation(
             self._runtime,
             session,
-            processor,
+            cursor,
             sampling,
             two_pass=two_pass,
             jump_forward=jump_forward,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from ..caching import cached
 from ..errors import ProfileError, TemplateError
 from ..vocabulary import Vocabulary
 from .derivation import from_prompts, from_thought, with_rendered_tools
@@ -59,7 +59,7 @@ def _with_layout(profile: Profile, samples: Samples) -> Profile:
     return profile
 
 
-@lru_cache(maxsize=16)
+@cached(20_000)
 def _samples(template: str) -> Samples:
     return Samples(ChatTemplate(template.removeprefix("\ufeff")))
 

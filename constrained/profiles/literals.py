@@ -10,8 +10,9 @@ import re
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
+
+from ..caching import cached
 
 # Not the punctuation that JSON escapes, nor what names and `/no_think` are made of.
 _KEY_CHARACTER = re.compile(r"""[^\w\s"'\\/.-]""")
@@ -69,7 +70,7 @@ class Disguise:
         return f"{self._tag}{self._numbers.setdefault(match[0], len(self._numbers)):06}"
 
 
-@lru_cache(maxsize=8)
+@cached(20_000)
 def _patterns(control: frozenset[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
     spellings = [spelling for spelling in control if spelling.strip()]
     keys = {key[0] if (key := _KEY_CHARACTER.search(text)) else text for text in spellings}

@@ -6,8 +6,8 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from ..caching import cached
 from ..errors import OptionError
 from ..profiles import Profile, StartState, resolve
 from ..profiles.scanner import Phase, Scanner
@@ -123,7 +123,7 @@ def _feed(text: str, scanner: Scanner, state: StartState) -> Reading:
     return Reading(reasoning, answer, call, scans[-1].phase)
 
 
-@lru_cache(maxsize=64)
+@cached(20_000)
 def _scanner(profile: Profile, tool_names: tuple[str, ...]) -> Scanner:
     return Scanner(profile, tool_names)
 

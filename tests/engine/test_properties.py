@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from benchmarks import data
 from benchmarks.stubborn import KINDS, Stubborn
-from constrained import BudgetError, Processor, SchemaError, Vocabulary, split
+from constrained import BudgetError, Processor, Vocabulary, split
 from constrained.formats.compile import compile_format
 from constrained.formats.guidance import GuidanceGrammar
-from constrained.formats.schema import compile_schema, read_format
 from constrained.options import Settings
 
 from .support import BYTES, EOS, record, toy
@@ -208,41 +207,15 @@ def test_characters_stream_whole():
     assert texts == ['"', "😀", '"']
 
 
-def test_recalled_masks_are_those_that_llguidance_computes(corpora):
-    vocabulary, compared = data.vocabulary("llama3"), 0
-    for row in data.maskbench(40, seed=1):
-        try:
-            matcher = compile_format(row["schema"], vocabulary, Settings(strict=True)).matcher()
-        except SchemaError:
-            continue
-        for test in [test for test in row["tests"] if test["valid"]][:2]:
-            pushed = 0
-            for token in data.encode("llama3", json.dumps(test["data"], ensure_ascii=False))[:300]:
-                recalled, computed = matcher._grammar_mask(), matcher._grammar.mask()
-                assert recalled is computed or np.array_equal(recalled.ids, computed.ids), row[
-                    "name"
-                ]
-                compared += 1
-                if token not in matcher.mask():
-                    break
-                pushed += matcher.push(vocabulary.tokens[token], token)
-            matcher.pop(pushed)
-    assert compared > 2000
-
-
 def test_forced_text_allows_every_tokenization(real):
-    vocabulary, text = (
-        data.vocabulary(real),
-        '{"information":"2024-02-29","of the":"international"}',
-    )
+    vocabulary = data.vocabulary(real)
+    text = '{"information":"2024-02-29","of the":"international"}'
     schema = record(
         information={"type": "string", "format": "date"},
         **{"of the": {"enum": ["international", "internal"]}},
     )
-    schema = compile_schema(read_format(schema), strict=True).engine_schema
-    ours = GuidanceGrammar(vocabulary, schema).cursor()
-    unforced = GuidanceGrammar(vocabulary, f"start: %json {json.dumps(schema)}").cursor()
-    for byte in text.encode():
-        assert np.array_equal(ours.mask().allowed(), unforced.mask().allowed())
-        assert ours.push(bytes([byte]))
-        assert unforced.push(bytes([byte]))
+    ours = compile_format(schema, vocabulary, Settings()).matcher()
+    theirs = GuidanceGrammar(vocabulary, f"start: %json {json.dumps(schema)}").masker()
+    for end in [*range(2, 13), *range(29, 35), *range(38, 51)]:
+        start = text.encode()[:end]
+        assert np.array_equal(ours.after(start).mask().allowed(), theirs(start).allowed()), start

@@ -13,11 +13,7 @@ from ...tools import in_full, tool_name
 from ...vocabulary import Vocabulary
 from ..compile import CompiledFormat, json_format
 from ..schema import Schema, SchemaSource, compile_schema, read_format
-from ..schema.emitting import Emitter
 from ..schema.shapes import Object, Shape, Union
-
-_DIGITS = (40, 40, 2)
-"""With a third digit in its exponent a number could be infinite, which no client can read."""
 
 
 class Parameters:
@@ -28,12 +24,11 @@ class Parameters:
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
         self._vocabulary = vocabulary
         self._settings = settings
-        self._formats: Cache[Shape, CompiledFormat] = Cache(256)
+        self._formats: Cache[Shape, CompiledFormat] = Cache()
 
     def format_of(self, shape: Shape) -> CompiledFormat:
         def build() -> CompiledFormat:
-            root = Union([shape])
-            part = replace(self.schema, root=root, engine_schema=Emitter().emit(root))
+            part = replace(self.schema, root=Union([shape]))
             return json_format(part, self._vocabulary, self._settings)
 
         return self._formats.fetch(shape, build)
@@ -44,7 +39,7 @@ def compile_parameters(
 ) -> Parameters:
     given = in_full(tool).get("function", {}).get("parameters", {"type": "object"})
     # A call's layout is its family's, whatever was asked of the answer.
-    own = Settings(strict=settings.strict, max_digits=_DIGITS)
+    own = Settings(strict=settings.strict, key_order="any")
 
     def build(source: SchemaSource) -> Parameters:
         return Parameters(compile_schema(source, strict=own.strict), vocabulary, own)
@@ -60,4 +55,4 @@ def compile_parameters(
 
 
 def _compiled(vocabulary: Vocabulary) -> Cache[Hashable, Parameters]:
-    return Cache(256)
+    return Cache()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
+from ...caching import cached
 from ...profiles.calls import CallSyntax, Notation, Tagged
 from ..json import shortest
 from ..schema.numbers import Number
@@ -14,6 +15,7 @@ from ..schema.shapes import ANY, Array, Literals, Object, Scalar, Shape, Union
 from ..schema.strings import String
 from .compiling import Parameters
 from .parts import Bare, Either, Fixed, Gap, Id, Json, Means, Part, either
+from .reading import END
 
 _PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
 _GEMMA_QUOTE = b'<|"|>'
@@ -21,9 +23,6 @@ _INDENT = Gap(b"", 22)
 _SPACE = Gap(b" ", 22)
 _MOST_CALLS = 64
 _TYPES = {String: "string", Number: "number", Array: "array", Object: "object"}
-
-END = "\0"
-"""Follows the meaning of each call, which is `[name, arguments]` in JSON."""
 
 
 def calls(
@@ -51,7 +50,7 @@ def calls(
     return Either(lambda: (way for each in syntaxes for way in each_tool(each, 0)))
 
 
-@lru_cache(maxsize=4096)
+@cached()
 def _literal(template: str, **values: str) -> Sequence[Part]:
     parts: list[Part] = []
     pieces = _PIECE.findall(template)

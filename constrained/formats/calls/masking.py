@@ -12,9 +12,8 @@ import numpy as np
 from ...caching import Cache
 from ...masks import Flags, Mask, as_ids
 from ...vocabulary import Vocabulary
-from ..json.matcher import JsonMatcher
 from .parts import Bare, Json, Rest
-from .reading import Reader, Reading, Readings, as_json
+from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,)\]}<`]|$)')
 _ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f\x7f]')
@@ -25,8 +24,7 @@ class _Tokens:
 
     def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
-        self._following: Cache[bytes, list[bytes]] = Cache(4096)
-        self._containing: Cache[bytes, list[int]] = Cache(256)
+        self._following: Cache[bytes, list[bytes]] = Cache()
         self.text = np.zeros(len(vocabulary), dtype=np.bool_)
         """The ordinary tokens that are whole characters."""
         self.opening = self.text.copy()
@@ -60,17 +58,12 @@ class _Tokens:
 
         return self._following.fetch(start, find)
 
-    def containing(self, data: bytes) -> list[int]:
-        tokens = self._vocabulary.tokens
-        return self._containing.fetch(data, lambda: [i for i, t in enumerate(tokens) if data in t])
-
 
 class CallMasks:
     """A value's own matcher masks its inside. Each token that crosses a part's edge is tried."""
 
-    def __init__(self, vocabulary: Vocabulary, reader: Reader):
+    def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
-        self._reader = reader
         self._tokens = vocabulary.table(_Tokens)
         self._spell = lru_cache(maxsize=256)(partial(vocabulary.spell, special=True))
 
@@ -94,19 +87,21 @@ class CallMasks:
             after = self.after(readings, token)
             wide[token], fitting[token] = bool(after), self.fits(after, left - 1)
         if not fitting.any():
-            ending = vocabulary.spell(self._reader.ending(readings) or b"", special=True)
+            ending = vocabulary.spell(least_ending(readings) or b"", special=True)
             fitting = wide if not ending else Mask.allowing(len(wide), ending[:1]).flags()
         return Mask.from_flags(wide), Mask.from_flags(fitting)
 
     def after(self, readings: Readings, token: int) -> Readings:
         control = token in self._vocabulary.special_ids
-        return self._reader.advance(readings, self._vocabulary.tokens[token], control=control)
+        return advance(readings, self._vocabulary.tokens[token], control=control)
 
     def fits(self, readings: Readings, left: float) -> bool:
         """Whether the calls can end in `left` tokens, the end token included."""
         if left == math.inf:
             return bool(readings)
-        endings = (self._reader.ending_of(reading.rest, reading.written) for reading in readings)
+        endings = (
+            ending_of(reading.rest, reading.written, reading.matcher) for reading in readings
+        )
         return any(self._cost(ending, left) < left for ending in endings)
 
     def _cost(self, ending: bytes | None, enough: float = 0) -> float:
@@ -119,7 +114,7 @@ class CallMasks:
     def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
         """The tokens that go on from `start`, which has led to `readings`."""
         for longer in self._tokens.following(start) if readings else ():
-            if after := self._reader.advance(readings, longer[-1:]):
+            if after := advance(readings, longer[-1:]):
                 yield from self._vocabulary.ids_of(longer)
                 yield from self._spelling(after, longer)
 
@@ -130,18 +125,17 @@ class CallMasks:
         assert reading.rest is not None
         rest, written = reading.rest.rest, reading.written
         closing = part.closing if isinstance(part, Bare) else b""
-        after = self._reader.ending_of(rest) if left < math.inf else b""
+        after = ending_of(rest) if left < math.inf else b""
         room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
         text = written if isinstance(part, Json) else as_json(part, written) or b""
-        matcher = part.format and self._reader.matcher(part.format, text)
+        matcher = part.format and (reading.matcher or part.format.matcher().after(text))
         if matcher is None:
             whole = text.decode(errors="ignore").encode() == text
             inside = self._tokens.opening & whole
             within = inside if room > 3 else inside & self._tokens.text & (room >= 1)
             yield from () if whole else self._tokens.closing
         else:
-            assert isinstance(matcher, JsonMatcher)
-            inside = matcher.within_digit_cap(matcher.mask()).flags()
+            inside = matcher.capped(matcher.mask()).flags()
             fit = None if abs(room) == math.inf else matcher.fitting(int(max(room, 0)))
             within = (inside if fit is None else inside & fit.flags()) & (room >= 0)
         if isinstance(part, Json):
@@ -155,13 +149,13 @@ class CallMasks:
 
     def _leaving(self, rest: Rest, inside: Flags, written: bytes) -> Iterator[int]:
         """The tokens that may end a JSON value and go on."""
-        after = self._reader.enter(rest)
+        after = enter(rest)
         ids_of = self._vocabulary.ids_of
         firsts = {tail[:1] for tail in self._tokens.leaving}
-        viable = {first for first in firsts if self._reader.advance(after, first)}
+        viable = {first for first in firsts if advance(after, first)}
         last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(written[:1], b"")
         for tail, tokens in self._tokens.leaving.items():
-            if tail[:1] in viable and self._reader.advance(after, tail):
+            if tail[:1] in viable and advance(after, tail):
                 for token, start in tokens:
                     if start.endswith(last) and all(inside[i] for i in ids_of(start)[-1:]):
                         yield token
@@ -169,7 +163,7 @@ class CallMasks:
     def _at_edges(self, part: Bare, written: bytes) -> Iterator[int]:
         """The tokens that a bare string's mask is unsure of: escaped, or in its closing."""
         vocabulary, closing = self._vocabulary, part.closing
-        yield from self._tokens.containing(closing)
+        yield from vocabulary.containing(closing)
         for held in range(len(closing)):
             if written.endswith(closing[:held]):
                 yield from vocabulary.prefixes_of(closing[held:])

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 from typing import NamedTuple, TypeAlias
 
-from ..compile import CompiledFormat
 from ..matcher import Matcher
 from .parts import Bare, Either, Fixed, Gap, Id, Json, Link, Means, Rest, chain
 
@@ -20,6 +19,9 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 
 Meaning: TypeAlias = "tuple[Meaning, str] | None"
 
+END = "\0"
+"""Follows the meaning of each call, which is `[name, arguments]` in JSON."""
+
 
 class Reading(NamedTuple):
     """One way to read the text so far: `written` is in the first part of `rest`."""
@@ -28,183 +30,173 @@ class Reading(NamedTuple):
     written: bytes = b""
     meaning: Meaning = None
     """The calls so far as JSON, in pieces from the last back."""
+    matcher: Matcher | None = None
+    """After `written`, in a part that is JSON."""
+
+    @property
+    def calls(self) -> int:
+        """How many are whole."""
+        return meaning_of(self).count(END)
 
 
 Readings: TypeAlias = tuple[Reading, ...]
 """Immutable, with the likelier first. Empty once the text is no call."""
 
 
-class Reader:
-    """For one generation, as it moves the matchers of the values to and fro."""
+def enter(rest: Rest) -> Readings:
+    """Before anything of `rest` is written."""
+    return _distinct(_enter(rest, None))
 
-    def __init__(self) -> None:
-        self._matchers: dict[CompiledFormat, tuple[Matcher, list[bytes]]] = {}
 
-    def enter(self, rest: Rest) -> Readings:
-        """Before anything of `rest` is written."""
-        return _distinct(self._enter(rest, None))
+def advance(readings: Readings, data: bytes, *, control: bool = False) -> Readings:
+    """After `data`. A `control` token may spell a marker, but is no part of a value."""
+    return _distinct(after for one in readings for after in _read(one, data, control))
 
-    def advance(self, readings: Readings, data: bytes, *, control: bool = False) -> Readings:
-        """After `data`. A `control` token may spell a marker, but is no part of a value."""
-        return _distinct(after for one in readings for after in self._read(one, data, control))
 
-    def ending(self, readings: Readings) -> bytes | None:
-        """Few bytes, if not the fewest, that complete the calls."""
-        endings = (self.ending_of(reading.rest, reading.written) for reading in readings)
-        return min((ending for ending in endings if ending is not None), key=len, default=None)
+def least_ending(readings: Readings) -> bytes | None:
+    """Few bytes, if not the fewest, that complete the calls."""
+    endings = (ending_of(reading.rest, reading.written, reading.matcher) for reading in readings)
+    return min((ending for ending in endings if ending is not None), key=len, default=None)
 
-    def ending_of(self, rest: Rest, written: bytes = b"") -> bytes | None:
-        """`ending`, where `written` is in the first part of `rest`."""
-        pieces: list[tuple[Link | None, bytes]] = []
-        while rest is not None and (written or rest.ending is None):
-            link, part, rest = None if written else rest, rest.part, rest.rest
-            piece: bytes | None = b""
-            match part:
-                case Fixed(text):
-                    piece = text[len(written) :]
-                case Gap(usual):
-                    piece = b"" if written else usual
-                case Id():
-                    piece = b"" if written else b"0"
-                case Json(format):
-                    matcher = self.matcher(format, written) if written else None
-                    piece = matcher.ending() if matcher else format.shortest
-                case Bare():
-                    piece = self._bare_ending(part, written)
-                case Either(ways):
-                    way = next(iter(ways()), None)
-                    piece, rest = (None, None) if way is None else (b"", chain(way, rest))
-            if piece is None:
-                return None
-            pieces.append((link, piece))
-            written = b""
-        ending = (rest and rest.ending) or b""
-        for link, piece in reversed(pieces):
-            ending = piece + ending
-            if link is not None:
-                link.ending = ending
-        return ending
 
-    def matcher(self, format: CompiledFormat, text: bytes) -> Matcher | None:
-        """The matcher of `format` after `text`, until the next call. None if `text` is illegal."""
-        if format not in self._matchers:
-            self._matchers[format] = format.matcher(), [b""]
-        matcher, texts = self._matchers[format]
-        while not text.startswith(texts[-1]):
-            matcher.pop(1)
-            texts.pop()
-        if len(text) > len(texts[-1]):
-            if not matcher.push(text[len(texts[-1]) :]):
-                return None
-            texts.append(text)
-        return matcher
+def ending_of(rest: Rest, written: bytes = b"", matcher: Matcher | None = None) -> bytes | None:
+    """`least_ending`, where `written` is in the first part of `rest`."""
+    pieces: list[tuple[Link | None, bytes]] = []
+    while rest is not None and (written or rest.ending is None):
+        link, part, rest = None if written else rest, rest.part, rest.rest
+        piece: bytes | None = b""
+        match part:
+            case Fixed(text):
+                piece = text[len(written) :]
+            case Gap(usual):
+                piece = b"" if written else usual
+            case Id():
+                piece = b"" if written else b"0"
+            case Json(format):
+                piece = matcher.ending() if matcher and written else format.shortest
+            case Bare():
+                piece = _bare_ending(part, written)
+            case Either(ways):
+                way = next(iter(ways()), None)
+                piece, rest = (None, None) if way is None else (b"", chain(way, rest))
+        if piece is None:
+            return None
+        pieces.append((link, piece))
+        written = b""
+    ending = (rest and rest.ending) or b""
+    for link, piece in reversed(pieces):
+        ending = piece + ending
+        if link is not None:
+            link.ending = ending
+    return ending
 
-    def _enter(self, rest: Rest, meaning: Meaning) -> Iterator[Reading]:
-        """The readings at the start of `rest`, each at a part that takes bytes, or at the end."""
-        while rest is not None:
-            match rest.part:
-                case Means(text):
-                    meaning = meaning, text
-                case Either(ways):
-                    for way in ways():
-                        yield from self._enter(chain(way, rest.rest), meaning)
-                    return
-                case Gap():
-                    yield Reading(rest, b"", meaning)
-                case Fixed(b""):
-                    pass
-                case _:
-                    break
-            rest = rest.rest
-        yield Reading(rest, b"", meaning)
 
-    def _go_on(self, rest: Rest, meaning: Meaning, data: bytes, control: bool) -> Iterator[Reading]:
-        for reading in self._enter(rest, meaning):
-            yield from self._read(reading, data, control) if data else [reading]
+def _enter(rest: Rest, meaning: Meaning) -> Iterator[Reading]:
+    """The readings at the start of `rest`, each at a part that takes bytes, or at the end."""
+    while rest is not None:
+        match rest.part:
+            case Means(text):
+                meaning = meaning, text
+            case Either(ways):
+                for way in ways():
+                    yield from _enter(chain(way, rest.rest), meaning)
+                return
+            case Gap():
+                yield Reading(rest, b"", meaning)
+            case Fixed(b""):
+                pass
+            case _:
+                break
+        rest = rest.rest
+    yield Reading(rest, b"", meaning)
 
-    def _read(self, reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
-        link, written, meaning = reading
-        if link is None:
-            return
-        part, rest = link.part, link.rest
-        if isinstance(part, Fixed):
-            size = len(part.text) - len(written)
-            if len(data) < size and part.text.startswith(data, len(written)):
+
+def _go_on(rest: Rest, meaning: Meaning, data: bytes, control: bool) -> Iterator[Reading]:
+    for reading in _enter(rest, meaning):
+        yield from _read(reading, data, control) if data else [reading]
+
+
+def _read(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
+    link, written, meaning, _ = reading
+    if link is None:
+        return
+    part, rest = link.part, link.rest
+    if isinstance(part, Fixed):
+        size = len(part.text) - len(written)
+        if len(data) < size and part.text.startswith(data, len(written)):
+            yield Reading(link, written + data, meaning)
+        elif len(data) >= size and data.startswith(part.text[len(written) :]):
+            yield from _go_on(rest, meaning, data[size:], control)
+    elif isinstance(part, Bare):
+        yield from _read_bare(part, reading, data, control)
+    elif isinstance(part, Gap | Id):
+        taken = (_BLANK if isinstance(part, Gap) else _ID).match(data)[0]  # type: ignore[index]
+        if taken and len(written + taken) <= part.most:
+            if taken == data:
                 yield Reading(link, written + data, meaning)
-            elif len(data) >= size and data.startswith(part.text[len(written) :]):
-                yield from self._go_on(rest, meaning, data[size:], control)
-        elif isinstance(part, Bare):
-            yield from self._read_bare(part, reading, data, control)
-        elif isinstance(part, Gap | Id):
-            taken = (_BLANK if isinstance(part, Gap) else _ID).match(data)[0]  # type: ignore[index]
-            if taken and len(written + taken) <= part.most:
-                if taken == data:
-                    yield Reading(link, written + data, meaning)
-                # One gap after another would add up to a longer run of whitespace.
-                after = self._go_on(rest, meaning, data[len(taken) :], control)
-                yield from (r for r in after if taken != data or not _is_at_gap(r))
-        elif isinstance(part, Json) and not control:
-            for cut in range(len(data), 0, -1):
-                if matcher := self.matcher(part.format, text := written + data[:cut]):
-                    complete = matcher.complete()
-                    if cut == len(data):
-                        yield Reading(link, text, meaning)
-                    if complete:
-                        yield from self._go_on(rest, (meaning, text.decode()), data[cut:], False)
-                    return
+            # One gap after another would add up to a longer run of whitespace.
+            after = _go_on(rest, meaning, data[len(taken) :], control)
+            yield from (r for r in after if taken != data or not _is_at_gap(r))
+    elif isinstance(part, Json) and not control:
+        before = reading.matcher or part.format.matcher()
+        for cut in range(len(data), 0, -1):
+            if matcher := before.after(data[:cut]):
+                text = written + data[:cut]
+                if cut == len(data):
+                    yield Reading(link, text, meaning, matcher)
+                if matcher.complete:
+                    yield from _go_on(rest, (meaning, text.decode()), data[cut:], False)
+                return
 
-    def _read_bare(
-        self, part: Bare, reading: Reading, data: bytes, control: bool
-    ) -> Iterator[Reading]:
-        link, written, meaning = reading
-        assert link is not None
-        text, closing = written + data, part.closing
-        end = text.find(closing, max(len(written) - len(closing) + 1, 0))
-        while end >= 0 and part.escapes and _is_in_escape(text[:end]):
-            end = text.find(closing, end + 1)
-        if end >= 0:
-            if (value := self._value(part, text[:end])) and not (control and end > len(written)):
-                rest = text[end + len(closing) :]
-                yield from self._go_on(link.rest, (meaning, value), rest, control)
-            return
-        # The text may end in the start of its closing, which only then may be a control token.
-        for cut in range(max(len(text) - len(closing) + 1, 0), len(text)):
-            begins = cut == len(written) if control else cut >= len(written)
-            if (
-                begins
-                and closing.startswith(text[cut:])
-                and (value := self._value(part, text[:cut]))
-            ):
-                yield Reading(Link(Fixed(closing), link.rest), text[cut:], (meaning, value))
-        opened = as_json(part, text)
-        if not control and opened and (part.format is None or self.matcher(part.format, opened)):
-            yield Reading(link, text, meaning)
 
-    def _value(self, part: Bare, text: bytes) -> str | None:
-        """The whole string `text` as JSON, if it is valid."""
-        opened = as_json(part, text)
-        if opened is None or (part.escapes and _is_in_escape(text)):
-            return None
-        try:
-            value = f'{opened.decode()}"'
-        except UnicodeDecodeError:
-            return None
-        return value if part.format is None or self.matcher(part.format, value.encode()) else None
+def _read_bare(part: Bare, reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
+    link, written, meaning, _ = reading
+    assert link is not None
+    text, closing = written + data, part.closing
+    end = text.find(closing, max(len(written) - len(closing) + 1, 0))
+    while end >= 0 and part.escapes and _is_in_escape(text[:end]):
+        end = text.find(closing, end + 1)
+    if end >= 0:
+        if (value := _value(part, text[:end])) and not (control and end > len(written)):
+            rest = text[end + len(closing) :]
+            yield from _go_on(link.rest, (meaning, value), rest, control)
+        return
+    # The text may end in the start of its closing, which only then may be a control token.
+    for cut in range(max(len(text) - len(closing) + 1, 0), len(text)):
+        begins = cut == len(written) if control else cut >= len(written)
+        if begins and closing.startswith(text[cut:]) and (value := _value(part, text[:cut])):
+            yield Reading(Link(Fixed(closing), link.rest), text[cut:], (meaning, value))
+    opened = as_json(part, text)
+    if not control and opened and (part.format is None or part.format.matcher().after(opened)):
+        yield Reading(link, text, meaning)
 
-    def _bare_ending(self, part: Bare, written: bytes) -> bytes | None:
-        tail = b"\\" if part.escapes and _is_in_escape(written) else b""
-        opened = as_json(part, written + tail) or b'"'
-        if part.format is None:
-            ends = (bytes([byte]) + b"\x80" * more for more in range(3) for byte in b"\x80\xa0")
-            tail = next(t for t in (tail, *ends) if self._value(part, written + t))
-            return tail + part.closing
-        matcher = self.matcher(part.format, opened)
-        ending = matcher and matcher.ending()
-        if not ending:
-            return None
-        if not part.escapes and b"\\" in ending:
-            ending = json.loads(f'"{ending.decode(errors="ignore")}').encode() + b'"'
-        return tail + ending[:-1] + part.closing
+
+def _value(part: Bare, text: bytes) -> str | None:
+    """The whole string `text` as JSON, if it is valid."""
+    opened = as_json(part, text)
+    if opened is None or (part.escapes and _is_in_escape(text)):
+        return None
+    try:
+        value = f'{opened.decode()}"'
+    except UnicodeDecodeError:
+        return None
+    return value if part.format is None or part.format.matcher().after(value.encode()) else None
+
+
+def _bare_ending(part: Bare, written: bytes) -> bytes | None:
+    tail = b"\\" if part.escapes and _is_in_escape(written) else b""
+    opened = as_json(part, written + tail) or b'"'
+    if part.format is None:
+        ends = (bytes([byte]) + b"\x80" * more for more in range(3) for byte in b"\x80\xa0")
+        tail = next(t for t in (tail, *ends) if _value(part, written + t))
+        return tail + part.closing
+    matcher = part.format.matcher().after(opened)
+    ending = matcher and matcher.ending()
+    if not ending:
+        return None
+    if not part.escapes and b"\\" in ending:
+        ending = json.loads(f'"{ending.decode(errors="ignore")}').encode() + b'"'
+    return tail + ending[:-1] + part.closing
 
 
 def as_json(part: Bare, text: bytes) -> bytes | None:

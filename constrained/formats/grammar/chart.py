@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from ...caching import Cache
+from ...caching import Cache, cached
 from ..patterns import terms
 from ..patterns.characters import Characters
 from ..patterns.terms import EMPTY, Kind, Term
@@ -39,7 +38,7 @@ class Row:
 class Chart:
     def __init__(self, rules: Rules):
         self._rules = rules
-        self._plans: Cache[Term, Plan] = Cache(16_384)
+        self._plans: Cache[Term, Plan] = Cache()
         self._rows: WeakValueDictionary[frozenset[Item], Row] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._bodies = {symbol: self._skippable(body) for symbol, body in rules.bodies.items()}
@@ -113,7 +112,7 @@ class Chart:
         return self._plans.fetch(term, make)
 
 
-@lru_cache(maxsize=16_384)
+@cached()
 def _firsts(term: Term) -> tuple[tuple[Symbol, Term], ...]:
     """Each symbol that `term` may start with, and what is then left of it."""
     match term.kind:

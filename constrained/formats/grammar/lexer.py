@@ -39,8 +39,8 @@ class Lexer:
         self._automata = {symbol: Automaton(text) for symbol, text in texts.items()}
         self._endings = {symbol: Endings(a) for symbol, a in self._automata.items()}
         self._chart = Chart(rules)
-        self._scans: Cache[tuple[Row, tuple[Symbol, ...]], Row] = Cache(4_096)
-        self._steps: Cache[tuple[Place, str], tuple[Place | None]] = Cache(65_536)
+        self._scans: Cache[tuple[Row, tuple[Symbol, ...]], Row] = Cache()
+        self._steps: Cache[tuple[Place, str], tuple[Place | None]] = Cache()
         self.start = Place(self._chart.start)
         sets = {part.characters for text in texts.values() for part in text.parts()}
         classes = ((members, next(iter(members))) for members in partition(sets))

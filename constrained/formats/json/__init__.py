@@ -1,20 +1,27 @@
-"""Generating JSON under a schema: guards that no grammar can express, and endings in time."""
+"""Generating JSON under a schema's shapes, a token at a time.
+
+    frames, names -> states -> endings -> masking -> matcher
+                   trie -> sorting -----/
+
+`states` says what is allowed. `trie` and `sorting` group a vocabulary's tokens, for all schemas.
+"""
 
 from __future__ import annotations
 
 from ...errors import SchemaError
+from ...options import Settings
 from ..schema.shapes import Union
 from .endings import Endings
-from .outline import Outline
-from .shortest import MAX_LENGTH, Shortest
-from .walker import Walker
+from .frames import Frame, Option, Rules
+from .shortest import MAX_LENGTH
+from .states import VALUE, between
 
 
 def shortest(root: Union) -> str:
     """The shortest valid document."""
-    outline = Outline(root)
-    walker = Walker(outline, unique_keys=True)
-    text = Endings(walker, Shortest(outline, None), unique_items=True).find(walker.start())
+    rules = Rules(Settings())
+    first = between(Frame(rules, None, [Option(None, 0, root)]), VALUE)
+    text = Endings(rules, has_unique_items=True).find(first)
     if text is None:
         raise SchemaError(
             f"no valid answer of up to {MAX_LENGTH:,} bytes was found",

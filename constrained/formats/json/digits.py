@@ -2,55 +2,38 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from ...caching import Cache
-from ...masks import Ids, as_ids
+from ...masks import Mask, as_ids
 from ...vocabulary import Vocabulary
-from .position import IN_SCALAR, IN_STRING, Position
-from .tokens import JsonTokens
 
-_WITH_EXPONENT = re.compile(rb"-?\d+(\.\d+)?[eE]\+?\d+")
+_DIGITS = re.compile(rb"\d+")
 _AS_ONES = bytes.maketrans(b"0123456789E", b"1111111111e")
 
-
-class DigitCap:
-    """`caps` limit the integer, fraction and exponent digits."""
-
-    def __init__(self, vocabulary: Vocabulary, caps: tuple[int, int, int]):
-        self._vocabulary = vocabulary
-        self._tokens = vocabulary.table(JsonTokens)
-        integer, fraction, exponent = (cap + 1 for cap in caps)
-        self._too_long = re.compile(
-            rb'[^"]*?(?:(?<![1.e+-])-?1{%d}|\.1{%d}|e[+-]?1{%d})' % (integer, fraction, exponent)
-        )
-        self._safe_length = min(caps[:2]) - self._tokens.most_digits
-        self._excess: Cache[bytes, Ids] = Cache(128)
-
-    def excess(self, position: Position) -> Ids | None:
-        """The tokens that would pass a cap, or None where no token could."""
-        if position.mode >= IN_STRING:
-            return None
-        literal = position.tail if position.mode == IN_SCALAR else b""
-        form = literal.translate(_AS_ONES)
-        if b"1e" not in form:
-            if len(form) <= self._safe_length:
-                return None
-            literal = form
-        return self._excess.fetch(literal, lambda: self._exceeding(literal))
-
-    def _exceeding(self, literal: bytes) -> Ids:
-        spell = self._vocabulary.tokens
-        return as_ids(
-            token
-            for token in self._tokens.numeric
-            if self._too_long.match((literal + spell[token]).translate(_AS_ONES))
-            or _overflows(literal + spell[token])
-        )
+Caps = tuple[int, int, int]
+"""The most digits before the point, after it, and in the exponent."""
 
 
-def _overflows(text: bytes) -> bool:
-    """Whether Python would read the number that starts `text` as infinity."""
-    number = _WITH_EXPONENT.match(text)
-    return number is not None and math.isinf(float(number[0]))
+class Digits:
+    """Get it with `vocabulary.table(Digits)`."""
+
+    def __init__(self, vocabulary: Vocabulary):
+        self._forms: dict[bytes, list[int]] = {}
+        for token, data in enumerate(vocabulary.tokens):
+            if _DIGITS.search(data) and token not in vocabulary.special_ids:
+                self._forms.setdefault(data.translate(_AS_ONES), []).append(token)
+        self.longest = max((len(it) for f in self._forms for it in _DIGITS.findall(f)), default=0)
+        self._capped: Cache[tuple[Mask, bytes, Caps], Mask] = Cache()
+
+    def capped(self, mask: Mask, number: str, caps: Caps) -> Mask:
+        """`mask` less the tokens that would take the start of a `number` past a cap."""
+        form = number.encode().translate(_AS_ONES)
+
+        def trim() -> Mask:
+            pattern = rb'[^"]*?(?:(?<![1.e+-])-?1{%d}|\.1{%d}|e[+-]?1{%d})'
+            too_long = re.compile(pattern % tuple(cap + 1 for cap in caps))
+            excess = (ids for rest, ids in self._forms.items() if too_long.match(form + rest))
+            return mask.minus(as_ids(token for ids in excess for token in ids))
+
+        return self._capped.fetch((mask, form, caps), trim)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import islice
 
-from ..schema.numbers import Number
-from ..schema.shapes import Array, Literals, Object, Shape, Union
+from ..schema.shapes import Array, Literals, Object, Shape, Union, item, members
 from ..schema.strings import String
-from .outline import Outline, item, members
-from .position import Seen, encode
+from .escapes import encode
+from .frames import Rules
+from .names import values_of
 
 MAX_LENGTH = 2**20
 """A value whose shortest text is longer counts as having none."""
@@ -21,9 +21,8 @@ Lookup = Callable[[Union], bytes | None]
 class Shortest:
     """Shortest texts in one layout. They ignore that items may have to be unique."""
 
-    def __init__(self, outline: Outline, separators: tuple[str, str] | None):
-        self.outline = outline
-        self.comma, self.colon = (part.encode() for part in separators or (",", ":"))
+    def __init__(self, rules: Rules):
+        self._rules = rules
         self._texts: dict[Union, bytes | None] = {}
         self._remainders: dict[tuple[Object, int, bool], bytes | None] = {}
         self._lock = threading.Lock()
@@ -35,23 +34,17 @@ class Shortest:
         return self._texts[union]
 
     def remainder(
-        self, shape: Array | Object, next_name: int, count: int, seen: Seen
+        self, shape: Array | Object, used: int, count: int, seen: Container[str]
     ) -> bytes | None:
         """What must follow `count` whole members, up to the closing bracket."""
         if isinstance(shape, Array):
             return self._items(shape, count, self.value)
-        if count < shape.min_properties or shape.max_properties is not None:
-            return self._properties(shape, next_name, count, seen, self.value)
-        key = shape, self.outline.order(shape).next_required[next_name], count > 0
+        if count < shape.min_properties:
+            return self._properties(shape, used, count, seen, self.value)
+        key = shape, self._rules.keys(shape).required & used, count > 0
         if key not in self._remainders:
-            self._remainders[key] = self._properties(shape, next_name, count, seen, self.value)
+            self._remainders[key] = self._properties(shape, used, count, seen, self.value)
         return self._remainders[key]
-
-    def leaf(self, shape: String | Number) -> bytes | None:
-        text = next(shape.completions(""), None)
-        if text is None:
-            return None
-        return b'"%s"' % encode(text) if isinstance(shape, String) else text.encode()
 
     def _solve(self, root: Union) -> None:
         """Shorten the texts of all that `root` needs until none changes, as cycles demand."""
@@ -84,16 +77,18 @@ class Shortest:
 
     def _text(self, shape: Shape, lookup: Lookup) -> bytes | None:
         if isinstance(shape, Literals):
-            strings, scalars = self.outline.choices(shape)
-            texts = [b'"%s"' % encode(text) for text in islice(strings, 1)]
-            return min([*texts, *map(str.encode, islice(scalars, 1))], key=len, default=None)
+            strings, others = (values_of(shape, quoted=way).texts[:1] for way in (True, False))
+            texts = [*(b'"%s"' % encode(text) for text in strings), *map(str.encode, others)]
+            return min(texts, key=len, default=None)
         if isinstance(shape, Array):
             rest = self._items(shape, 0, lookup)
             return rest and b"[" + rest
         if isinstance(shape, Object):
-            rest = self._properties(shape, 0, 0, Seen(), lookup)
+            rest = self._properties(shape, 0, 0, (), lookup)
             return rest and b"{" + rest
-        return self.leaf(shape)
+        if (text := shape.start.ending) is None:
+            return None
+        return b'"%s"' % encode(text) if isinstance(shape, String) else text.encode()
 
     def _items(self, shape: Array, count: int, lookup: Lookup) -> bytes | None:
         if shape.min_items > MAX_LENGTH:
@@ -102,26 +97,24 @@ class Shortest:
         return self._joined(texts, count, b"]")
 
     def _properties(
-        self, shape: Object, next_name: int, count: int, seen: Seen, lookup: Lookup
+        self, shape: Object, used: int, count: int, seen: Container[str], lookup: Lookup
     ) -> bytes | None:
         def member(name: str, value: Union) -> bytes | None:
             text = lookup(value)
-            return text and b'"%s"%s%s' % (encode(name), self.colon, text)
+            return text and b'"%s"%s%s' % (encode(name), self._rules.colon, text)
 
-        def declared(at: int) -> tuple[int, bytes | None]:
-            return at, member(order.names[at], shape.properties[order.names[at]])
+        def declared(chosen: int) -> list[tuple[int, bytes | None]]:
+            return [
+                (keys.bits[key], member(key, shape.properties[key])) for key in keys.among(chosen)
+            ]
 
-        order = self.outline.order(shape)
-        chosen = [declared(at) for at in order.required if at >= next_name]
-        if shape.max_properties is not None and count + len(chosen) > shape.max_properties:
-            return None
-        lacking = shape.min_properties - count - len(chosen)
-        if lacking > 0:
-            end = len(order.names)
-            spare = [declared(at) for at in range(next_name, end) if at not in order.required]
+        keys = self._rules.keys(shape)
+        chosen = declared(keys.required & ~used)
+        if (lacking := shape.min_properties - count - len(chosen)) > 0:
+            spare = declared(keys.usable & ~keys.required & ~used)
             for names, value in shape.extras:
-                keys = islice(fresh_keys(shape, names, "", seen), min(lacking, MAX_LENGTH // 8))
-                spare += [(end, member(key, value)) for key in keys]
+                fresh = islice(fresh_keys(shape, names, "", seen), min(lacking, MAX_LENGTH // 8))
+                spare += [(keys.every + 1, member(key, value)) for key in fresh]
             usable = sorted((pair for pair in spare if pair[1]), key=lambda p: len(p[1] or b""))
             if len(usable) < lacking:
                 return None
@@ -132,13 +125,13 @@ class Shortest:
         whole = [text for text in texts if text]
         if len(whole) < len(texts) or sum(map(len, whole)) > MAX_LENGTH:
             return None
-        return self.comma.join([b"", *whole] if count else whole) + bracket
+        return self._rules.comma.join([b"", *whole] if count else whole) + bracket
 
 
-def fresh_keys(shape: Object, names: String, prefix: str, seen: Seen) -> Iterator[str]:
+def fresh_keys(shape: Object, names: String, prefix: str, seen: Container[str]) -> Iterator[str]:
     """The extra keys that start with `prefix` and are still free, shortest first."""
     keys = (prefix + rest for rest in names.completions(prefix))
-    return (key for key in keys if key not in shape.properties and not seen.has(key))
+    return (key for key in keys if key not in shape.properties and key not in seen)
 
 
 def _needed(shape: Shape) -> Iterator[Union]:

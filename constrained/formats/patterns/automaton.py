@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...caching import cached, charge
 from .characters import Characters, partition, rank
 from .derivatives import NO_CHARACTER, Step, ends
 from .terms import NOTHING, UNBOUNDED, Kind, Term
@@ -119,6 +120,11 @@ class Automaton:
         return max(distances(machine).values(), default=0)
 
     @cached_property
+    def plain_reach(self) -> float:
+        """`reach`, where it can be told without exploring."""
+        return _reach(self.term) if self.term.plain else UNBOUNDED
+
+    @cached_property
     def filler_width(self) -> int:
         """At least the bytes that a character of a shortest ending takes in JSON."""
         if self.term.plain:
@@ -143,6 +149,7 @@ class Automaton:
         step = Step(code, state.before, self._derived.setdefault((code, state.before), {}))
         term = step.rest(state.term)
         self._held += 1 + step.work
+        charge(400 * (1 + step.work))
         return State(term, self._as_seen_behind(code) if term.looks_behind else NO_CHARACTER)
 
     def _as_seen_behind(self, code: int) -> int:
@@ -154,7 +161,7 @@ class Automaton:
         return partition({p.characters for p in self.term.parts() if p.kind >= Kind.BEHIND})
 
 
-@lru_cache(maxsize=256)
+@cached(2000)
 def automaton_of(term: Term) -> Automaton:
     return Automaton(term)
 
@@ -199,5 +206,4 @@ def _breadth(term: Term) -> int:
 
 
 def _width(character: str) -> int:
-    # llguidance writes DEL as an escape, like the other control characters.
-    return len(json.dumps(character, ensure_ascii=character <= "\x7f").encode()) - 2
+    return len(json.dumps(character, ensure_ascii=False).encode()) - 2

@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
+from ...caching import cached
 from .characters import EVERY, LAST, Characters
 
 
@@ -57,7 +58,7 @@ def dot(dialect: Dialect) -> Characters:
     return _PYTHON_DOT if dialect in (Dialect.PYTHON, Dialect.EITHER) else _ECMA_DOT
 
 
-@lru_cache(maxsize=256)
+@cached(2000)
 def shorthands(letters: frozenset[str], dialect: Dialect, *, ascii_only: bool) -> Characters:
     """The union of classes such as `\\d` and `\\S`, given by their letters."""
     if any(letter.swapcase() in letters for letter in letters):
@@ -83,7 +84,7 @@ def _shorthand(letter: str, dialect: Dialect, ascii_only: bool) -> Characters:
     return _ASCII[letter]
 
 
-@lru_cache(maxsize=64)
+@cached(20_000)
 def unicode_property(name: str) -> Characters | None:
     import regex
 
@@ -94,7 +95,7 @@ def unicode_property(name: str) -> Characters | None:
     return _covered(run.span() for run in runs.finditer(_all_characters()))
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def ignoring_case(characters: Characters, *, ascii_only: bool) -> Characters:
     """`characters` with their other cases, as Python's `re` pairs them."""
     if not characters:

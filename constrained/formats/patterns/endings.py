@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
-from ...caching import Cache
+from ...caching import Cache, cached
 from .automaton import Automaton, State
 from .characters import Characters, rank
 from .terms import NOTHING, UNBOUNDED, Kind, Term
@@ -42,8 +41,8 @@ class Endings:
     """Searches an automaton for endings, and remembers the last ones."""
 
     def __init__(self, automaton: Automaton):
-        self._automaton = automaton
-        self._found: Cache[tuple[State, int], str] = Cache(1024)
+        self.automaton = automaton
+        self._found: Cache[tuple[State, int], str] = Cache()
 
     def shortest(self, state: State, least: int = 0, most: float = UNBOUNDED) -> str | None:
         """The shortest ending of `least` to `most` characters, and of those the most readable.
@@ -71,7 +70,7 @@ class Endings:
             for at in range(start, len(text) + 1):
                 entry = _Variants(text, at, state)
                 heapq.heappush(queue, (max(len(text), at + 1), -at, next(order), entry))
-                state = self._automaton.walk(state, text[at : at + 1])
+                state = self.automaton.walk(state, text[at : at + 1])
 
         add_variants(first, 0, state)
         while queue:
@@ -91,14 +90,14 @@ class Endings:
     def _families(self, variants: _Variants, least: int, most: float) -> Iterator[_Family]:
         text, at, state = variants
         taken = Characters.of(text[at : at + 1])
-        for characters, _, target in self._automaton.edges(state):
+        for characters, _, target in self.automaton.edges(state):
             tail = self.shortest(target, max(least - at - 1, 0), most - at - 1)
             if tail is not None:
                 yield _Family(text[:at], iter(characters - taken), target, tail)
 
     def _search(self, start: State, least: int, most: float) -> str | None:
         # A*, in which a path is the string of its edges' positions: ties go to the best filler.
-        automaton = self._automaton
+        automaton = self.automaton
         queue = [(max(least, start.term.shortest), "", "", start)]
         seen: set[tuple[State, int]] = set()
         while queue:
@@ -127,7 +126,7 @@ class Endings:
         return None
 
 
-@lru_cache(maxsize=4096)
+@cached()
 def _shortest_match(term: Term) -> str:
     """What the search would find for a plain term, read off its structure."""
     if term.shortest == 0:

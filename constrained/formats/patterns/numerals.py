@@ -1,8 +1,8 @@
-"""The spellings that llguidance allows for the numbers in a range.
+"""The JSON spellings of the numbers in a range, followed a character at a time.
 
-Its patterns for ranges have faults: `(0, 0.5]` admits 0, `[0, 0.25]` refuses 0.2, and bounds past
-64 bits fail. So it is given only spans of one sign with inclusive bounds that it reads exactly,
-and the few values that those still miss. What it then allows is simple enough to mirror here.
+A number may have an exponent. But digits that only an exponent could bring into range are allowed
+just in the form that programs write, `d.ddde-N`: else a model that wants 150 where 100 is the most
+would be led on to `150e-1`.
 """
 
 from __future__ import annotations
@@ -10,133 +10,124 @@ from __future__ import annotations
 import heapq
 import math
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Hashable, Iterator
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...errors import FormatError
+from ...caching import Cache
 
-# A bound is moved inwards until it has no more digits than this, which a float holds exactly.
-_PLACES = 20
-_SIGNIFICAND = 2**53
-_LARGEST_INTEGER = 2**63 - 1
-_LARGEST_ROUND = 9_223_372_036_854_770_000
-# llguidance keeps the remainder of a multiple in 32 bits.
-_STEP_PLACES = 8
-_STEP_DIGITS = 10**8
-_BOUNDED_STEP = 100_000
-# The most multiples that are listed one by one instead.
-_MAX_POINTS = 1_024
-# How many multiples are tried for one that also divides evenly in floating point.
-_TRIES = 40
-
-_PREFIX = re.compile(r"(-?)(0|[1-9][0-9]*|$)(?:(\.)([0-9]*))?")
-_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-_EXPONENT = re.compile(rf"{_LITERAL.pattern}[eE][+-]?([0-9]*)")
-# Longer integer parts are past every finite bound, and slow to convert.
-_MAX_DIGITS = 4_000
+_PREFIX = re.compile(
+    r"(-?)(0|[1-9][0-9]*|$)(?:(\.)([0-9]+|$))?(?:(?<=[0-9])([eE][+-]?)([0-9]*))?", re.ASCII
+)
+_LARGEST = Fraction(repr(sys.float_info.max))
+_MOST_CHARACTERS = 4_000  # Python refuses to read an integer that is much longer.
+_LEAST_EXPONENT = -9_999
+_SPARE_PLACES = 20
+_TRIES = 40  # Of literals, for one that is new or divides evenly in floating point.
 
 Bound = Fraction | float
 
 
-class _Span(NamedTuple):
-    """The multiples of `step` with this sign and a magnitude from `low` to `high`."""
+class _Range(NamedTuple):
+    """Magnitudes, with both ends included."""
 
-    sign: str
     low: Fraction
     high: Bound
-    step: Fraction | None = None
 
-    def allows(self, sign: str, digits: str, value: Fraction) -> bool:
-        if sign != self.sign or not self.low <= value <= self.high:
-            return False
-        places = len(digits.partition(".")[2])
-        if self.step is not None:
-            # Once the remaining decimals are determined, llguidance wants them all written.
-            spare = _places(self.step) - places
-            determined = 10**spare <= _digits(self.step)
-            if value % self.step or spare < 0 or (places and spare and determined):
-                return False
-        if not places or not digits.endswith("0") or not isinstance(self.high, Fraction):
-            return True
-        # It also refuses a last zero where the digits so far are those of the upper bound.
-        if self.high.denominator == 1:
-            return self.low != self.high
-        return not _spelled(self.high).ljust(len(digits), "0").startswith(digits)
 
-    def pieces(self) -> list[_Span]:
-        """Spans under which llguidance allows each member of this one in its shortest spelling."""
-        pieces = [self] if self.step is None else []
-        points: list[Fraction] = []
-        for step in _coarser(self.step) if self.step else ():
-            first = math.ceil(self.low / step) * step
-            multiples = (self.high - first) / step + 1
-            # Dividing floats, llguidance may find no multiple in a short span. And within any
-            # bounds, it runs out of fuel on the remainders of a long divisor.
-            bounded = self.low > 0 or self.high < math.inf
-            if step == 1 or (multiples >= 3 and not (bounded and _digits(step) > _BOUNDED_STEP)):
-                pieces.append(self._replace(step=step))
-            elif multiples <= _MAX_POINTS:
-                points += [first + n * step for n in range(int(multiples))]
-            else:
-                raise FormatError(f"multipleOf {_spelled(step)} is too long to enforce in a range")
-        if isinstance(self.high, Fraction):
-            cuts = range(1, _places(self.high))
-            points += [Fraction(math.floor(self.high * 10**n), 10**n) for n in cuts]
-        for point in sorted(set(points)):
-            if self.low <= point <= self.high and not (self.step and point % self.step):
-                pieces.append(_Span(self.sign, point, point))
-        return list(dict.fromkeys(pieces))
+class Numeral:
+    """The start of a number. Starts that can go on in the same ways share the first one met."""
 
-    def to_schema(self) -> dict[str, Any]:
-        schema = _multiples_of(self.step)
-        names = ("maximum", "minimum") if self.sign else ("minimum", "maximum")
-        for name, bound in zip(names, (self.low, self.high), strict=True):
-            if bound != math.inf:
-                magnitude = int(bound) if bound == int(bound) else float(bound)
-                schema[name] = -magnitude if self.sign else magnitude
-        return schema
+    def __init__(self, numerals: Numerals, text: str):
+        self._numerals = numerals
+        self._next: dict[str, Numeral | None] = {}
+        self.text = text
+        self.is_whole = numerals.accepts(text)
+
+    def after(self, text: str) -> Numeral | None:
+        numeral: Numeral | None = self
+        for character in text:
+            if numeral is None:
+                break
+            if character not in numeral._next:
+                numeral._next[character] = self._numerals.numeral(numeral.text + character)
+            numeral = numeral._next[character]
+        return numeral
+
+    def completions(self) -> Iterator[str]:
+        return self._numerals.completions(self.text)
+
+    @cached_property
+    def is_endless(self) -> bool:
+        """Whether more digits are welcome, however many came."""
+        signs = [""] if self.text else ["", "-"] if self.after("-") else [""]
+        return all(self.after(sign + "1" * 20) for sign in signs)
+
+    @cached_property
+    def ending(self) -> str | None:
+        return "" if self.is_whole else next(self.completions(), None)
 
 
 class Numerals:
-    """The literals from `low` to `high`, either of which may be infinite."""
+    """The multiples of `step`, or all numbers, from `low` to `high`. Either may be infinite."""
 
     def __init__(
         self,
         low: Bound,
         high: Bound,
-        exclusive_low: bool = False,
-        exclusive_high: bool = False,
+        exclusive: tuple[bool, bool] = (False, False),
         step: Fraction | None = None,
+        *,
+        integer: bool = False,
     ):
         self._step = step
         self._places = math.inf if step is None else _places(step)
-        self._unbounded = low == -math.inf and high == math.inf
-        if self._unbounded:
-            self._spans = [_Span(sign, Fraction(0), high, step) for sign in ("", "-")]
-            return
-        spans = (
-            self._span("", max(low, Fraction(0)), high, exclusive_low and low >= 0, exclusive_high),
-            self._span(
-                "-", max(-high, Fraction(0)), -low, exclusive_high or high >= 0, exclusive_low
-            ),
+        self._numerals: Cache[Hashable, Numeral | None] = Cache(1500)
+        first = low if low == -math.inf else math.floor(low) + 1 if exclusive[0] else math.ceil(low)
+        last = (
+            high if high == math.inf else math.ceil(high) - 1 if exclusive[1] else math.floor(high)
         )
-        self._spans = [span for span in spans if span is not None]
+        self._integers = _by_sign(first, last)
+        # With a point or an exponent a number is read as a float, which has to be in range too.
+        floats = _inward(low, exclusive[0]), -_inward(-high, exclusive[1])
+        self._floats = {} if integer else _by_sign(*floats)
+        if first >= 0:
+            self._integers.pop("-", None)
+        ranges = (*self._integers.values(), *self._floats.values())
+        self._bounds = {Fraction(end) for ends in ranges for end in ends if 0 < end < math.inf}
+        self._bound_digits = [_spelled(end).replace(".", "").lstrip("0") for end in self._bounds]
+
+    def numeral(self, text: str) -> Numeral | None:
+        """None if no number in the range starts with `text`."""
+        parts = _PREFIX.fullmatch(text) if len(text) <= _MOST_CHARACTERS else None
+        if parts is None:
+            return None
+        key = self._signature(*parts.groups(""))
+        known = self._numerals.get(key, self)
+        if not isinstance(known, Numerals):
+            return known
+        is_viable = not text or self._is_viable(*parts.groups(""))
+        return self._numerals.put(key, Numeral(self, text) if is_viable else None)
 
     def accepts(self, literal: str) -> bool:
-        if self._unbounded and self._step is None:
-            exponent = _EXPONENT.fullmatch(literal)
-            return bool(exponent[1] if exponent else _LITERAL.fullmatch(literal))
-        if len(literal) > _MAX_DIGITS or not _LITERAL.fullmatch(literal):
+        parts = _PREFIX.fullmatch(literal) if literal[-1:].isdigit() else None
+        if parts is None:
             return False
-        sign, digits = ("-", literal[1:]) if literal[0] == "-" else ("", literal)
-        whole, _, fraction = digits.partition(".")
+        sign, whole, point, fraction, mark, power = parts.groups("")
+        if mark:
+            least, most = self._exponents(sign, whole, fraction)
+            return least <= int(mark[1:] + power) <= most
+        magnitudes = (self._floats if point else self._integers).get(sign)
         value = Fraction(int(whole + fraction), 10 ** len(fraction))
-        return any(piece.allows(sign, digits, value) for piece in self._pieces)
+        is_multiple = self._step is None or value % self._step == 0
+        return magnitudes is not None and magnitudes.low <= value <= magnitudes.high and is_multiple
 
     def completions(self, prefix: str) -> Iterator[str]:
+        """The suffixes that make `prefix` valid, shortest first and of distinct values."""
         literals = self._distinct(prefix)
         if self._places not in (0, math.inf):
             # jsonschema divides floats, so that to it 0.07 is no multiple of 0.01.
@@ -151,154 +142,201 @@ class Numerals:
 
     @cached_property
     def reach(self) -> int:
-        bounds = [
-            bound for span in self._spans for bound in (span.low, span.high) if bound != math.inf
-        ]
-        longest = max((len(_spelled(Fraction(bound))) for bound in bounds), default=0)
-        if self._step is None:
-            return 2 + longest + max((_places(span.low) for span in self._spans), default=0)
-        return 3 + longest + len(_spelled(self._step))
+        """At least the length of the first completion of any prefix."""
+        # The bounds that were moved by a float's last digit count in full, but not the extremes.
+        ordinary = (end for end in self._bounds if 1e-320 < end < _LARGEST)
+        longest = max(map(len, map(_spelled, ordinary)), default=0)
+        return 7 + longest + len(_spelled(self._step or Fraction(0)))
 
-    def to_schema(self) -> dict[str, Any]:
-        if not self._pieces:
-            raise FormatError(
-                f"the range holds no number below 2**63 with up to 15 digits and {_PLACES} decimals"
-            )
-        if self._unbounded:
-            options = [_multiples_of(piece.step) for piece in self._pieces if not piece.sign]
-        else:
-            options = [piece.to_schema() for piece in self._pieces]
-        return options[0] if len(options) == 1 else {"anyOf": options}
+    def _signature(
+        self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
+    ) -> Hashable:
+        """Equal for prefixes that have the same completions."""
+        if mark:
+            return sign, self._exponents(sign, whole, fraction), mark[1:], power
+        digits = (whole + fraction).lstrip("0")
+        padded = (bound.ljust(len(digits), "0")[: len(digits)] for bound in self._bound_digits)
+        sides = tuple([(digits > bound) - (digits < bound) for bound in padded])
+        remainder = None
+        if self._step is not None and (self._floats or self._step != 1):
+            trimmed = digits.rstrip("0")
+            remainder = int(trimmed or 0) % (self._step * 10**self._places), len(trimmed)
+        return sign, len(whole), point, len(fraction), len(digits), sides, remainder
 
-    @cached_property
-    def _pieces(self) -> list[_Span]:
-        return [piece for span in self._spans for piece in span.pieces()]
+    def _is_viable(
+        self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
+    ) -> bool:
+        if mark:
+            return any(self._powers(sign, whole, fraction, mark[1:], power))
+        if not whole:
+            return any(self._is_viable(sign, digit, "", "", "", "") for digit in "0123456789")
+        is_open = not point and whole != "0"
+        if not point and self._scales(self._integers.get(sign), whole, 0, is_open, whole=True):
+            return True
+        least = -math.inf if len(whole) == 1 and whole != "0" else -len(fraction)
+        is_open |= least == -math.inf
+        return self._scales(self._floats.get(sign), whole + fraction, least, is_open, whole=False)
 
-    def _span(
-        self, sign: str, low: Bound, high: Bound, exclusive_low: bool, exclusive_high: bool
-    ) -> _Span | None:
-        if low > high or low > _LARGEST_ROUND:
-            return None
-        if self._step is not None and low == 0 and exclusive_low:
-            low, exclusive_low = self._step, False
-        least = self._readable(Fraction(low), 1, exclusive_low)
-        most: Bound = math.inf
-        if high != math.inf or least >= 10**17:
-            if high >= _LARGEST_INTEGER and self._places == 0 and not sign:
-                most = Fraction(_LARGEST_INTEGER)
-            else:
-                most = self._readable(Fraction(min(high, _LARGEST_ROUND)), -1, exclusive_high)
-        if self._step is not None and math.ceil(least / self._step) * self._step > most:
-            return None
-        return _Span(sign, least, most, self._step) if least <= most else None
+    def _scales(
+        self, magnitudes: _Range | None, known: str, least: float, is_open: bool, *, whole: bool
+    ) -> bool:
+        """Whether a member starts with the digits `known`, if the last of them is worth 10**n.
 
-    def _readable(self, bound: Fraction, direction: int, exclusive: bool) -> Fraction:
-        """The nearest bound in `direction` that llguidance reads exactly."""
-        if bound.denominator == 1 and bound <= _SIGNIFICAND and not exclusive:
-            return bound
-        for places in count(_PLACES, -1):
-            unit = Fraction(10) ** -places
-            scaled = bound * direction / unit
-            digits = math.floor(scaled) + 1 if exclusive else math.ceil(scaled)
-            # Fifteen digits keep an exclusive bound apart from its neighbour as floats too.
-            if abs(digits) <= (10**15 if exclusive or places < 0 else _SIGNIFICAND):
+        That `n` is `least`, or anything above if the number `is_open`.
+        """
+        if magnitudes is None or (magnitudes.high == math.inf and is_open):
+            return magnitudes is not None
+        (low, high), digits = magnitudes, int(known)
+        step = Fraction((self._step or 1).numerator) if whole else self._step
+        most = _log(Fraction(high) / digits) if is_open and high else least
+        for scale in count(int(max(most, _LEAST_EXPONENT)), -1):
+            unit = Fraction(10) ** scale
+            first, stop = max(low, digits * unit), (digits + 1) * unit
+            if scale < least or stop <= low or (digits and step and stop <= step):
                 break
-        value = digits * direction * unit
-        if self._places == 0:
-            # For integers llguidance takes the float's exact value, not its shortest spelling.
-            value = Fraction(float(value))
-            if (value - bound) * direction < 0:
-                value = Fraction(math.nextafter(float(value), direction * math.inf))
-        return value
+            first = math.ceil(first / step) * step if step else first
+            if first < stop and first <= high:
+                return True
+            if not (is_open and high):
+                break
+        return False
+
+    def _exponents(self, sign: str, whole: str, fraction: str) -> tuple[float, float]:
+        """The least and the greatest exponent with which these digits are a member."""
+        mantissa = Fraction(int(whole + fraction), 10 ** len(fraction))
+        low, high = self._floats.get(sign, (Fraction(1), 0))
+        if not (mantissa and high):
+            return (_LEAST_EXPONENT, -_LEAST_EXPONENT) if mantissa == low == 0 else (1, 0)
+        least = -_log(mantissa / low) if low else _LEAST_EXPONENT
+        if self._step is not None:
+            ratio = mantissa / self._step
+            if 10 ** ratio.denominator.bit_length() % ratio.denominator:
+                return 1, 0
+            zeros = len(str(ratio.numerator)) - len(str(ratio.numerator).rstrip("0"))
+            least = max(least, _places(ratio) - zeros)
+        return least, _log(Fraction(high) / mantissa)
+
+    def _powers(self, sign: str, whole: str, fraction: str, lead: str, power: str) -> Iterator[str]:
+        """The exponents, signs included, that start with `lead` and `power`. Shortest first."""
+        least, most = self._exponents(sign, whole, fraction)
+        for more in range(not power, 5 - len(power.lstrip("0")) + (not power)):
+            for way in [lead] if lead or power else ["", "-"]:
+                free = more - len(way) + len(lead)
+                low, high = (-most, -least) if way == "-" else (least, most)
+                if free >= (not power):
+                    first = int(power or 0) * 10**free
+                    for value in range(int(max(first, low)), int(min(first + 10**free, high + 1))):
+                        yield way + str(value).zfill(len(power) + free)
 
     def _distinct(self, prefix: str) -> Iterator[str]:
-        if self._unbounded and self._step is None and (exponent := _EXPONENT.fullmatch(prefix)):
-            # More digits would soon overflow a float.
-            yield from [prefix] if exponent[1] else (prefix + digit for digit in "0123456789")
+        parts = _PREFIX.fullmatch(prefix) if len(prefix) <= _MOST_CHARACTERS else None
+        if parts is None:
             return
-        if len(prefix) > _MAX_DIGITS or not (parts := _PREFIX.fullmatch(prefix)):
-            return
-        sign, whole, point, fraction = parts.groups("")
-        spans = [span for span in self._spans if span.sign == sign or not prefix]
-        seen = set()
-        streams = (self._literals(span, whole, bool(point), fraction) for span in spans)
+        sign, whole, point, fraction, mark, power = parts.groups("")
+        if mark:
+            stem = f"{sign}{whole}{point}{fraction}{mark[0]}"
+            streams = [(stem + p for p in self._powers(sign, whole, fraction, mark[1:], power))]
+        else:
+            signs = [sign] if prefix else ["", "-"]
+            streams = [self._plain(each, whole, bool(point), fraction) for each in signs]
+            if len(whole) == 1 and whole != "0":
+                streams.append(self._scientific(sign, whole, bool(point), fraction))
+        seen, repeats = set(), 0
         for literal in heapq.merge(*streams, key=len):
-            value = literal.rstrip("0").rstrip(".") if "." in literal else literal
-            value = "0" if value == "-0" else value
-            if value not in seen and self.accepts(literal):
+            value = float(literal) if literal.strip("-0123456789") else int(literal)
+            repeats = repeats + 1 if value in seen else 0
+            if not repeats:
                 seen.add(value)
                 yield literal
-
-    def _literals(self, span: _Span, whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """The candidates that start with these digits, shortest first."""
-        widths = self._widths(span, whole, closed=point or whole == "0")
-        least_places = max(len(fraction), point)
-        most_places = min(self._places, max(least_places, _PLACES) + _PLACES)
-        for length in count(max(len(whole), 1)):
-            if not widths or length > widths[-1] + 1 + most_places:
+            elif repeats > _TRIES:  # More digits no longer change the float.
                 return
-            for width in range(min(length, widths[-1]), widths[0] - 1, -1):
+
+    def _plain(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
+        """The literals without an exponent that start with these digits, shortest first."""
+        ranges = [each[sign] for each in (self._integers, self._floats) if sign in each]
+        if not ranges:
+            return
+        low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+        narrowest = max(len(whole), len(str(int(low))))
+        widest = _MOST_CHARACTERS if high == math.inf else len(str(int(high)))
+        widest = min(widest, len(whole)) if point or whole == "0" else widest
+        fewest = max(len(fraction), point)
+        most = max(fewest, int(min(self._places, max(fewest, self._finest) + _SPARE_PLACES)))
+        most *= bool(self._floats)
+        for length in range(narrowest, widest + 2 + most if narrowest <= widest else 0):
+            for width in range(min(length, widest), max(narrowest, length - 1 - most) - 1, -1):
                 places = max(length - width - 1, 0)
-                if places > most_places:
-                    break
-                if length != width + 1 and places >= least_places:
-                    yield from self._shaped(span, whole + fraction, width, places)
+                magnitudes = (self._floats if places else self._integers).get(sign)
+                if magnitudes and length != width + 1 and places >= fewest:
+                    for digits in self._digits(magnitudes, whole + fraction, width, places, 0):
+                        yield sign + _pointed(digits, places)
 
-    def _widths(self, span: _Span, whole: str, *, closed: bool) -> range:
-        """How many digits may stand before the point."""
-        least = max(len(whole), len(str(int(span.low))))
-        most = _MAX_DIGITS if span.high == math.inf else len(str(int(span.high)))
-        return range(least, (min(len(whole), most) if closed else most) + 1)
+    def _scientific(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
+        """Those with an exponent, near the ends of the range, where they may be the only ones."""
+        magnitudes = self._floats.get(sign)
+        if magnitudes is None or not magnitudes.high:
+            return
+        ends = [min(magnitudes.high, 1), magnitudes.low or magnitudes.high, magnitudes.high]
+        near = (_log(Fraction(end)) + by for end in ends for by in (0, -1, 1))
+        powers = sorted(dict.fromkeys(near), key=lambda power: len(str(power)))
+        fewest = max(len(fraction), point)
+        for places in range(fewest, fewest + _SPARE_PLACES):
+            for power in powers:
+                for digits in self._digits(magnitudes, whole + fraction, 1, places, power):
+                    yield f"{sign}{_pointed(digits, places)}e{power}"
 
-    def _shaped(self, span: _Span, known: str, width: int, places: int) -> Iterator[str]:
-        """The literals with `width` digits before the point and `places` after it."""
-        scale, free = 10**places, 10 ** (width + places - len(known))
-        first = max(int(known or 0) * free, math.ceil(span.low * scale))
+    def _digits(self, magnitudes: _Range, known: str, width: int, places: int, power: int) -> range:
+        """Of each member with `width` digits before its point, `places` after, and this power."""
+        scale, free = Fraction(10) ** (places - power), 10 ** (width + places - len(known))
+        first = max(int(known or 0) * free, math.ceil(magnitudes.low * scale))
         last = (int(known or 0) + 1) * free - 1
         if width > 1:
             first = max(first, 10 ** (width + places - 1))
-        if span.high != math.inf:
-            last = min(last, math.floor(span.high * scale))
+        if magnitudes.high != math.inf:
+            last = min(last, math.floor(magnitudes.high * scale))
         stride = (self._step * scale).numerator if self._step else 1
-        for digits in range(first + -first % stride, last + 1, stride):
-            yield span.sign + _pointed(digits, places)
+        return range(first + -first % stride, last + 1, stride)
+
+    @cached_property
+    def _finest(self) -> int:
+        """The most decimals of a bound."""
+        return max((_places(end) for end in self._bounds if end > 1e-320), default=0)
 
 
-def _coarser(step: Fraction) -> list[Fraction]:
-    """For each number of decimals, the step between the multiples that need no more."""
-    most = _places(step)
-    return [step * (step * 10**places).denominator for places in range(min(most, 1), most + 1)]
+def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
+    sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
+    return {
+        sign: _Range(Fraction(least), most)
+        for sign, (least, most) in sides.items()
+        if least <= most
+    }
 
 
-def _multiples_of(step: Fraction | None) -> dict[str, Any]:
-    if step is None:
-        return {"type": "number"}
-    schema = {"type": "integer" if step.denominator == 1 else "number"}
-    return schema if step == 1 else {**schema, "multipleOf": _readable_step(step)}
+def _inward(low: Bound, exclusive: bool) -> Bound:
+    """The least decimal from which on every one is read as a float that is within `low`."""
+    if not -_LARGEST < low < _LARGEST:
+        return -_LARGEST if low < 0 else low
+    nearest = float(low)
+    is_float = low == Fraction(repr(nearest)) and (abs(low) < 2**53 or low == nearest)
+    if (exclusive and is_float) or (not is_float and Fraction(nearest) <= low):
+        nearest = math.nextafter(nearest, math.inf)
+    return max(low, Fraction(repr(nearest)))
 
 
-def _readable_step(step: Fraction) -> float:
-    """A float from which llguidance, multiplying by ten until it is whole, recovers `step`."""
-    places, digits = _places(step), _digits(step)
-    if places <= _STEP_PLACES and digits <= _STEP_DIGITS:
-        nearest = float(step) if places else int(step)
-        for candidate in (nearest, math.nextafter(nearest, 0), math.nextafter(nearest, math.inf)):
-            if math.prod([10.0] * places, start=candidate) == digits:
-                return candidate
-    raise FormatError(f"multipleOf {_spelled(step)} has too many digits to be enforced")
+def _log(value: Fraction) -> int:
+    """The exponent of the greatest power of ten that is at most `value`."""
+    guess = Decimal(value.numerator).adjusted() - Decimal(value.denominator).adjusted()
+    return guess - (Fraction(10) ** guess > value)
 
 
 def _places(value: Fraction) -> int:
-    return next(places for places in count() if 10**places % value.denominator == 0)
-
-
-def _digits(value: Fraction) -> int:
-    """The value without its point."""
-    return int(value * 10 ** _places(value))
+    twos = (value.denominator & -value.denominator).bit_length() - 1
+    return max(twos, round(math.log(value.denominator >> twos, 5)))
 
 
 def _spelled(value: Fraction) -> str:
-    return _pointed(_digits(value), _places(value))
+    places = _places(value)
+    return _pointed(int(value * 10**places), places)
 
 
 def _pointed(digits: int, places: int) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from functools import lru_cache
 from typing import NoReturn
 
+from ...caching import cached
 from ...errors import FormatError
 from . import dialects, terms
 from .characters import EVERY, LAST, Characters
@@ -34,7 +34,7 @@ _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v
 QUANTIFIERS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def parse(pattern: str, dialect: Dialect, *, search: bool) -> Term:
     """The texts that `pattern` matches wholly or, with `search`, anywhere."""
     term = terms.ending(_Parser(pattern, dialect).read(), anywhere=search)

@@ -11,9 +11,9 @@ import enum
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from weakref import WeakValueDictionary
 
+from ...caching import cached
 from .characters import EVERY, Characters
 
 UNBOUNDED = math.inf
@@ -127,7 +127,7 @@ def one_of(characters: Characters) -> Term:
     return _term(Kind.CHARACTER, characters=characters) if characters else NOTHING
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def character(value: str) -> Term:
     return one_of(Characters.of(value) & EVERY)
 

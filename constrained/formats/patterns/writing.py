@@ -7,10 +7,10 @@ explored as an automaton, whose states are then eliminated one by one.
 from __future__ import annotations
 
 import heapq
-from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from ...caching import cached
 from ...errors import FormatError
 from . import terms
 from .automaton import Automaton, automaton_of, distances
@@ -29,7 +29,7 @@ _Graph = dict[int, dict[int, Term]]
 _ENTRY, _EXIT = -1, -2
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def write(term: Term) -> str:
     """A pattern with no anchors for the texts that `term` matches wholly. May raise FormatError."""
     term = plain(term)
@@ -38,7 +38,7 @@ def write(term: Term) -> str:
     return _write(term)
 
 
-@lru_cache(maxsize=256)
+@cached(2000)
 def plain(term: Term) -> Term:
     """A plain term for the same whole texts."""
     if term.plain:
@@ -157,7 +157,7 @@ def _repeated(term: Term, low: int, high: float) -> str:
     return f"{body}{{{low}}}" if low == high else f"{body}{{{low},{int(high)}}}"
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def _write_characters(characters: Characters) -> str:
     if characters == EVERY:
         return "(?s:.)"

@@ -1,7 +1,7 @@
-"""JSON Schema, rewritten exactly into what a grammar and a cursor can enforce.
+"""JSON Schema, rewritten exactly into shapes that can be enforced a byte at a time.
 
-    sources -> document -> reading -> solver -> building -> pruning -> emitting
-    a format   checked     terms      cases     shapes      no dead ends  for llguidance
+    sources -> document -> reading -> solver -> building -> pruning
+    a format   checked     terms      cases     shapes      no dead ends
 
 `validation` checks an answer against the document alone, so it does not depend on any rewrite.
 """

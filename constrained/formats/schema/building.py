@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from ...errors import SchemaError
 from .document import Document
-from .emitting import TYPE_UNIONS
-from .limits import MAX_PROPERTIES, MAX_UNIONS
+from .limits import MAX_DEPTH, MAX_PROPERTIES, MAX_UNIONS, MAX_UNIQUE_ITEMS
 from .numbers import Number
 from .pruning import prune
-from .shapes import ANY, EMPTY, Array, Literals, Object, Shape, Union
+from .shapes import ANY, EMPTY, Array, Literals, Object, Shape, Union, members
 from .solver import Solver
+from .strings import String
 from .terms import ANY_STRING, ANYTHING, NOTHING, TYPES, ArrayDraft, Gap, ObjectDraft, Place, Term
 
+_TYPE_UNIONS = {
+    "object": Union([ANY.shapes[0]]),
+    "array": Union([ANY.shapes[1]]),
+    "string": Union([ANY_STRING]),
+    "number": Union([Number()]),
+    "integer": Union([Number(integer=True)]),
+    "boolean": Union([Literals((True, False))]),
+    "null": Union([Literals((None,))]),
+}
 SHARED: dict[Term, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
-SHARED.update({TYPES[name]: union for name, union in TYPE_UNIONS.items()})
+SHARED.update({TYPES[name]: union for name, union in _TYPE_UNIONS.items()})
+"""Finished unions that every graph may point to, and none may change."""
 
 
 class Builder:
@@ -39,9 +49,9 @@ class Builder:
             prune(self._made[first:])
         return root
 
-    def place(self, union: Union, keyword: str) -> Place:
-        """Where `union` comes from: at `keyword` if that is there."""
-        place = self._solver.place_of(self._terms[union])
+    def _place(self, term: Term, keyword: str) -> Place:
+        """Where `term` comes from: at `keyword` if that is there."""
+        place = self._solver.place_of(term)
         return Place(place.node, keyword) if keyword in place.node else place
 
     def _union(self, term: Term) -> Union:
@@ -60,22 +70,27 @@ class Builder:
             problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"
             raise SchemaError(problem, remedy="Leave out the parts that are not needed.")
         for draft, _, gaps in self._solver.resolve(term):
-            shapes: list[Shape]
+            shape: Shape
             if isinstance(draft, ObjectDraft):
-                shapes = [self._object(draft, term)]
+                shape = self._object(draft, term)
             elif isinstance(draft, ArrayDraft):
-                shapes = [self._array(draft)]
-            elif isinstance(draft, Literals) and float in map(type, draft.values):
-                shapes = _spell_floats(draft)
+                shape = self._array(draft, term)
+            elif isinstance(draft, String) and draft.patterns and draft.start.ending is None:
+                problem = "its patterns are too complex together"
+                gaps = (*gaps, Gap(self._place(term, "pattern"), problem, "Simplify them."))
+                shape = String(draft.min_length, draft.max_length)
             else:
-                shapes = [draft]
-            union.shapes += shapes
+                shape = draft
+            union.shapes.append(shape)
             if gaps:
-                self.gaps.append((union, shapes[0], gaps))
+                self.gaps.append((union, shape, gaps))
         if not union.shapes:
             self._needs_pruning = True
 
-    def _array(self, draft: ArrayDraft) -> Array:
+    def _array(self, draft: ArrayDraft, term: Term) -> Array:
+        if draft.unique and draft.least > MAX_UNIQUE_ITEMS:
+            problem = f"it asks for more than the limit of {MAX_UNIQUE_ITEMS} unique items"
+            raise self._document.error(self._place(term, "minItems"), problem, "Lower it.")
         most = draft.most
         if draft.prefix or draft.items is NOTHING or most is not None or draft.unique:
             self._needs_pruning = True
@@ -103,9 +118,14 @@ class Builder:
         return Object(properties, draft.required, extras, draft.least, draft.most)
 
 
-def _spell_floats(literals: Literals) -> list[Shape]:
-    """llguidance writes no exponent in a constant, so such a value cannot be a literal."""
-    tiny = [value for value in literals.values if isinstance(value, float) and "e" in repr(value)]
-    plain = tuple(value for value in literals.values if value not in tiny)
-    points = [Number(minimum=value, maximum=value) for value in tiny]
-    return [Literals(plain), *points] if plain else [*points]
+def reachable(root: Union) -> set[Union]:
+    """The unions that an answer can pass through."""
+    found, level = {root}, {root}
+    for _ in range(MAX_DEPTH):
+        level = {each for union in level for shape in union.shapes for each in members(shape)}
+        level -= found
+        if not level:
+            return found
+        found |= level
+    problem = f"an answer can pass through more than the limit of {MAX_DEPTH} subschemas"
+    raise SchemaError(problem, "", "$ref", "Make the chain of references shorter.")

@@ -6,14 +6,14 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ...errors import SchemaError, SchemaWarning
-from .building import Builder
+from .building import Builder, reachable
 from .document import Document, tuple_form
-from .emitting import Emitter
 from .reading import Reader
-from .shapes import Union
+from .shapes import Array, Union
 from .solver import Solver
 from .sources import SchemaSource, too_deep
 from .terms import Gap, Node, Place
@@ -35,8 +35,7 @@ class _WrittenFloat(float):
 @dataclass(eq=False)
 class Schema:
     root: Union
-    engine_schema: dict[str, Any]
-    """The language of `root` for llguidance, less unique items and counts of properties."""
+    has_unique_items: bool
     unenforced: list[SchemaWarning]
     """The keywords that only `parse` checks."""
     document: Document = field(repr=False)
@@ -85,13 +84,10 @@ def _compile(source: SchemaSource) -> Schema:
     root = builder.build(term)
     if not root.shapes:
         raise _unsatisfiable(document, lambda node: not builder.build(reader.read_all(node)).shapes)
-    live = [(union, gaps) for union, shape, gaps in builder.gaps if shape in union.shapes]
-    emitter = Emitter()
-    engine_schema = emitter.emit(root)
-    gaps = [gap for union, found in live if union in emitter.written for gap in found]
-    for union, keyword, problem in emitter.loosened:
-        gaps.append(Gap(builder.place(union, keyword), problem, "Simplify it."))
-    return Schema(root, engine_schema, _warnings(gaps, document), document, convert)
+    used = reachable(root)
+    live = (gaps for union, shape, gaps in builder.gaps if union in used and shape in union.shapes)
+    unique = any(type(shape) is Array and shape.unique for union in used for shape in union.shapes)
+    return Schema(root, unique, _warnings(list(chain(*live)), document), document, convert)
 
 
 def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:

@@ -10,13 +10,16 @@ MAX_CHAIN = 50
 """Of references that lead on to one another for the same value."""
 
 MAX_DEPTH = 250
-"""Of different schemas along one path into an answer. llguidance overflows its stack far past."""
+"""Of different schemas along one path into an answer."""
 
 MAX_MINIMUM = 100_000
 """Of minLength, minItems, minProperties and minContains."""
 
+MAX_UNIQUE_ITEMS = 256
+"""Of minItems beside uniqueItems. The search for an ending tries each against all before it."""
+
 MAX_PROPERTIES = 2_000
-"""Of one object. llguidance's compile time grows with the square."""
+"""Of one object."""
 
 MAX_KEY_PATTERNS = 64
 """Of one object, and of the kinds of key that they make by overlapping."""

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
+from ...caching import cached
 from ...errors import FormatError
-from ..patterns.numerals import Numerals
+from ..patterns.numerals import Numeral, Numerals
 
 # The most values that are cut out of a range one by one.
 _MAX_HOLES = 64
@@ -100,7 +100,7 @@ class Number:
         return above and below and (self._step is None or exact % self._step == 0)
 
     def accepts(self, literal: str) -> bool:
-        """Whether llguidance allows this spelling under `to_schema()`."""
+        """Whether a member may be spelled so."""
         return self._numerals.accepts(literal)
 
     def completions(self, prefix: str) -> Iterator[str]:
@@ -112,9 +112,11 @@ class Number:
         """At least the length of the first completion of any prefix."""
         return self._numerals.reach
 
-    def to_schema(self) -> dict[str, Any]:
-        """The same set, for llguidance. FormatError if it is beyond what that can count."""
-        return self._numerals.to_schema()
+    @cached_property
+    def start(self) -> Numeral:
+        start = self._numerals.numeral("")
+        assert start is not None
+        return start
 
     @cached_property
     def _low(self) -> Fraction | float:
@@ -144,10 +146,13 @@ class Number:
 
     @cached_property
     def _numerals(self) -> Numerals:
-        if (step := self._step) is None:
-            return Numerals(self._low, self._high, self.exclusive_minimum, self.exclusive_maximum)
-        low, high = (n if isinstance(n, float) else n * step for n in self._multiples(step))
-        return Numerals(low, high, step=step)
+        return _numerals(self)
+
+
+@cached(4000)
+def _numerals(number: Number) -> Numerals:
+    exclusive = number.exclusive_minimum, number.exclusive_maximum
+    return Numerals(number._low, number._high, exclusive, number._step, integer=number.integer)
 
 
 def _exact(value: Real) -> Fraction:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 
-from .shapes import EMPTY, Array, Object, Shape, Union
+from .shapes import EMPTY, Array, Object, Shape, Union, members
 from .values import can_be_distinct, some_keys
 
 
@@ -39,18 +38,10 @@ def _keep_grounded(unions: list[Union]) -> None:
             pending.update((other, None) for other in waiting.pop(union, ()) if not other.shapes)
         else:
             for shape in candidates[union]:
-                for member in _members(shape):
+                for member in members(shape):
                     waiting[member].add(union)
     for union in unions:
         union.shapes = [_trim(shape) for shape in union.shapes if _has_value(shape)]
-
-
-def _members(shape: Shape) -> Iterator[Union]:
-    if isinstance(shape, Array):
-        yield from (*shape.prefix, shape.items)
-    elif isinstance(shape, Object):
-        yield from shape.properties.values()
-        yield from (value for _, value in shape.extras)
 
 
 def _has_value(shape: Shape) -> bool:

@@ -6,9 +6,10 @@ import math
 import sys
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
+from ...caching import cached
 from ...errors import FormatError
 from .limits import UNBOUNDED
 from .numbers import Number
@@ -52,13 +53,13 @@ def string_cases(node: Node) -> list[Case]:
     return [Case(string, (), tuple(gaps))]
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def matching(pattern: str) -> String:
     return String(patterns=(pattern,))
 
 
-_of_format = lru_cache(maxsize=64)(String.of_format)
-is_empty = lru_cache(maxsize=1024)(String.is_empty)
+_of_format = cached(20_000)(String.of_format)
+is_empty = cached()(String.is_empty)
 
 
 def has_format(name: str, text: str) -> bool:

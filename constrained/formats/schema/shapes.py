@@ -6,6 +6,7 @@ has at least one finite value, so that no prefix of a document is a dead end.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -24,7 +25,7 @@ class Union:
 
 @dataclass(eq=False, slots=True)
 class Literals:
-    """One of some scalars, each written exactly as `json.dumps(ensure_ascii=False)` writes it."""
+    """One of some scalars."""
 
     values: tuple[Scalar, ...]
 
@@ -42,7 +43,7 @@ class Array:
 
 @dataclass(eq=False, slots=True)
 class Object:
-    """Some of `properties` in their order, then any number of `extras`.
+    """Some of `properties`, and any number of `extras`.
 
     `required` names only `properties`. An extra key is never a name in `properties`, and matches
     the `String` of at most one pair. The counts cover both kinds.
@@ -67,3 +68,19 @@ ANY.shapes += [
     Number(),
     Literals((True, False, None)),
 ]
+
+
+def members(shape: Shape) -> Iterator[Union]:
+    """What a container may hold."""
+    if isinstance(shape, Array):
+        yield from (*shape.prefix, shape.items)
+    elif isinstance(shape, Object):
+        yield from shape.properties.values()
+        yield from (value for _, value in shape.extras)
+
+
+def item(shape: Array, index: int) -> Union:
+    """What an array may hold at `index`."""
+    if shape.max_items is not None and index >= shape.max_items:
+        return EMPTY
+    return shape.prefix[index] if index < len(shape.prefix) else shape.items

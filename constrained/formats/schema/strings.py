@@ -1,29 +1,28 @@
-"""A set of strings: what llguidance is told to allow, and how any prefix of one can end."""
+"""A set of strings: which prefixes it has, and how each can end."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
+from ...caching import cached
 from ...errors import FormatError
 from ..patterns import terms
-from ..patterns.automaton import Automaton, State, automaton_of
+from ..patterns.automaton import State, automaton_of
 from ..patterns.characters import Characters
 from ..patterns.dialects import Dialect
 from ..patterns.endings import Endings, SearchLimitError
 from ..patterns.syntax import parse
-from ..patterns.terms import ANY, ANYTHING, UNBOUNDED, Kind, Term
+from ..patterns.terms import ANYTHING, UNBOUNDED, Kind, Term
 from ..patterns.writing import MAX_STATES, plain, write
 from .string_formats import FORMATS, UNENFORCEABLE
 
 MAX_MIN_LENGTH = 1_000_000
-# No context holds a string this long, and llguidance counts in 32 bits.
-_ENDLESS = 2**31 - 1
+_ENDLESS = 2**31 - 1  # No context holds a string this long.
 _SEARCH_SECONDS = 1.0
-_NUL = Characters.of("\0")
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,12 @@ class String:
     def __post_init__(self) -> None:
         if self.min_length > MAX_MIN_LENGTH:
             raise FormatError(f"a minimum length may be at most {MAX_MIN_LENGTH:,}")
+        # Each part must have an automaton of bounded size, or the search for an ending could fail.
         for pattern in self.patterns:
             for part in terms.conjuncts(_matching(pattern)):
-                _anchored(part)
+                plain(part)
         for pattern in self.not_patterns:
-            _anchored(_avoiding(pattern))
+            plain(_avoiding(pattern))
 
     @staticmethod
     def of_format(name: str) -> String | None:
@@ -90,8 +90,8 @@ class String:
         if self._term.plain and self.min_length <= self._term.shortest:
             return self._term is terms.NOTHING or self._term.shortest > self._most
         try:
-            start = self.automaton.start
-            return self._endings.shortest(start, self.min_length, self._most) is None
+            endings, state, least, most = self.start
+            return endings.shortest(state, least, most) is None
         except SearchLimitError:
             return False
 
@@ -106,47 +106,24 @@ class String:
         return self._term.plain and not self.is_finite
 
     def accepts(self, text: str) -> bool:
-        if not self.min_length <= len(text) <= self._most:
-            return False
-        return self._term is ANYTHING or self.automaton.accepts(self.state_after(text))
+        progress = self.start.after(text)
+        return progress is not None and progress.is_whole
 
     def completions(self, prefix: str) -> Iterator[str]:
         """The distinct suffixes that make `prefix` valid, shortest first."""
-        least = max(self.min_length - len(prefix), 0)
-        with suppress(SearchLimitError):
-            yield from self._endings.all(self.state_after(prefix), least, self._most - len(prefix))
+        progress = self.start.after(prefix)
+        return iter(()) if progress is None else progress.completions()
 
     @cached_property
+    def start(self) -> Progress:
+        term, most = _counting_lengths(self._term, self._most)
+        endings = _FREE if term is ANYTHING else _endings_of(automaton_of(term))
+        return Progress(endings, State(term), self.min_length, most)
+
+    @property
     def reach(self) -> int:
         """At least the JSON bytes of the first completion of any prefix."""
-        if self._term is ANYTHING:
-            return self.min_length
-        padding = self.min_length if self.min_length > self._term.shortest else 0
-        # Where the length gives a bound anyway, a better one is not worth a long exploration.
-        limit = MAX_STATES // 10 if self.is_finite else MAX_STATES
-        characters = min(padding + self.automaton.reach(limit), self._most)
-        return int(min(characters * self.automaton.filler_width, _ENDLESS))
-
-    def to_schema(self) -> dict[str, Any]:
-        """The same set, for llguidance. FormatError if its parts are too complex together."""
-        term, least, most = _absorbing_lengths(self._term, self.min_length, self._most)
-        schema: dict[str, Any] = {"type": "string"}
-        if least:
-            schema["minLength"] = least
-        if most != UNBOUNDED:
-            schema["maxLength"] = most
-        if term is ANYTHING:
-            return schema
-        patterns = sorted(map(_anchored, terms.conjuncts(term)))
-        if len(patterns) == len(schema) == 1:
-            return {**schema, "pattern": patterns[0]}
-        schema["allOf"] = [{"pattern": pattern} for pattern in patterns]
-        return schema if _compiles(schema) else {"type": "string", "pattern": self.to_pattern()}
-
-    def to_pattern(self) -> str:
-        """The same set as one pattern, for an object's keys. FormatError if it is too complex."""
-        term, least, most = _absorbing_lengths(self._term, self.min_length, self._most)
-        return _anchored(terms.all_of((term, terms.repeat(ANY, least, most))))
+        return self.min_length if self._term is ANYTHING else _reach(self)
 
     @cached_property
     def _most(self) -> float:
@@ -155,33 +132,63 @@ class String:
 
     @cached_property
     def _term(self) -> Term:
+        if not (self.patterns or self.not_patterns or self.excluded):
+            return ANYTHING
         parts = [*map(_matching, self.patterns), *map(_avoiding, self.not_patterns)]
         return terms.all_of([*parts, terms.negation(_any_of(self.excluded))])
 
-    @cached_property
-    def automaton(self) -> Automaton:
-        return automaton_of(self._term)
 
-    @cached_property
-    def _endings(self) -> Endings:
-        return _endings_of(self.automaton)
+class Progress(NamedTuple):
+    """How far a string has come: `least` to `most` characters may still follow."""
 
-    @cached_property
-    def _recent(self) -> list[tuple[str, State]]:
-        return [("", self.automaton.start)]
+    endings: Endings
+    state: State
+    least: int
+    most: float
 
-    def state_after(self, text: str) -> State:
-        """The state after `text`. Texts grow, or differ at the end, so most of one is known."""
-        automaton = self.automaton
-        if self._term is ANYTHING:
-            return automaton.start
-        known, state = self._recent[0]
-        if not text.startswith(known):
-            known, state = "", automaton.start
-        if len(text) > len(known) + 48:
-            stem = text[:-32]
-            known, state = self._recent[0] = stem, automaton.walk(state, stem[len(known) :])
-        return automaton.walk(state, text[len(known) :])
+    @property
+    def is_whole(self) -> bool:
+        return not self.least and self.endings.automaton.accepts(self.state)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether only the number of the characters that follow matters."""
+        return self.state.term is ANYTHING
+
+    @property
+    def ending(self) -> str | None:
+        try:
+            return self.endings.shortest(self.state, self.least, self.most)
+        except SearchLimitError:
+            return None
+
+    def after(self, text: str) -> Progress | None:
+        """None if no member starts so."""
+        state = self.state
+        if state.term is not ANYTHING:
+            state = self.endings.automaton.walk(state, text)
+        elif not self.least and self.most == UNBOUNDED:
+            return self
+        return self.at(state, len(text))
+
+    def at(self, state: State, characters: int) -> Progress | None:
+        """In `state`, so many `characters` on."""
+        least, most, term = max(self.least - characters, 0), self.most - characters, state.term
+        if term is ANYTHING:
+            return Progress(_FREE, _FREE.automaton.start, least, most) if most >= 0 else None
+        progress = Progress(self.endings, state, least, most)
+        if term.plain and least <= term.shortest:
+            return None if term is terms.NOTHING or term.shortest > most else progress
+        return None if progress.ending is None else progress
+
+    def next_characters(self) -> Iterator[Characters]:
+        for characters, _, target in self.endings.automaton.edges(self.state):
+            if self.at(target, 1) is not None:
+                yield characters
+
+    def completions(self) -> Iterator[str]:
+        with suppress(SearchLimitError):
+            yield from self.endings.all(self.state, self.least, self.most)
 
 
 def search(pattern: str, text: str) -> bool:
@@ -208,7 +215,8 @@ def _search_by_backtracking(pattern: str, text: str) -> bool:
         raise ValueError(f"the pattern {pattern!r} takes too long to check") from None
 
 
-_endings_of = lru_cache(maxsize=256)(Endings)
+_endings_of = cached(2000)(Endings)
+_FREE = Endings(automaton_of(ANYTHING))
 
 
 def _matching(pattern: str) -> Term:
@@ -223,43 +231,26 @@ def _any_of(values: Iterable[str]) -> Term:
     return terms.choice(map(terms.literal, values))
 
 
-@lru_cache(maxsize=1024)
-def _anchored(term: Term) -> str:
-    term = plain(term)
-    if any(_leaks(part.characters) for part in term.parts()):
-        term = terms.substituted(term, lambda c: terms.one_of(c - _NUL if _leaks(c) else c))
-    return f"^{write(term)}$"
+@cached()
+def _reach(string: String) -> int:
+    automaton = automaton_of(string._term)
+    padding = string.min_length if string.min_length > string._term.shortest else 0
+    # Where the length gives a bound anyway, a better one is not worth a long exploration.
+    limit = MAX_STATES // 10 if string.is_finite else MAX_STATES
+    characters = min(padding + automaton.reach(limit), string._most)
+    return int(min(characters * automaton.filler_width, _ENDLESS))
 
 
-def _leaks(characters: Characters) -> bool:
-    """Whether llguidance would let a quote or a backslash into this class, as in `[^"]`.
+def _counting_lengths(term: Term, most: float) -> tuple[Term, float]:
+    """The same set, with a repeat such as `[a-z]{1,64}` counted outside the automaton.
 
-    It does so in any class that has all the control characters, so such a class gives up one.
+    It then has a few states, whose masks are shared, and not one for each length.
     """
-    quotable = ord('"') in characters and ord("\\") in characters
-    return 0 in characters and not quotable and characters != _NUL
-
-
-def _absorbing_lengths(term: Term, least: int, most: float) -> tuple[Term, int, float]:
-    """The same set with as few length bounds as possible, since intersections slow masks."""
-    least = 0 if least <= term.shortest else least
-    most = UNBOUNDED if most >= term.longest else most
-    if term is ANYTHING or (not least and most == UNBOUNDED):
-        return term, least, most
     items = list(term.items if term.kind is Kind.SEQUENCE else (term,))
     varying = [index for index, item in enumerate(items) if item.shortest != item.longest]
     if term.plain and len(varying) == 1:
         run = items[varying[0]]
         if run.kind is Kind.REPEAT and run.items[0].kind is Kind.CHARACTER:
-            fixed = int(term.shortest - run.shortest)
-            low, high = max(run.low, least - fixed), min(run.high, most - fixed)
-            items[varying[0]] = terms.repeat(run.items[0], low, high)
-            return terms.sequence(*items), 0, UNBOUNDED
-    return term, least, most
-
-
-def _compiles(schema: dict[str, Any]) -> bool:
-    """Whether llguidance can tell, within its fixed effort, that an intersection is not empty."""
-    from llguidance import LLMatcher
-
-    return not LLMatcher.validate_grammar(LLMatcher.grammar_from_json_schema(schema))
+            items[varying[0]] = terms.repeat(run.items[0], run.low, UNBOUNDED)
+            return terms.sequence(*items), min(most, term.longest)
+    return term, most

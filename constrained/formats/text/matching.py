@@ -1,20 +1,21 @@
-"""A compiled text format, and one generation's cursor in it."""
+"""A compiled text format, and a place in it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...caching import Cache
+from ...caching import Cache, charge
 from ...errors import FormatError
 from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..guidance import GuidanceGrammar
+from ..matcher import Matcher
 from .machine import ByteMachine, Position
 from .routes import Routes
 
@@ -24,7 +25,7 @@ _MAX_FORCED = 256
 
 class Engine(Protocol):
     def masker(self) -> Callable[[bytes], Mask]:
-        """One generation's function from a legal text to the tokens that may follow it."""
+        """A function from a legal text to the tokens that may follow it, for one reply."""
 
 
 class GuidanceEngine:
@@ -32,21 +33,7 @@ class GuidanceEngine:
         self._grammar = GuidanceGrammar(vocabulary, lark)
 
     def masker(self) -> Callable[[bytes], Mask]:
-        cursor = self._grammar.cursor()
-        fed, starts = b"", list[int]()
-
-        def mask(text: bytes) -> Mask:
-            # Most masks are cached, so the cursor catches up only when one is not.
-            nonlocal fed
-            while not text.startswith(fed):
-                cursor.pop(1)
-                fed = fed[: starts.pop()]
-            cursor.push(text[len(fed) :])
-            starts.append(len(fed))
-            fed = text
-            return cursor.mask()
-
-        return mask
+        return self._grammar.masker()
 
 
 class _Costs(NamedTuple):
@@ -63,16 +50,16 @@ class TextFormat:
         self.machine = machine
         self.engine = engine
         self.routes = Routes(machine, vocabulary)
-        self.masks: Cache[Position, Mask] = Cache(256)
-        self.costs: Cache[Position, _Costs] = Cache(16)
-        self.worst: Cache[Position, float] = Cache(4096)
-        self.forced: Cache[Position, bytes] = Cache(1024)
+        self.masks: Cache[Position, Mask] = Cache()
+        self.costs: Cache[Position, _Costs] = Cache()
+        self.worst: Cache[Position, float] = Cache()
+        self.forced: Cache[Position, bytes] = Cache()
         self._name = name
         if self.routes.best(machine.start).text is None:
             raise FormatError(f"no text that this vocabulary can spell matches the {name}")
 
     def matcher(self) -> TextMatcher:
-        return TextMatcher(self)
+        return TextMatcher(self, self.engine.masker(), self.machine.start, None)
 
     def parse(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
@@ -85,84 +72,77 @@ class TextFormat:
         return text
 
 
-class TextMatcher:
-    """See `Matcher` for the methods."""
+class TextMatcher(Matcher):
+    """`text` is linked from its last piece back, as only a mask that is not cached needs it."""
 
-    def __init__(self, format: TextFormat):
-        self._format = format
-        self._machine = format.machine
-        self._masker = format.engine.masker()
-        self._text = bytearray()
-        self._path = [format.machine.start]  # The position before each byte, and after the last.
-        self._starts: list[int] = []
+    __slots__ = ("_format", "_masker", "_position", "_text", "complete")
 
-    def push(self, data: bytes, token: int | None = None) -> bool:
-        path = self._machine.walk(self._path[-1], data)
-        if len(path) < len(data):
-            return False
-        self._starts.append(len(self._text))
-        self._text += data
-        self._path += path
-        return True
+    def __init__(
+        self, format: TextFormat, masker: Callable[[bytes], Mask], position: Position, text: Any
+    ):
+        self._format, self._masker, self._position, self._text = format, masker, position, text
+        self.complete = format.machine.accepts(position)
 
-    def pop(self, count: int) -> None:
-        if count:
-            start = self._starts[-count]
-            del self._starts[-count:], self._text[start:], self._path[start + 1 :]
-
-    def accepts(self, data: bytes) -> bool:
-        return len(self._machine.walk(self._path[-1], data)) == len(data)
-
-    def complete(self) -> bool:
-        return self._machine.accepts(self._path[-1])
+    def after(self, data: bytes) -> TextMatcher | None:
+        path = [self._position, *self._format.machine.walk(self._position, data)]
+        if len(path) <= len(data):
+            return None
+        return TextMatcher(self._format, self._masker, path[-1], (self._text, data))
 
     def mask(self) -> Mask:
-        return self._format.masks.fetch(self._path[-1], self._compute_mask)
+        return self._format.masks.fetch(self._position, self._compute_mask)
 
     def forced(self) -> bytes:
-        return self._format.forced.fetch(self._path[-1], self._compute_forced)
+        return self._format.forced.fetch(self._position, self._compute_forced)
 
     def ending(self) -> bytes | None:
-        return self._format.routes.best(self._path[-1]).text
+        return self._format.routes.best(self._position).text
+
+    def has_room(self, room: float) -> bool:
+        return not self._format.routes.gaps and self._format.machine.reach <= room
 
     def fitting(self, room: int) -> Mask | None:
-        if not self._format.routes.gaps and self._machine.reach <= room:
+        if self.has_room(room):
             return None
-        if self._format.worst.fetch(self._path[-1], lambda: self._costs().worst) <= room:
+        if self._format.worst.fetch(self._position, lambda: self._costs().worst) <= room:
             return None
         mask = self.mask()
         return mask.minus(mask.allowed()[self._costs().each > room])
 
-    def escape(self, span: int) -> bytes | None:
-        *earlier, position = self._path[-span - 1 :]
+    def escape(self, repeated: bytes) -> bytes | None:
+        machine = self._format.machine
+        *earlier, position = self._position, *machine.walk(self._position, repeated)
         if not earlier:
             return None
         # A repetition is free if it comes back to where it was, or nests ever deeper.
-        lengths = [
-            len(self._machine.ending(sample) or b"")
-            for sample in (earlier[0], earlier[len(earlier) // 2], position)
-        ]
+        samples = earlier[0], earlier[len(earlier) // 2], position
+        lengths = [len(machine.ending(sample) or b"") for sample in samples]
         free = position in earlier or lengths[0] < lengths[1] < lengths[2]
-        return self.ending() if free else None
+        return self._format.routes.best(position).text if free else None
 
     def _compute_mask(self) -> Mask:
-        mask = self._masker(bytes(self._text))
+        pieces, link = [], self._text
+        while link is not None:
+            link, piece = link
+            pieces.append(piece)
+        mask = self._masker(b"".join(reversed(pieces)))
         if not self._format.routes.gaps:
             return mask
         tokens = mask.allowed()
-        return mask.minus(tokens[self._format.routes.costs(self._path[-1], tokens) == math.inf])
+        return mask.minus(tokens[self._format.routes.costs(self._position, tokens) == math.inf])
 
     def _costs(self) -> _Costs:
         def compute() -> _Costs:
-            each = self._format.routes.costs(self._path[-1], self.mask().allowed())
+            each = self._format.routes.costs(self._position, self.mask().allowed())
+            charge(each.nbytes)
             return _Costs(each, float(each.max(initial=0)))
 
-        return self._format.costs.fetch(self._path[-1], compute)
+        return self._format.costs.fetch(self._position, compute)
 
     def _compute_forced(self) -> bytes:
-        position, forced = self._path[-1], bytearray()
-        while len(forced) < _MAX_FORCED and not self._machine.accepts(position):
-            moves = ((byte, self._machine.step(position, byte)) for byte in range(256))
+        machine, position, forced = self._format.machine, self._position, bytearray()
+        while len(forced) < _MAX_FORCED and not machine.accepts(position):
+            moves = ((byte, machine.step(position, byte)) for byte in range(256))
             legal = list(islice(((b, target) for b, target in moves if target is not None), 2))
             if len(legal) != 1:
                 break

@@ -35,9 +35,9 @@ class Routes:
         self._machine = machine
         self._vocabulary = vocabulary
         self._bytes = vocabulary.table(TokenBytes)
-        self._direct: Cache[Position, Route] = Cache(16_384)
-        self._detours: Cache[Position, Route] = Cache(4_096)
-        self._moves: Cache[Position, dict[Position, bytes]] = Cache(4_096)
+        self._direct: Cache[Position, Route] = Cache()
+        self._detours: Cache[Position, Route] = Cache()
+        self._moves: Cache[Position, dict[Position, bytes]] = Cache()
         visits = _MAX_GRAMMAR_VISITS if machine.reach == math.inf else _MAX_VISITS
         self._visits = min(visits, 1 + _MAX_TOKENS // len(vocabulary))
         classes = machine.machine.classes

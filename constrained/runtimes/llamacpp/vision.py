@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MEDIA_MARKER: str = mtmd.mtmd_default_marker().decode()
 
-_CACHED_IMAGES = 8
+_IMAGE_BYTES = 4 * 2**20
 
 
 class Tile:
@@ -54,7 +54,7 @@ class Projector:
         if not mtmd.mtmd_support_vision(self._context):
             raise ModelError(f"the projector {path} does not take images")
         self._llm = llm
-        self._embeddings: Cache[bytes, dict[int, Any]] = Cache(_CACHED_IMAGES)
+        self._embeddings: Cache[bytes, dict[int, Any]] = Cache(_IMAGE_BYTES)
 
     def split(self, image: Image) -> list[int | Tile]:
         """The tiles of `image`, among the tokens that the model expects around them."""

@@ -17,7 +17,7 @@ from ..protocol import LogitsProcessor, Sampling
 _COLDEST = 1e-6
 
 # Each entry holds its mask, so that no other mask can take its id.
-_on_device: Cache[tuple[int, int], tuple[Mask, mx.array]] = Cache(128)
+_on_device: Cache[tuple[int, int], tuple[Mask, mx.array]] = Cache(300_000)
 
 
 def flags_of(mask: Mask, width: int) -> mx.array:

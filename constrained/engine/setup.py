@@ -1,0 +1,109 @@
+"""What stays the same throughout a reply: the format, the markers and the options."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from ..caching import Cache, cached
+from ..errors import OptionError
+from ..formats.compile import CompiledFormat, compile_format
+from ..options import Settings
+from ..profiles import Profile, StartState
+from ..profiles.scanner import WHITESPACE, Scanner, start_state
+from ..vocabulary import Vocabulary
+from .calls import Calls
+
+
+class Setup:
+    def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
+        format = compile_format(given, vocabulary, settings)
+        self.calls = calls = Calls(vocabulary, profile, settings) if settings.tools else None
+        required = calls is not None and calls.choice == "required"
+        if calls is not None and required:
+            format = calls.instead_of_answer()
+        elif calls is not None and calls.choice == "none" and format is not None:
+            self.calls = calls = None  # The format keeps calls out.
+        self.vocabulary = vocabulary
+        self.format = format
+        self.profile = profile
+        self.settings = settings
+        self.scanner = _scanner(
+            profile,
+            tuple(calls.names) if calls else (),
+            bound=format is not None,
+            blank=_blank(format),
+            required=required,
+            in_thought=calls.in_thought if calls else None,
+        )
+        self.stops = [stop.encode() for stop in settings.stop]
+        self.terminators = {
+            spelling.encode() for text in profile.terminators for spelling in (text, text.lstrip())
+        }
+        self.wrap_up = self._wrap_up() if profile.closings and settings.wrap_up else (b"", 0)
+        """The paragraph that ends a cut thought, and its length in tokens."""
+
+    def start(self, prompt: str) -> tuple[StartState, int | None]:
+        """The start state after `prompt`, and the most whitespace allowed before the answer."""
+        prompt = prompt.removesuffix(self.settings.prefill)
+        state, limit = start_state(self.profile, prompt), self.settings.max_whitespace
+        if self.format is None:
+            return state, None
+        if limit is not None and self.settings.max_tokens and self.settings.close_answer:
+            # Models pad to the limit, which a small cap cannot afford.
+            limit = min(limit, max(self.settings.max_tokens // 4, 2))
+        after_closing = state != "answer" or prompt.endswith(tuple(self.profile.closings))
+        # With no closing to stand after, whitespace would show in a host's own text.
+        tolerant = self.format.is_json and self.settings.separators is None
+        return state, limit if after_closing or tolerant else 0
+
+    def warn(self) -> None:
+        """Of what may make a reply invalid."""
+        format, vocabulary = self.format, self.vocabulary
+        for finding in format.unenforced if format else ():
+            warnings.warn(finding, stacklevel=3)
+        for stop in self.stops if format and format.is_json else ():
+            if not any(vocabulary.tokens[token] == stop for token in vocabulary.special_ids):
+                message = f"the stop string {stop.decode()!r} could cut the JSON short"
+                warnings.warn(message, stacklevel=3)
+        for opener in self.profile.openers if format and not format.is_json else ():
+            if format and format.matcher().forced().lstrip().startswith(opener.strip().encode()):
+                warnings.warn(
+                    f"the format starts with {opener.strip()!r}, but the profile already handles "
+                    'the thought; describe the answer alone, or pass profile="none"',
+                    stacklevel=3,
+                )
+
+    def spell(self, text: bytes) -> list[int]:
+        """The fewest tokens of `text`, control tokens included. None of them if it has none."""
+        spellings = self.vocabulary.table(_spellings)
+        return spellings.fetch(text, lambda: self.vocabulary.spell(text, special=True) or [])
+
+    def _wrap_up(self) -> tuple[bytes, int]:
+        sentence, scanner = self.settings.wrap_up.encode(), self.scanner
+        if any(marker.strip() in sentence for marker in scanner.thought.exits):
+            raise OptionError("wrap_up must not hold a marker: the closing is written after it")
+        text = b"\n\n" + sentence
+        ids = self.spell(text)
+        if not self.vocabulary.special_ids.isdisjoint(ids):
+            raise OptionError("wrap_up must not spell a control token")
+        return (text, len(ids)) if ids else (b"", 0)
+
+
+def _spellings(vocabulary: Vocabulary) -> Cache[bytes, list[int]]:
+    return Cache()
+
+
+def _blank(format: CompiledFormat | None) -> bytes:
+    """The whitespace that cannot be the start of an answer, and so may stand before one."""
+    if format is None or format.is_json:
+        return WHITESPACE
+
+    start = format.matcher
+    blank: bytes = format.derived.fetch(
+        "blank", lambda: bytes(byte for byte in WHITESPACE if not start().after(bytes([byte])))
+    )
+    return blank
+
+
+_scanner = cached(20_000)(Scanner)

@@ -1,0 +1,105 @@
+"""A quick bound on the ending after any token, which tells that the cap is far off."""
+
+from __future__ import annotations
+
+import math
+
+from ..schema.shapes import Array, Literals, Object, Shape, Union, members
+from .frames import Frame, Rules
+
+_ESCAPE = 12  # The bytes of a character that a token has only begun.
+_VARIATION = 8  # What an item may have to grow by, to differ from the others.
+
+
+class Bounds:
+    """In bytes. Sizes are infinite where a shape requires itself, which is safe and rare."""
+
+    def __init__(self, rules: Rules, openings: int):
+        self._punctuation = len(rules.comma) + len(rules.colon) + 2
+        self._openings = openings
+        """The most containers that one token opens."""
+        self._sizes: dict[Union | Shape, float] = {}
+        self._reaches: dict[tuple[Union, int], float] = {}
+
+    def after_any_token(self, frame: Frame) -> float:
+        # From the outside in, so that deep nesting needs no recursion.
+        unknown = []
+        for level in frame.outward():
+            if "bound" in level.memo:
+                break
+            unknown.append(level)
+        for level in reversed(unknown):
+            outside, worst = level.parent.memo["bound"] if level.parent else (_ESCAPE, 0)
+            inside = reach = 0.0
+            for shape, _, value in level.options:
+                if shape is None:
+                    reach = self._reach(value, self._openings)
+                    continue
+                member = self._member(shape, self._openings)
+                # To differ from each item before it, an item may need one more member for each.
+                spare = len(level.seen) * member if _holds_unique_containers(shape) else 0
+                inside, reach = max(inside, self._container(shape) + spare), max(reach, member)
+            level.memo["bound"] = outside + inside, max(worst, outside + inside + reach)
+        bound: float = frame.memo["bound"][1]
+        return bound
+
+    def size(self, union: Union) -> float:
+        """At least the bytes of its shortest value."""
+        size = self._sizes.get(union)
+        if size is None:
+            self._sizes[union] = math.inf
+            size = self._sizes[union] = min(map(self._shape, union.shapes), default=0)
+        return size
+
+    def _shape(self, shape: Shape) -> float:
+        if isinstance(shape, Array | Object):
+            return self._container(shape)
+        if isinstance(shape, Literals):
+            return 2 + max(map(_width, map(str, shape.values)))
+        return 2 + shape.reach
+
+    def _container(self, shape: Array | Object) -> float:
+        size = self._sizes.get(shape)
+        if size is None:
+            self._sizes[shape] = math.inf
+            if isinstance(shape, Array):
+                size, lacking = 2.0, shape.min_items
+            else:
+                sizes = (_width(key) + self.size(shape.properties[key]) for key in shape.required)
+                size = 2 + sum(sizes) + self._punctuation * len(shape.required)
+                lacking = shape.min_properties - len(shape.required)
+            if lacking > 0:
+                each = self._member(shape, 1 if lacking > 1 else 0)
+                size += lacking * each * (lacking if _holds_unique_containers(shape) else 1)
+            self._sizes[shape] = size
+        return size
+
+    def _member(self, shape: Array | Object, openings: int) -> float:
+        """At least the bytes that end any one member, once a token has begun it."""
+        value = max((self._reach(union, openings) for union in members(shape)), default=0)
+        if isinstance(shape, Array):
+            return self._punctuation + value + _VARIATION * shape.unique
+        extras = [names.reach + _VARIATION for names, _ in shape.extras]
+        return self._punctuation + max([0, *map(_width, shape.properties), *extras]) + value
+
+    def _reach(self, union: Union, openings: int) -> float:
+        reach = self._reaches.get((union, openings))
+        if reach is None:
+            reach = 0
+            for shape in union.shapes:
+                size = self._shape(shape)
+                if openings and isinstance(shape, Array | Object):
+                    size += self._member(shape, openings - 1)
+                reach = max(reach, size)
+            self._reaches[union, openings] = reach
+        return reach
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() and text.replace(" ", "_").isidentifier() else 6 * len(text)
+
+
+def _holds_unique_containers(shape: Array | Object) -> bool:
+    shapes = (each for union in members(shape) for each in union.shapes)
+    is_unique = isinstance(shape, Array) and shape.unique
+    return is_unique and any(isinstance(each, Array | Object) for each in shapes)

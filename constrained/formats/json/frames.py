@@ -1,0 +1,262 @@
+"""The open containers of a JSON text: which shapes each may still have, and what it holds.
+
+Frames are immutable, and remember those that follow from them. So the replies to one schema meet
+in the same frames, whatever their values, and find their masks there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from ...caching import charge
+from ...options import Settings
+from ..schema.shapes import EMPTY, Array, Object, Shape, Union, item
+from ..schema.strings import String
+from .names import Keys
+
+NOVEL = "\ud800"
+"""Stands for a key or value that is neither declared nor taken. No text can spell it."""
+
+
+class Rules:
+    """What is the same in every frame of a schema."""
+
+    def __init__(self, settings: Settings):
+        self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
+        self.is_fixed = settings.separators is not None
+        self.max_whitespace = 0 if self.is_fixed else settings.max_whitespace
+        self.key_order = settings.key_order
+        self.unique_keys = settings.unique_keys
+        self.memo: dict[Hashable, Any] = {}
+
+    def keys(self, shape: Object) -> Keys:
+        keys: Keys = self.memo.get(shape) or self.memo.setdefault(shape, Keys(shape))
+        return keys
+
+
+class Seen:
+    """A persistent set. Adding copies only its recent part, so long containers stay cheap."""
+
+    __slots__ = ("_older", "_recent")
+
+    def __init__(self, older: frozenset[Any] = frozenset(), recent: frozenset[Any] = frozenset()):
+        self._older, self._recent = older, recent
+
+    def __contains__(self, value: Hashable) -> bool:
+        return value in self._recent or value in self._older
+
+    def __len__(self) -> int:
+        return len(self._older) + len(self._recent)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._older
+        yield from self._recent
+
+    def plus(self, value: Hashable) -> Seen:
+        if len(self._recent) < 64:
+            return Seen(self._older, self._recent | {value})
+        return Seen(self._older | self._recent, frozenset([value]))
+
+
+NOTHING_SEEN = Seen()
+
+
+class Option(NamedTuple):
+    """One shape that an open container may still have."""
+
+    shape: Array | Object | None
+    """None at the top level."""
+    used: int
+    """The set of the declared keys that can no longer come."""
+    value: Union
+    """What the current member may be."""
+
+
+class Item(NamedTuple):
+    """What is kept inside an array of unique items, at any depth."""
+
+    members: tuple[Hashable, ...]
+    """The keys and values of the container so far."""
+    taken: Seen
+    """Every key and scalar in the outermost such array. Any other makes an item new."""
+    is_new: bool
+    """Whether the items that this container is part of are sure to differ from those before."""
+    is_picky: bool
+    """Whether being new may not be enough, as a later position may need this very value."""
+
+    def plus(self, value: Hashable, *, keep: bool) -> Item:
+        is_new = self.is_new or value not in self.taken
+        members = (*self.members, value) if keep else ()
+        return Item(members, self.taken.plus(value), is_new, self.is_picky)
+
+
+class Frame:
+    """An open container after `count` whole members. The top level is one with no parent.
+
+    A method gives None where no valid text goes on so.
+    """
+
+    __slots__ = (
+        "count",
+        "depth",
+        "is_object",
+        "item",
+        "memo",
+        "options",
+        "parent",
+        "rules",
+        "seen",
+    )
+
+    def __init__(
+        self,
+        rules: Rules,
+        parent: Frame | None,
+        options: list[Option],
+        count: int = 0,
+        seen: Seen = NOTHING_SEEN,
+        item: Item | None = None,
+    ):
+        charge(1000)
+        self.rules = rules
+        self.parent = parent
+        self.options = options
+        self.count = count
+        """An array's stops growing once it no longer matters."""
+        self.seen = seen
+        """An object's undeclared keys, or the items of an array in which they must differ."""
+        self.item = item
+        self.depth: int = 0 if parent is None else parent.depth + 1
+        self.is_object = type(options[0].shape) is Object
+        self.memo: dict[Hashable, Any] = {}
+
+    def outward(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
+    @property
+    def is_unique(self) -> bool:
+        return any(type(shape) is Array and shape.unique for shape, _, _ in self.options)
+
+    def open_keys(self, shape: Object, used: int) -> tuple[int, bool]:
+        """The set of the declared keys that may come next, and whether another may."""
+        keys, order = self.rules.keys(shape), self.rules.key_order
+        free, missing = keys.usable & ~used, keys.required & ~used
+        if missing and order != "any":
+            first = missing & -missing
+            free &= ~missing | first if order == "required" else 2 * first - 1
+        most = shape.max_properties
+        if most is not None and self.count + missing.bit_count() >= most:
+            return free & missing, False
+        return free, not missing or order == "any"
+
+    def keyed(self, key: str, matched: Collection[Shape]) -> Frame | None:
+        """After `key`, which is one of the `matched` strings."""
+        options, rules, is_extra = [], self.rules, False
+        for shape, used, _ in self.options:
+            assert type(shape) is Object
+            keys, (free, takes_extras) = rules.keys(shape), self.open_keys(shape, used)
+            in_order = rules.key_order == "schema"
+            if (bit := keys.bits.get(key)) is not None:
+                if bit & free:
+                    used |= 2 * bit - 1 if in_order else bit
+                    options.append(Option(shape, used, shape.properties[key]))
+            elif takes_extras and key not in self.seen:
+                for names, value in shape.extras:
+                    if names in matched:
+                        options.append(Option(shape, keys.every if in_order else used, value))
+                        is_extra = True
+                        break
+        if not options:
+            return None
+        seen = self.seen.plus(key) if is_extra and rules.unique_keys else self.seen
+        item = self.item and self.item.plus(key, keep=True)
+        return Frame(rules, self.parent, options, self.count, seen, item)
+
+    def opened(self, kind: type[Array | Object]) -> Frame | None:
+        options = []
+        for option in self.options:
+            for shape in option.value.shapes:
+                if type(shape) is kind:
+                    first = item(shape, 0) if isinstance(shape, Array) else EMPTY
+                    options.append(Option(shape, 0, first))  # type: ignore[arg-type]
+        if not options:
+            return None
+        frame = Frame(self.rules, self, list(dict.fromkeys(options)))
+        if self.item is not None or (kind is Array and frame.is_unique):
+            _, taken, is_new, is_picky = self.item or Item((), NOTHING_SEEN, True, False)
+            is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
+            is_new &= self.is_object or not self.seen
+            frame.item = Item((), taken, is_new, is_picky)
+        return frame
+
+    def closed(self) -> Frame | None:
+        whole = [option.shape for option in self.options if self._is_whole(option)]
+        parent, own = self.parent, self.item
+        if parent is None or not whole:
+            return None
+        if parent.item is None or own is None:
+            return parent.filled(whole, None)
+        pairs = zip(own.members[::2], own.members[1::2], strict=False)
+        value = frozenset(pairs) if self.is_object else (list, own.members)
+        is_new = parent.item.is_new or own.is_new
+        before = parent.item._replace(taken=own.taken, is_new=is_new)
+        members = (*before.members, value) if parent._is_part() else ()
+        return parent._with_member(whole, value, before._replace(members=members))
+
+    def filled(self, matched: Collection[Shape | None], value: Hashable) -> Frame | None:
+        """After a value that has the `matched` shapes."""
+        if self.item is not None:
+            return self._with_member(matched, value, self.item.plus(value, keep=self._is_part()))
+        key = tuple(matched) if len(self.options) > 1 else None
+        if key not in self.memo:
+            self.memo[key] = self._with_member(matched, None, None)
+        frame: Frame | None = self.memo[key]
+        return frame
+
+    def _with_member(
+        self, matched: Collection[Shape | None], value: Hashable, kept: Item | None
+    ) -> Frame | None:
+        options, seen, count = self.options, self.seen, self.count + 1
+        if len(options) > 1:
+            options = [it for it in options if any(shape in matched for shape in it.value.shapes)]
+        if self.parent is not None and not self.is_object:
+            arrays = [shape for shape, _, _ in options if isinstance(shape, Array)]
+            if kept is not None and any(array.unique for array in arrays):
+                arrays = [array for array in arrays if not (array.unique and value in seen)]
+                seen = seen.plus(value)
+            options = [Option(array, 0, item(array, count)) for array in arrays]
+            if kept is None and options == self.options and not any(map(self._counts, arrays)):
+                return self
+        return Frame(self.rules, self.parent, options, count, seen, kept) if options else None
+
+    def _counts(self, array: Array) -> bool:
+        """Whether one more item makes a difference to what `array` allows."""
+        bounded = array.max_items is not None
+        return bounded or self.count < max(array.min_items, len(array.prefix), 1)
+
+    def _is_part(self) -> bool:
+        """Whether this container is in a unique item, and so has to keep its members."""
+        return self.parent is not None and self.parent.item is not None
+
+    def _is_whole(self, option: Option) -> bool:
+        shape = option.shape
+        if isinstance(shape, Object):
+            missing = self.rules.keys(shape).required & ~option.used
+            return not missing and self.count >= shape.min_properties
+        return shape is not None and self.count >= shape.min_items
+
+    def may_run_out(self) -> bool:
+        """Whether a key can be legal in itself, and yet leave this object no way to end."""
+        return any(
+            (shape.min_properties > self.count and self.rules.key_order == "schema")
+            or any(names != _ANY_KEY for names, _ in shape.extras)
+            for shape, _, _ in self.options
+            if type(shape) is Object
+        )
+
+
+_ANY_KEY = String()

@@ -1,0 +1,314 @@
+"""The tokens that may follow a state.
+
+The vocabulary's trie is walked beside the state, and whole groups of tokens are taken at once.
+A mask is the union of those groups, so schemas that allow the same groups share it. A token that
+may act unlike its group is a suspect, and is walked by itself.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+
+from ...caching import Cache
+from ...masks import Mask
+from ...vocabulary import Vocabulary
+from ..patterns.numerals import Numeral
+from ..schema.shapes import Object
+from ..schema.strings import Progress
+from .endings import Endings
+from .escapes import Stretch, typical
+from .frames import NOVEL, Rules, Seen
+from .names import Names
+from .sorting import sort
+from .states import (
+    AFTER,
+    COLON,
+    IN_BARE,
+    IN_KEY,
+    KEY,
+    OPENED,
+    VALUE,
+    Between,
+    Scalar,
+    State,
+    between,
+    is_free,
+    walk,
+)
+from .trie import Branch, Scalars, root
+
+_PUNCTUATION = {VALUE: b'"[{', KEY: b'"', COLON: b":", OPENED: b'"[{]}', AFTER: b",]}"}
+
+
+class _Found:
+    """What a walk has found. If it is `thorough`, the tokens of a group have the same ending."""
+
+    __slots__ = ("groups", "singles", "suspects", "thorough")
+
+    def __init__(self, thorough: bool):
+        self.thorough = thorough
+        self.groups: list[Mask] = []
+        self.singles: list[int] = []
+        self.suspects: list[int] = []
+
+
+def _unions(vocabulary: Vocabulary) -> Cache[object, Mask]:
+    return Cache(800)
+
+
+class Masks:
+    def __init__(self, rules: Rules, endings: Endings, vocabulary: Vocabulary):
+        self._rules = rules
+        self._endings = endings
+        self._vocabulary = vocabulary
+        self._root = vocabulary.table(root)
+        self._unions = vocabulary.table(_unions)
+
+    def after(self, state: State, data: bytes) -> State | None:
+        moved = walk(state, data)
+        return moved if moved is not None and self._endings.is_live(moved) else None
+
+    def mask(self, state: State) -> Mask:
+        if type(state) is Between and state.gap:
+            tight = between(state.frame, state.mode)
+            mask = tight.memo.get("mask") or tight.memo.setdefault("mask", self.mask(tight))
+            return self._within_gap(state, mask)
+        found, tokens = _Found(thorough=False), self._vocabulary.tokens
+        self._visit(state, self._root, found)
+        refused = []
+        for token in found.suspects:
+            (refused if self.after(state, tokens[token]) is None else found.singles).append(token)
+        return self._within_gap(state, self._union(found.groups, found.singles, refused))
+
+    def fitting(self, state: State, room: int) -> Mask | None:
+        """The tokens after which an ending takes at most `room` more. None if all do."""
+        tight = between(state.frame, state.mode) if type(state) is Between else state
+        if "costs" not in tight.memo:
+            tight.memo["costs"] = self._costs(tight)
+        groups, singles, worst = tight.memo["costs"]
+        if worst <= room:
+            return None
+        mask = self._union(
+            [group for group, cost in groups if cost <= room],
+            [token for token, cost in singles if cost <= room],
+            [token for token, cost in singles if cost > room],
+        )
+        return self._within_gap(state, mask)
+
+    def _costs(
+        self, state: State
+    ) -> tuple[list[tuple[Mask, float]], list[tuple[int, float]], float]:
+        found, tokens = _Found(thorough=True), self._vocabulary.tokens
+        self._visit(state, self._root, found)
+        apart, dead = {*found.singles, *found.suspects}, []
+
+        def cost(token: int) -> float:
+            if (moved := self.after(state, tokens[token])) is None:
+                dead.append(token)
+                return math.inf
+            ending = self._endings.find(moved)
+            return math.inf if ending is None else self._vocabulary.count(ending)
+
+        singles = {token: cost(token) for token in sorted(apart)}
+        legal = (self._within_gap(state, group) for group in found.groups)
+        samples = ((group, group.first(besides=apart)) for group in legal)
+        groups = [(group, cost(token)) for group, token in samples if token is not None]
+        allowed = (cost for token, cost in singles.items() if token not in dead)
+        return groups, list(singles.items()), max([0, *allowed, *(cost for _, cost in groups)])
+
+    def _union(self, groups: list[Mask], singles: list[int], refused: list[int]) -> Mask:
+        key = tuple(groups), tuple(singles), tuple(refused)
+        return self._unions.get(key) or self._unions.put(key, Mask.union(self._root.size, *key))
+
+    def _within_gap(self, state: State, mask: Mask) -> Mask:
+        """`mask` less the tokens that start with more whitespace than is left to `state`."""
+        if type(state) is not Between or (state.frame.parent and not state.gap):
+            return mask
+        width = (self._rules.max_whitespace or 0) - state.gap if state.frame.parent else 0
+        return self._without(mask, self._root.wider(width))
+
+    def _without(self, mask: Mask, banned: Mask) -> Mask:
+        key = mask, banned
+        return self._unions.get(key) or self._unions.put(key, mask.minus(banned.allowed()))
+
+    def _visit(self, state: State, branch: Branch, found: _Found) -> None:
+        """Add the tokens of `branch` that go on from `state`."""
+        if type(state) is Scalar:
+            self._visit_scalar(state, branch, found)
+            return
+        marks: Iterable[int]
+        if self._rules.is_fixed:
+            marks = branch.children.keys() & b'"[]{},: \t\r\n'
+        else:
+            marks, branch = _PUNCTUATION[state.mode], branch.squeezed(self._rules.max_whitespace)
+            if branch.has_here:
+                found.groups.append(branch.here)
+        if type(state) is Between and state.mode in (VALUE, OPENED) and (bare := state.bare()):
+            self._visit_scalar(bare, branch, found)
+        children = branch.children
+        for byte in marks:
+            if byte in children and (moved := state.step(byte)) is not None:
+                self._enter(moved, children[byte], found)
+
+    def _enter(self, state: State | None, branch: Branch, found: _Found) -> None:
+        """Add the tokens of `branch`, whose start has led to `state`."""
+        if state is None or not self._endings.is_live(state):
+            return
+        if state.mode == AFTER and state.frame.parent is None:
+            found.groups.append(self._without(branch.here, self._root.padded))
+            return
+        if branch.has_here:
+            found.groups.append(branch.here)
+        if branch.goes_on:
+            self._visit(state, branch, found)
+
+    def _visit_scalar(self, state: Scalar, branch: Branch, found: _Found) -> None:
+        pending: bytes | None = None if state.mode == IN_BARE else state.pending
+        described = state.described
+        is_open = any([is_free(it) and it.most == math.inf for _, it in described])  # type: ignore[union-attr]
+        if pending and is_open and len(described) == 1 and not (state.listed or any(_known(state))):
+            pending = typical(pending)
+        scalars = branch.scalars(pending)
+        if not scalars.firsts:
+            return
+        apart = state.keeps_text or bool(state.listed)
+        if apart and (closing := scalars.closing.get("")):
+            self._enter(state.closed(), closing, found)
+        for _, names, chosen in state.listed:
+            self._visit_names(state, names, chosen, scalars, found, inner=not is_open)
+        if not described:
+            return
+        tokens = sort(scalars, tuple([progress for _, progress in described]), apart=apart)
+        found.groups += tokens.alike if found.thorough else [tokens.inner]
+        for way, rest in tokens.closing:
+            matched = [shape for (shape, _), fits in zip(described, way, strict=True) if fits]
+            self._enter(state.closed_as(NOVEL, matched), rest, found)
+        if apart:
+            found.suspects += self._suspects(state, scalars, tokens.inner, found.thorough)
+
+    def _visit_names(
+        self,
+        state: Scalar,
+        names: Names,
+        chosen: int,
+        scalars: Scalars,
+        found: _Found,
+        *,
+        inner: bool,
+    ) -> None:
+        frame, text = state.frame, state.text
+        if frame.item is not None or (state.mode == IN_KEY and frame.may_run_out()):
+            ends = ((name, _closed(state, name[len(text) :])) for name in names.among(chosen))
+            chosen = sum(names.bits[it] for it, end in ends if end and self._endings.is_live(end))
+        if inner or found.thorough:
+            found.singles += [
+                token for token, bits in _along(names, text, scalars) if bits & chosen
+            ]
+        for rest in _closable(names, text, scalars):
+            if names.bits[text + rest] & chosen:
+                self._enter(_closed(state, rest), scalars.closing[rest], found)
+
+    def _suspects(self, state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) -> list[int]:
+        """The tokens that may make the text one that is declared or taken, or leave it no other."""
+        text = state.text
+        if state.mode == IN_BARE:
+            return [*scalars.tangled, *_numeric_suspects(state, scalars, inner, thorough)]
+        stems = [rest for names in _declared(state) for rest in _closable(names, text, scalars)]
+        for seen in _taken(state):
+            if len(seen) > len(scalars.closing):
+                stems += [stem for stem in scalars.closing if text + stem in seen]
+            else:
+                stems += [it[len(text) :] for it in _starting(seen, text)]
+        closers = (scalars.closing.get(stem) for stem in stems if stem)
+        suspects = [token for branch in closers if branch for _, token in branch.entries]
+        for _, progress in state.described:
+            assert isinstance(progress, Progress)
+            if progress.is_free and progress.most == math.inf and not thorough:
+                continue
+            for rest in (known[len(text) :] for known in _known(state)):
+                along = scalars.along(rest, needless=progress.is_free)
+                if thorough:
+                    suspects += along
+                elif not progress.is_free or len(rest) == progress.most:
+                    suspects += along if _is_last(progress, rest) else ()
+        return [*dict.fromkeys(suspects), *scalars.tangled]
+
+
+def _closed(state: Scalar, rest: str) -> Between | None:
+    moved = state.extended(Stretch(rest)) if rest else state
+    return moved and moved.closed()
+
+
+def _along(names: Names, text: str, scalars: Scalars) -> list[tuple[int, int]]:
+    """Each token that goes on with some of `names` from `text`, and the set of those."""
+    key = "along", text, scalars
+    if key not in names.memo:
+        sets: dict[int, int] = {}
+        for name in names.matching(text):
+            for token in scalars.along(name[len(text) :]):
+                sets[token] = sets.get(token, 0) | names.bits[name]
+        names.memo[key] = list(sets.items())
+    found: list[tuple[int, int]] = names.memo[key]
+    return found
+
+
+def _closable(names: Names, text: str, scalars: Scalars) -> list[str]:
+    """What is left of each of `names` that one token could both finish and close."""
+    key = text, scalars
+    if key not in names.memo:
+        rests = [name[len(text) :] for name in names.matching(text)]
+        names.memo[key] = [rest for rest in rests if rest in scalars.closing and rest]
+    found: list[str] = names.memo[key]
+    return found
+
+
+def _declared(state: Scalar) -> list[Names]:
+    """All the fixed texts that have a meaning here, allowed or not."""
+    frame = state.frame
+    if state.mode != IN_KEY:
+        return [names for _, names, _ in state.listed]
+    return [frame.rules.keys(shape) for shape, _, _ in frame.options if type(shape) is Object]
+
+
+def _taken(state: Scalar) -> list[Seen]:
+    frame = state.frame
+    return [frame.item.taken] if frame.item else [frame.seen] if state.mode == IN_KEY else []
+
+
+def _known(state: Scalar) -> Iterator[str]:
+    """The declared and the taken texts that start with that of `state`."""
+    for names in _declared(state):
+        yield from names.matching(state.text)
+    for seen in _taken(state):
+        yield from _starting(seen, state.text)
+
+
+def _starting(values: Iterable[object], text: str) -> list[str]:
+    return [it for it in values if type(it) is str and it.startswith(text) and it != NOVEL]
+
+
+def _is_last(progress: Progress | Numeral, rest: str) -> bool:
+    """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
+    moved = progress.after(rest)
+    if isinstance(moved, Progress):
+        return moved.most == 0 or not any(moved.next_characters())
+    return moved is not None and not moved.after("0")
+
+
+def _numeric_suspects(
+    state: Scalar, scalars: Scalars, inner: Mask, thorough: bool
+) -> Iterator[int]:
+    frame, text = state.frame, state.text
+    yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
+    if frame.item is None or not frame.item.taken:
+        return
+    if text.strip("-0123456789"):
+        yield from inner.allowed().tolist()
+        return
+    yield from scalars.unlike_digits
+    for _, progress in state.described:
+        if thorough or not isinstance(progress, Numeral) or not progress.is_endless:
+            numbers = (str(int(it)) for it in frame.item.taken if type(it) in (int, float))
+            for rest in (known[len(text) :] for known in _starting(numbers, text)):
+                yield from scalars.along(rest) if thorough or _is_last(progress, rest) else ()

@@ -1,0 +1,272 @@
+"""Where a JSON text stands, and where each byte takes it. This is the one definition of what a
+schema allows: masks and endings are both worked out from these steps.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable
+from typing import Any, Final, TypeAlias
+
+from ...caching import charge
+from ..patterns.numerals import Numeral
+from ..schema.numbers import Number
+from ..schema.shapes import Array, Literals, Object, Shape
+from ..schema.strings import Progress, String
+from .escapes import Stretch, read_bare, read_string, span
+from .frames import NOVEL, Frame
+from .names import Names, values_of
+
+# What comes next. Plain numbers, as an enum's look-up would show in the cost of a token.
+VALUE: Final = 0
+KEY: Final = 1
+COLON: Final = 2
+OPENED: Final = 3  # A first member, or the container's end.
+AFTER: Final = 4  # A comma, or the container's end.
+SEPARATOR: Final = 5  # The rest of a fixed separator.
+IN_BARE: Final = 6  # More of a number, true, false or null.
+IN_STRING: Final = 7
+IN_KEY: Final = 8
+
+WHITESPACE = b" \t\r\n"
+
+Listed: TypeAlias = tuple[tuple[Shape, Names, int], ...]
+"""The fixed texts that a scalar may still become: a set for each shape that has some."""
+Described: TypeAlias = tuple[tuple[Shape, Progress | Numeral], ...]
+"""How far it has come in each of its other shapes."""
+
+
+class Between:
+    """Outside any scalar, after `gap` bytes of whitespace."""
+
+    __slots__ = ("frame", "gap", "memo", "mode")
+
+    def __init__(self, frame: Frame, mode: int, gap: int = 0):
+        charge(500)
+        self.frame, self.mode, self.gap = frame, mode, gap
+        self.memo: dict[Hashable, Any] = {}
+
+    def step(self, byte: int) -> State | None:
+        """After a byte that is no part of a bare scalar."""
+        if byte not in self.memo:
+            self.memo[byte] = self._step(byte)
+        state: State | None = self.memo[byte]
+        return state
+
+    def bare(self) -> Scalar | None:
+        """At the start of a bare scalar, if one may come."""
+        frame = self.frame
+        wants_value = self.mode == VALUE or (self.mode == OPENED and not frame.is_object)
+        return start(frame, IN_BARE) if wants_value else None
+
+    def _step(self, byte: int) -> State | None:
+        frame, mode, rules = self.frame, self.mode, self.frame.rules
+        if mode == COLON and byte == rules.colon[0]:
+            return _after(rules.colon[1:], between(frame, VALUE))
+        if frame.parent is None and (mode == AFTER or byte in WHITESPACE):
+            return None
+        if mode == AFTER and byte == rules.comma[0]:
+            if frame.is_object:
+                return start(frame, IN_KEY) and _after(rules.comma[1:], between(frame, KEY))
+            has_room = any(option.value.shapes for option in frame.options)
+            return _after(rules.comma[1:], between(frame, VALUE)) if has_room else None
+        if byte in WHITESPACE:
+            if rules.max_whitespace is None:
+                return self
+            return Between(frame, mode, self.gap + 1) if self.gap < rules.max_whitespace else None
+        if self.gap:
+            return between(frame, mode).step(byte)
+        if mode >= OPENED and byte == (0x7D if frame.is_object else 0x5D):
+            closed = frame.closed()
+            return closed and between(closed, AFTER)
+        if mode in (COLON, AFTER):
+            return None
+        if frame.is_object and mode != VALUE:
+            return start(frame, IN_KEY) if byte == 0x22 else None
+        if byte == 0x22:
+            return start(frame, IN_STRING)
+        opened = frame.opened(Object if byte == 0x7B else Array) if byte in b"[{" else None
+        return opened and between(opened, OPENED)
+
+
+class Separator:
+    """Inside a fixed separator, of which `rest` is to come."""
+
+    __slots__ = ("frame", "memo", "rest", "then")
+    mode: Final = SEPARATOR
+
+    def __init__(self, rest: bytes, then: Between):
+        self.frame, self.rest, self.then = then.frame, rest, then
+        self.memo: dict[Hashable, Any] = {}
+
+    def step(self, byte: int) -> State | None:
+        return _after(self.rest[1:], self.then) if byte == self.rest[0] else None
+
+
+class Scalar:
+    """Inside a key or a value. Its `text` is kept only where it matters."""
+
+    __slots__ = ("described", "frame", "listed", "memo", "mode", "pending", "text")
+
+    def __init__(
+        self,
+        frame: Frame,
+        mode: int,
+        listed: Listed,
+        described: Described,
+        text: str = "",
+        pending: bytes = b"",
+    ):
+        charge(600 + len(text))
+        self.frame, self.mode, self.listed, self.described = frame, mode, listed, described
+        self.text, self.pending = text, pending
+        self.memo: dict[Hashable, Any] = {}
+
+    @property
+    def keeps_text(self) -> bool:
+        """Whether the text matters even once it is none of the listed ones."""
+        return self.mode == IN_KEY or self.frame.item is not None
+
+    def extended(self, stretch: Stretch) -> Scalar | None:
+        added, pending, _, needless = stretch
+        text = self.text + added
+        listed = tuple(
+            [
+                (shape, names, left)
+                for shape, names, chosen in (() if needless else self.listed)
+                if (left := chosen & names.starting(text))
+                and (not pending or (left := _admitting(names, left, len(text), pending)))
+            ]
+        )
+        described = tuple(
+            [
+                (shape, moved)
+                for shape, progress in self.described
+                if (not needless or is_free(progress))
+                and (moved := progress.after(added)) is not None
+                and (not pending or admits(moved, pending))
+            ]
+        )
+        if not (listed or described):
+            return None
+        if not (listed or self.keeps_text):
+            text = ""
+            if described == self.described and pending == self.pending and not self.listed:
+                return self
+        return Scalar(self.frame, self.mode, listed, described, text, pending)
+
+    def closed(self) -> Between | None:
+        """After the closing quote, or before the byte that ends a bare scalar."""
+        if None not in self.memo:
+            matched = [it for it, names, left in self.listed if names.bits.get(self.text, 0) & left]
+            matched += [shape for shape, progress in self.described if progress.is_whole]
+            self.memo[None] = None if self.pending else self.closed_as(self.text, matched)
+        state: Between | None = self.memo[None]
+        return state
+
+    def closed_as(self, text: str, matched: list[Shape]) -> Between | None:
+        """After the whole scalar `text`, which has the `matched` shapes."""
+        frame = self.frame
+        if not matched:
+            return None
+        if self.mode == IN_KEY:
+            key = "keyed", text, *map(id, matched)
+            if key not in frame.memo:
+                frame.memo[key] = frame.keyed(text, matched)
+            keyed: Frame | None = frame.memo[key]
+            return keyed and between(keyed, COLON)
+        value: Hashable = text
+        if self.mode == IN_BARE and frame.item is not None and text != NOVEL:
+            value = (bool, text) if text[0] in "tf" else json.loads(text)  # As True == 1.
+        filled = frame.filled(matched, value)
+        return filled and between(filled, AFTER)
+
+
+State: TypeAlias = Between | Separator | Scalar
+
+
+def walk(state: State | None, data: bytes) -> State | None:
+    """After `data`. It may be a dead end: `Endings.is_live` tells."""
+    at = 0
+    while at < len(data) and state is not None:
+        if type(state) is Scalar:
+            data, at = state.pending + data[at:], 0
+            stretch = read_bare(data) if state.mode == IN_BARE else read_string(data)
+            if stretch is None:
+                return None
+            if stretch.text or stretch.pending:
+                state = state.extended(stretch)
+            if state is None or stretch.rest is None:
+                return state
+            state, data = state.closed(), stretch.rest
+        elif type(state) is Between and data[at] in b"-0123456789tfn":
+            state = state.bare()
+        else:
+            state, at = state.step(data[at]), at + 1  # type: ignore[union-attr]
+    return state
+
+
+def between(frame: Frame, mode: int) -> Between:
+    state: Between = frame.memo.get(mode) or frame.memo.setdefault(mode, Between(frame, mode))
+    return state
+
+
+def start(frame: Frame, mode: int) -> Scalar | None:
+    """Before the first character of a key, a string or a bare scalar."""
+    if mode not in frame.memo:
+        listed, described = _keys(frame) if mode == IN_KEY else _values(frame, mode)
+        frame.memo[mode] = Scalar(frame, mode, listed, described) if listed or described else None
+    state: Scalar | None = frame.memo[mode]
+    return state
+
+
+def is_free(progress: Progress | Numeral) -> bool:
+    return type(progress) is Progress and progress.is_free
+
+
+def admits(progress: Progress | Numeral, pending: bytes) -> bool:
+    """Whether a character that starts with `pending` may follow."""
+    assert type(progress) is Progress
+    if progress.is_free:
+        return progress.most > 0
+    possible = span(pending, needless=False)
+    return any(characters & possible for characters in progress.next_characters())
+
+
+def _keys(frame: Frame) -> tuple[Listed, Described]:
+    listed, described = [], {}
+    for shape, used, _ in frame.options:
+        assert type(shape) is Object
+        free, takes_extras = frame.open_keys(shape, used)
+        if free:
+            listed.append((shape, frame.rules.keys(shape), free))
+        for names, _ in shape.extras if takes_extras else ():
+            described[id(names)] = names, names.start
+    return tuple(listed), tuple(described.values())
+
+
+def _values(frame: Frame, mode: int) -> tuple[Listed, Described]:
+    memo, key = frame.rules.memo, (mode, *[option.value for option in frame.options])
+    if key not in memo:
+        shapes = {id(shape): shape for option in frame.options for shape in option.value.shapes}
+        listed, described = [], []
+        for shape in shapes.values():
+            if type(shape) is Literals:
+                names = values_of(shape, quoted=mode == IN_STRING)
+                listed += [(shape, names, names.every)] if names.every else []
+            elif isinstance(shape, String if mode == IN_STRING else Number):
+                described.append((shape, shape.start))
+        memo[key] = tuple(listed), tuple(described)
+    found: tuple[Listed, Described] = memo[key]
+    return found
+
+
+def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:
+    """Those of `chosen` whose character `at` may start with `pending`."""
+    possible = span(pending, needless=False)
+    texts = (text for text in names.among(chosen) if len(text) > at and ord(text[at]) in possible)
+    return sum(names.bits[text] for text in texts)
+
+
+def _after(rest: bytes, then: Between) -> State:
+    return Separator(rest, then) if rest else then

@@ -1,0 +1,135 @@
+"""Masks judge tokens in groups, and are shared between schemas. Neither may ever change one.
+
+Each vocabulary lives for the whole module, so that every schema meets the masks of all before it.
+"""
+
+import random
+from functools import cache
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from constrained import Processor, Vocabulary
+from constrained.errors import SchemaError
+from constrained.formats.compile import compile_format
+from constrained.options import Settings
+from tests.engine.support import after, toy
+from tests.formats.schema.support import anything, plain, schemas_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::constrained.SchemaWarning")
+
+USUAL = [
+    *('{"', '":', '":"', '": "', '",', '","', '"}', '"]', '"},', '"}}', "},", "],", "}}", "]}"),
+    *('":[', '":{"', '":""', '":"",', '":[],', '":-', '["', "[]", "{}", "[{", '[{"', "},{", '""'),
+    *(' "', " {", " [", "  ", "\n  ", ",\n", "ab", "abc", "aaaa", 'a"', 'b":', 'ab",', '"a', "12"),
+    *("true", "false", "null", " null", "\\n", '\\"', "\\u", "é", "\n{", '>{"', ">[", ">1"),
+]
+SPANNING = [',"a', '{"b', '"a"', '"ab":', '"a":1', ',"b":"', "1,2", "1]", "[1]", "1}}", '"]]}']
+SPANNING += ['a","a"', '1,1]', "1.0", "e-", "} ", '" ', "1 ", "ue,", "00", '61"', "\\/", 'b"]']
+VOCABULARIES = {"usual": USUAL, "spanning": USUAL + SPANNING}
+
+_OBJECT = ["properties", "required", "additionalProperties", "patternProperties", "propertyNames"]
+_ARRAY = ["items", "prefixItems", "minItems", "maxItems", "uniqueItems"]
+
+
+def typed(name, keywords, inner):
+    return schemas_of(keywords, inner, 4).map(lambda schema: {**schema, "type": name})
+
+
+def containers(inner):
+    objects = typed("object", _OBJECT, inner)
+    counted = typed("object", [*_OBJECT, "minProperties", "maxProperties"], inner)
+    return objects | counted | typed("array", _ARRAY, inner)
+
+
+strings = typed("string", ["pattern", "minLength", "maxLength", "enum"], st.nothing())
+_NUMBER = ["minimum", "maximum", "multipleOf", "exclusiveMinimum"]
+numbers = typed("integer", _NUMBER, st.nothing()) | typed("number", _NUMBER, st.nothing())
+members = strings | numbers | plain
+cases = st.tuples(
+    containers(members | containers(members)) | anything,
+    st.fixed_dictionaries(
+        {"key_order": st.sampled_from(["required", "any", "schema"])},
+        optional={
+            "separators": st.sampled_from([None, None, (",", ":"), (" , ", ": ")]),
+            "max_whitespace": st.sampled_from([0, 1, None]),
+        },
+    ),
+)
+
+
+@cache
+def vocabulary_for(name):
+    return toy(*VOCABULARIES[name])
+
+
+def compiled(schema, vocabulary, layout):
+    try:
+        return compile_format(schema, vocabulary, Settings(**layout))
+    except SchemaError:
+        assume(False)
+
+
+def pick(mask, vocabulary, chance):
+    """A token of `mask`, mostly one that spells a known name or moves the document on."""
+    allowed = mask.allowed().tolist()
+    spell = vocabulary.tokens
+    telling = [i for i in allowed if len(spell[i]) > 1 or spell[i] in b'"abc1,:[]{}']
+    return chance.choice(telling if telling and chance.random() < 0.95 else allowed)
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+@given(cases, st.integers(0, 99))
+def test_a_mask_holds_the_tokens_that_pass_one_by_one(name, case, seed):
+    vocabulary, chance = vocabulary_for(name), random.Random(seed)
+    format, tokens = compiled(case[0], vocabulary, case[1]), vocabulary.tokens
+    ordinary = set(range(len(tokens))) - vocabulary.special_ids
+    for _ in range(2):
+        matcher, text = format.matcher(), b""
+        for _ in range(25):
+            moved = {i: after for i in ordinary if (after := matcher.after(tokens[i]))}
+            mask = matcher.mask()
+            wrong = [tokens[i] for i in moved.keys() ^ set(mask.allowed().tolist())]
+            assert not wrong, (text, wrong)
+            if matcher.complete and not format.unenforced:
+                format.parse(text.decode())
+            if not len(mask):
+                assert matcher.complete, text
+                break
+            room = vocabulary.count(matcher.ending()) + chance.choice([-1, 0, 2, 8, 60])
+            for token in (matcher.fitting(room) or mask).allowed().tolist():
+                ending = moved[token].ending()
+                assert vocabulary.count(ending) <= room, (text, tokens[token], ending)
+            token = pick(mask, vocabulary, chance)
+            matcher, text = moved[token], text + tokens[token]
+            assert matcher.after(matcher.ending()).complete, text
+
+
+def test_one_token_cannot_take_the_last_key_and_ask_for_another():
+    vocabulary = vocabulary_for("usual")
+    assert b'":"",' in after(vocabulary, {"propertyNames": {"pattern": "^[ab]$"}}, '{"a')
+    assert b'":"",' not in after(vocabulary, {"propertyNames": {"pattern": "^a$"}}, '{"a')
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+@given(cases)
+def test_the_masks_before_an_answer_do_not_depend_on_earlier_schemas(name, case):
+    used = vocabulary_for(name)
+    fresh = Vocabulary(used.tokens, used.eos_ids, used.special_ids)
+    schema, layout = case
+    compiled(schema, used, layout)
+
+    def masks(vocabulary):
+        processor = Processor(vocabulary, schema, profile="think", prompt="<think>", **layout)
+        ids = vocabulary.spell(b"</think>\n")
+        return [processor.mask(ids[:end]).allowed().tolist() for end in range(len(ids) + 1)]
+
+    assert masks(used) == masks(fresh)
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+@given(cases)
+def test_the_quick_bound_is_no_less_than_the_shortest_answer(name, case):
+    format = compiled(case[0], vocabulary_for(name), case[1])
+    assert format.bound() >= format.shortest_tokens > 0
