@@ -3,7 +3,7 @@
     python -m benchmarks.conformance maskbench --sample 150 --seconds 5 --engine strict xgrammar
 
 A schema passes if it compiles, each valid instance is allowed token by token up to the end of
-generation, and no invalid one is. `strict` and `default` are this library's two modes. XGrammar is
+generation, and no invalid one is. `strict` is this library with keys in any order. XGrammar is
 not among the project's dependencies: `pip install xgrammar`.
 """
 
@@ -13,6 +13,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import random
 import signal
 import warnings
 from collections import Counter
@@ -43,6 +44,12 @@ def official_suite(folder: Path) -> list[dict]:
         for path in sorted((folder / "json-schema-test-suite").glob("*.json"))
         for group in json.loads(path.read_text(encoding="utf-8"))
     ]
+
+
+def shuffled(value: object, chance: random.Random) -> object:
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], chance) for key in chance.sample(list(value), len(value))}
+    return [shuffled(item, chance) for item in value] if isinstance(value, list) else value
 
 
 def judge(engine: Engine, row: dict, encode: Callable[[str], list[int]]) -> Outcome:
@@ -99,12 +106,17 @@ def main() -> None:
     parser.add_argument("--engine", nargs="+", choices=ENGINES, default=list(ENGINES)[:3])
     parser.add_argument("--sample", type=int, help="so many MaskBench schemas, drawn with seed 0")
     parser.add_argument("--seconds", type=float, default=60, help="CPU time for each schema")
+    parser.add_argument("--shuffle", action="store_true", help="the keys of each instance")
     parser.add_argument("--failures", action="store_true", help="name each that does not pass")
     arguments = parser.parse_args()
 
     rows = data.maskbench(arguments.sample)
     if arguments.corpus == "official":
         rows = official_suite(Path(os.environ["CONSTRAINED_CORPORA"]))
+    if arguments.shuffle:
+        chance = random.Random(0)
+        for test in (test for row in rows for test in row["tests"]):
+            test["data"] = shuffled(test["data"], chance)
     print("|Engine|", "|".join(outcome.value for outcome in Outcome), "|", sep="")
     print("|-" * (len(Outcome) + 1), "|", sep="", flush=True)
     for name in arguments.engine:

@@ -66,7 +66,7 @@ def plain(schema, model: Stubborn, name: str, seed: int) -> dict[int, str]:
     """llguidance knows of no cap, so one run serves for all of them."""
     vocabulary = data.vocabulary(name)
     try:
-        ids = generate(_peer(name).stepper(schema, quick=True), model, vocabulary, max(CAPS), seed)
+        ids = generate(_peer(name).stepper(schema), model, vocabulary, max(CAPS), seed)
     except ValueError:
         return dict.fromkeys(CAPS, "schema refused")
     ids = [token for token in ids if token not in vocabulary.eos_ids]

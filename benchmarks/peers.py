@@ -6,11 +6,13 @@ A stepper is `step(generated_ids, scores) -> scores`, called once for each token
 
 from __future__ import annotations
 
+import ctypes
 import json
-from functools import lru_cache
+import subprocess
+import tempfile
+from functools import cache
 
 import llguidance
-import llguidance.numpy
 import numpy as np
 import outlines_core
 from outlines_core.json_schema import build_regex_from_schema
@@ -20,7 +22,38 @@ from constrained import Vocabulary
 from . import data
 
 
+_APPLY = """
+#include <math.h>
+#include <stdint.h>
+
+void apply(float *scores, const uint32_t *words, long size) {
+    for (long at = 0; at < size; at += 32, words++) {
+        uint32_t word = *words;
+        int width = size - at < 32 ? size - at : 32;
+        if (word == 0)
+            for (int bit = 0; bit < width; bit++) scores[at + bit] = -INFINITY;
+        else if (word != UINT32_MAX)
+            for (int bit = 0; bit < width; bit++)
+                if (!(word >> bit & 1)) scores[at + bit] = -INFINITY;
+    }
+}
+"""
+
+
+@cache
+def _compiled_apply():
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/apply.so"
+        command = ["cc", "-O3", "-march=native", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        subprocess.run(command, input=_APPLY, text=True, check=True)
+        apply = ctypes.CDLL(library).apply
+    apply.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long
+    return apply
+
+
 class Guidance:
+    """At its best: JSON slices, the mask written straight to memory, and a C loop to apply it."""
+
     name = "llguidance"
 
     def __init__(self, vocabulary: str):
@@ -30,29 +63,23 @@ class Guidance:
         self._tokenizer = lltokenizer_from_vocab(
             data.tokenizer(vocabulary)._model.vocab,
             eos_token=sorted(data.vocabulary(vocabulary).eos_ids),
+            slices=llguidance.LLTokenizer.json_slices(),
         )
-        self._bias = lru_cache(maxsize=64)(self._as_bias)
+        self._apply = _compiled_apply()
 
-    def _as_bias(self, bits: bytes) -> np.ndarray:
-        allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=self._size, bitorder="little")
-        return allowed * np.float32(1000)
-
-    def stepper(self, schema, *, quick: bool = False):
-        """`quick` applies the same masks without the slow helper, where time is not measured."""
+    def stepper(self, schema):
         grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise ValueError(matcher.get_error())
-        bitmask = llguidance.numpy.allocate_token_bitmask(1, self._size)
+        words = np.zeros(-(-self._size // 32), dtype=np.int32)
+        address = words.ctypes.data
 
         def step(ids, scores):
             if len(ids):
                 matcher.consume_token(int(ids[-1]))
-            llguidance.numpy.fill_next_token_bitmask(matcher, bitmask)
-            if quick:
-                scores += self._bias(bitmask.tobytes())
-            else:
-                llguidance.numpy.apply_token_bitmask_inplace(scores, bitmask)
+            matcher.unsafe_compute_mask_ptr(address, words.nbytes)
+            self._apply(scores.ctypes.data, address, self._size)
             return scores
 
         return step

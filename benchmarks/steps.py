@@ -5,6 +5,7 @@ Every engine sees each instance right after the others, so that all meet the sam
 
 from __future__ import annotations
 
+import gc
 import json
 import multiprocessing
 import signal
@@ -88,16 +89,23 @@ def replay_apart(engine, schema, ids: np.ndarray, size: int) -> list[float] | No
         child.join()
 
 
+def warm(engine, name: str) -> None:
+    """Let `engine` build the tables that it keeps for a vocabulary."""
+    schema = {"type": "object", "properties": {"a": {"type": "string"}}}
+    ids = np.array(data.encode(name, '{"a": "b", "c": [1, {"d": null}]}'))
+    replay(engine, schema, ids, len(data.vocabulary(name)))
+
+
 def bound_steps(name: str, schemas: int, seed: int, *, all_peers: bool) -> dict[str, Timings]:
     """Timings by engine, on the schemas whose instance every engine allows."""
     size = len(data.vocabulary(name))
     ours, guidance = Ours(name), Guidance(name)
     slow = [XGrammar(name), Outlines(name)] if all_peers else []
     for engine in (ours, guidance, *slow):
-        warm_up = {"type": "object", "properties": {"a": {"type": "string"}}}
-        replay(engine, warm_up, np.array(data.encode(name, '{"a": "b"}')), size)
+        warm(engine, name)
     timings: dict[str, Timings] = {}
     rows = data.maskbench(schemas, seed)
+    gc.freeze()  # Or the engine that sets off a collection pays for a pass over the corpus.
     for index, row in enumerate(tqdm(rows, name, leave=False, disable=None)):
         valid = [test["data"] for test in row["tests"] if test["valid"]]
         if not valid:

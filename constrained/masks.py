@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .caching import Cache, charge
+from .caching import charge
 
 Ids = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -18,7 +17,6 @@ Scores = NDArray[Any]
 _BANNED = np.full(4096, -np.inf, dtype=np.float32)
 _MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
-_shared: Cache[Hashable, Mask] = Cache()
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -54,27 +52,11 @@ class Mask:
         return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
 
     @classmethod
-    def shared(cls, size: int, ids: Ids) -> Mask:
-        """The mask of distinct `ids`. Equal ones are the same object, and so the same key."""
-        if len(ids) > _MOST_LISTED:
-            flags = np.zeros(size, dtype=np.bool_)
-            flags[ids] = True
-            mask = cls.from_flags(flags)
-        else:
-            mask = cls(size, np.sort(ids), sparse=True)
-        digest = (
-            hashlib.blake2b(mask.ids.data).digest() if len(mask.ids) > 64 else mask.ids.tobytes()
-        )
-        return _shared.fetch((size, mask.sparse, digest), lambda: mask)
-
-    @classmethod
     def union(
-        cls, size: int, masks: Sequence[Mask], more: Sequence[int], less: Sequence[int]
+        cls, size: int, masks: Sequence[Mask], more: Sequence[int] | Ids, less: Sequence[int]
     ) -> Mask:
         """What any of `masks` allows, with `more` ids and then `less`."""
         parts = [mask.ids for mask in masks if mask.sparse]
-        if not parts and not masks:
-            return cls.allowing(size, set(more).difference(less))
         ids = np.concatenate([*parts, np.array(more, dtype=np.intp)])
         if len(parts) == len(masks) and len(ids) <= _MOST_LISTED and not less:
             ids.sort()

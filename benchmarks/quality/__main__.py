@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import constrained
@@ -109,11 +110,14 @@ class Arms:
 
 
 async def measure(arms: Arms, todo: list[tuple[str, Case]], results: Path) -> None:
+    turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
     async def work() -> None:
         while todo:
             setting, case = todo.pop(0)
             run = arms.call if setting == "calls" else arms.run
-            answers = await run(case, CAPS[setting])
+            async with turns[case.prompt]:  # Some cases ask the same of other tools.
+                answers = await run(case, CAPS[setting])
             row = {"setting": setting, "id": case.id, "arms": answers}
             with results.open("a", encoding="utf-8") as file:
                 print(json.dumps(row), file=file)

@@ -11,7 +11,7 @@ import numpy as np
 from ..caching import Cache
 from ..formats.calls.reading import advance
 from ..formats.matcher import Matcher
-from ..masks import Mask, as_ids
+from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Place, Scan
 from ..vocabulary import Vocabulary
 from .budget import Budget
@@ -25,6 +25,7 @@ class _Spacing:
 
     def __init__(self, vocabulary: Vocabulary):
         self.first_bytes = np.array([data[0] if data else 0 for data in vocabulary.tokens])
+        self.nothing = Mask.allowing(len(vocabulary), ())
         self.led = functools.cache(functools.partial(_Led, vocabulary))
         self.masks: Cache[Hashable, Mask] = Cache()
         self.widened: Cache[Hashable, tuple[Mask, list[int]]] = Cache(2000)
@@ -164,7 +165,7 @@ class MarkerMasks:
 
     def _junction(self, scan: Scan, marked: bool, left: float) -> Mask:
         vocabulary, matcher = self._vocabulary, None if marked else self._after(scan.held)
-        starts, ends = Mask.shared(len(vocabulary), as_ids(())), list[int]()
+        starts, ends = self._spacing.nothing, list[int]()
         if matcher is not None:
             fitting = None if left == math.inf else matcher.fitting(int(left) - 2)
             starts = fitting or matcher.mask()

@@ -12,7 +12,7 @@ from ...errors import SchemaError
 from ...options import Settings
 from ..schema.shapes import Union
 from .endings import Endings
-from .frames import Frame, Option, Rules
+from .frames import Frame, Rules
 from .shortest import MAX_LENGTH
 from .states import VALUE, between
 
@@ -20,7 +20,7 @@ from .states import VALUE, between
 def shortest(root: Union) -> str:
     """The shortest valid document."""
     rules = Rules(Settings())
-    first = between(Frame(rules, None, [Option(None, 0, root)]), VALUE)
+    first = between(Frame.top(rules, root), VALUE)
     text = Endings(rules, has_unique_items=True).find(first)
     if text is None:
         raise SchemaError(

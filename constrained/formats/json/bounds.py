@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import takewhile
 
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
 from .frames import Frame, Rules
@@ -22,25 +23,32 @@ class Bounds:
         self._reaches: dict[tuple[Union, int], float] = {}
 
     def after_any_token(self, frame: Frame) -> float:
+        bound = frame.container.bound or self._bound(frame)
+        # To differ from each item before it, an item may need one more member for each.
+        items = sum(len(it.seen) for it in frame.outward() if it.item) if frame.item else 0
+        return bound[1] * (1 + items * (frame.item is not None and self._has_parts(frame)))
+
+    def _has_parts(self, frame: Frame) -> bool:
+        options = (option for level in frame.outward() if level.item for option in level.options)
+        return any(shape and _holds_unique_containers(shape) for shape, _, _ in options)
+
+    def _bound(self, frame: Frame) -> tuple[float, float]:
+        """On what ends the open containers, and on that with a member that a token has begun."""
         # From the outside in, so that deep nesting needs no recursion.
-        unknown = []
-        for level in frame.outward():
-            if "bound" in level.memo:
-                break
-            unknown.append(level)
+        unknown = list(takewhile(lambda level: level.container.bound is None, frame.outward()))
+        bound = (unknown[-1].parent or frame).container.bound or (_ESCAPE, 0)
         for level in reversed(unknown):
-            outside, worst = level.parent.memo["bound"] if level.parent else (_ESCAPE, 0)
-            inside = reach = 0.0
-            for shape, _, value in level.options:
-                if shape is None:
-                    reach = self._reach(value, self._openings)
-                    continue
-                member = self._member(shape, self._openings)
-                # To differ from each item before it, an item may need one more member for each.
-                spare = len(level.seen) * member if _holds_unique_containers(shape) else 0
-                inside, reach = max(inside, self._container(shape) + spare), max(reach, member)
-            level.memo["bound"] = outside + inside, max(worst, outside + inside + reach)
-        bound: float = frame.memo["bound"][1]
+            outside, worst = bound
+            if level.parent is None:
+                inside, reach = 0.0, self._reach(level.options[0].value, self._openings)
+            else:
+                # A later frame may have fewer options, so these are taken from where it opened.
+                kind = Object if level.is_object else Array
+                unions = (option.value for option in level.parent.options)
+                shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
+                inside = max(map(self._container, shapes))
+                reach = max(self._member(shape, self._openings) for shape in shapes)
+            bound = level.container.bound = outside + inside, max(worst, outside + inside + reach)
         return bound
 
     def size(self, union: Union) -> float:

@@ -20,6 +20,7 @@ from .states import (
     IN_BARE,
     IN_KEY,
     IN_STRING,
+    KEY,
     OPENED,
     VALUE,
     Between,
@@ -58,10 +59,10 @@ class Endings:
     def is_live(self, state: State) -> bool:
         """Whether the text can end from here. Only keys and unique items can leave it no way."""
         frame = state.frame
-        if frame.item is None and not (frame.is_object and state.mode not in (VALUE, AFTER)):
+        if frame.item is None and (state.mode in (VALUE, AFTER) or _has_endless_keys(state)):
             return True
         if "live" not in state.memo:
-            is_stuck = frame.may_run_out() and self._guess(state) is None
+            is_stuck = frame.container.may_run_out and self._guess(state) is None
             state.memo["live"] = not is_stuck and (
                 _can_differ(state) or self._search(state, whole=False) is not None
             )
@@ -130,7 +131,7 @@ class Endings:
                 return written + guess
             failures[guess] += 1
             for move, moved in self._moves(state):
-                if not whole and _can_differ(moved) and not moved.frame.may_run_out():
+                if not whole and _can_differ(moved) and not moved.frame.container.may_run_out:
                     return written + move
                 if (left := self._guess(moved)) is not None:
                     text, rank = written + move, len(left) + failures[left] // _PATIENCE
@@ -196,12 +197,30 @@ def _rests_of(progress: Progress | Numeral, pending: bytes) -> Iterator[str]:
         moved = progress.after(first)
         return (first + rest for rest in (moved.completions() if moved else ()))
 
-    firsts = [islice(characters & possible, 64) for characters in progress.next_characters()]
+    firsts = [
+        islice(characters & possible, 64) for characters in progress.next_characters(possible)
+    ]
     return (rest for each in firsts for first in each for rest in through(first))
 
 
 def _spelled(state: Scalar, rest: str) -> bytes:
     return rest.encode() if state.mode == IN_BARE else encode(rest, state.pending) + b'"'
+
+
+def _has_endless_keys(state: State) -> bool:
+    """Whether an object is not inside a key that could run out, and needs no count of them."""
+    frame = state.frame
+    if not frame.container.may_run_out or IN_BARE <= state.mode < IN_KEY:
+        return True
+    if frame.rules.key_order == "schema":
+        return False
+    key = start(frame, IN_KEY) if state.mode == KEY else state
+    if not isinstance(key, Scalar) or key.listed:
+        return True
+    terms = (
+        it.state.term for _, it in key.described if isinstance(it, Progress) and it.most == math.inf
+    )
+    return any(term.plain and term.longest == math.inf for term in terms)
 
 
 def _can_differ(state: State) -> bool:

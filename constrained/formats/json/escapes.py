@@ -11,10 +11,13 @@ from typing import NamedTuple
 from ...caching import cached
 from ..patterns.characters import EVERY, Characters
 
-PLAIN = Characters.of(set(string.printable[:95]) - set("\"\\/<>&'=+`"))
+_PLAIN = frozenset(string.printable[:95]) - set("\"\\/<>&'=+`")
+is_plain = _PLAIN.issuperset
+PLAIN = Characters.of(_PLAIN)
 """No program escapes these. Where the schema restricts a character they have to stand for
 themselves, or a model that was overruled would go on to choose among them by hex digits."""
 
+_PLAIN_BYTES = re.compile(rb'[^"\\\x00-\x1f]*').fullmatch
 _HEX = rb"[0-9a-fA-F]"
 _UNICODE = rb"\\u(?:[dD][89abAB]%s{2}\\u[dD][c-fC-F]%s{2}|(?![dD][89a-fA-F])%s{4})" % ((_HEX,) * 3)
 _BODY = re.compile(rb'(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|%s)*' % _UNICODE)
@@ -38,6 +41,8 @@ class Stretch(NamedTuple):
 
 def read_string(data: bytes) -> Stretch | None:
     """`data` as it goes on with a string. None if JSON or UTF-8 forbids that."""
+    if data.isascii() and _PLAIN_BYTES(data):
+        return Stretch(data.decode())
     end = _BODY.match(data).end()  # type: ignore[union-attr]
     try:
         text, size = codecs.utf_8_decode(data[:end], "strict", end < len(data))

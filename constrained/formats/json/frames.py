@@ -7,12 +7,11 @@ in the same frames, whatever their values, and find their masks there.
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...caching import charge
 from ...options import Settings
 from ..schema.shapes import EMPTY, Array, Object, Shape, Union, item
-from ..schema.strings import String
 from .names import Keys
 
 NOVEL = "\ud800"
@@ -91,6 +90,18 @@ class Item(NamedTuple):
         return Item(members, self.taken.plus(value), is_new, self.is_picky)
 
 
+@dataclass(slots=True)
+class Container:
+    """What is the same in all the frames of one container."""
+
+    depth: int
+    is_object: bool
+    may_run_out: bool
+    """Whether a key may leave no way to end, as others are few or it skips too many."""
+    bound: tuple[float, float] | None = None
+    """Filled in by `Bounds`."""
+
+
 class Frame:
     """An open container after `count` whole members. The top level is one with no parent.
 
@@ -98,15 +109,8 @@ class Frame:
     """
 
     __slots__ = (
-        "count",
-        "depth",
-        "is_object",
-        "item",
-        "memo",
-        "options",
-        "parent",
-        "rules",
-        "seen",
+        *("container", "count", "depth", "is_object", "is_risky", "item", "memo", "options"),
+        *("parent", "rules", "seen"),
     )
 
     def __init__(
@@ -114,32 +118,34 @@ class Frame:
         rules: Rules,
         parent: Frame | None,
         options: list[Option],
+        container: Container,
         count: int = 0,
         seen: Seen = NOTHING_SEEN,
         item: Item | None = None,
     ):
-        charge(1000)
         self.rules = rules
         self.parent = parent
         self.options = options
+        self.container = container
         self.count = count
         """An array's stops growing once it no longer matters."""
         self.seen = seen
         """An object's undeclared keys, or the items of an array in which they must differ."""
         self.item = item
-        self.depth: int = 0 if parent is None else parent.depth + 1
-        self.is_object = type(options[0].shape) is Object
+        self.depth, self.is_object = container.depth, container.is_object
+        self.is_risky = container.may_run_out or item is not None
+        """Whether a text can be legal in itself, and yet have no way to end."""
         self.memo: dict[Hashable, Any] = {}
+
+    @classmethod
+    def top(cls, rules: Rules, root: Union) -> Frame:
+        return cls(rules, None, [Option(None, 0, root)], Container(0, False, False))
 
     def outward(self) -> Iterator[Frame]:
         frame: Frame | None = self
         while frame is not None:
             yield frame
             frame = frame.parent
-
-    @property
-    def is_unique(self) -> bool:
-        return any(type(shape) is Array and shape.unique for shape, _, _ in self.options)
 
     def open_keys(self, shape: Object, used: int) -> tuple[int, bool]:
         """The set of the declared keys that may come next, and whether another may."""
@@ -174,7 +180,7 @@ class Frame:
             return None
         seen = self.seen.plus(key) if is_extra and rules.unique_keys else self.seen
         item = self.item and self.item.plus(key, keep=True)
-        return Frame(rules, self.parent, options, self.count, seen, item)
+        return Frame(rules, self.parent, options, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
         options = []
@@ -185,13 +191,17 @@ class Frame:
                     options.append(Option(shape, 0, first))  # type: ignore[arg-type]
         if not options:
             return None
-        frame = Frame(self.rules, self, list(dict.fromkeys(options)))
-        if self.item is not None or (kind is Array and frame.is_unique):
+        keys = [self.rules.keys(shape) for shape, _, _ in options if type(shape) is Object]
+        in_order = self.rules.key_order == "schema"
+        may_run_out = any([it.are_few or (in_order and it.are_counted) for it in keys])
+        kept = None
+        if self.item is not None or any([type(s) is Array and s.unique for s, _, _ in options]):
             _, taken, is_new, is_picky = self.item or Item((), NOTHING_SEEN, True, False)
             is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
             is_new &= self.is_object or not self.seen
-            frame.item = Item((), taken, is_new, is_picky)
-        return frame
+            kept = Item((), taken, is_new, is_picky)
+        container = Container(self.depth + 1, kind is Object, may_run_out)
+        return Frame(self.rules, self, list(dict.fromkeys(options)), container, item=kept)
 
     def closed(self) -> Frame | None:
         whole = [option.shape for option in self.options if self._is_whole(option)]
@@ -231,7 +241,9 @@ class Frame:
             options = [Option(array, 0, item(array, count)) for array in arrays]
             if kept is None and options == self.options and not any(map(self._counts, arrays)):
                 return self
-        return Frame(self.rules, self.parent, options, count, seen, kept) if options else None
+        if not options:
+            return None
+        return Frame(self.rules, self.parent, options, self.container, count, seen, kept)
 
     def _counts(self, array: Array) -> bool:
         """Whether one more item makes a difference to what `array` allows."""
@@ -248,15 +260,3 @@ class Frame:
             missing = self.rules.keys(shape).required & ~option.used
             return not missing and self.count >= shape.min_properties
         return shape is not None and self.count >= shape.min_items
-
-    def may_run_out(self) -> bool:
-        """Whether a key can be legal in itself, and yet leave this object no way to end."""
-        return any(
-            (shape.min_properties > self.count and self.rules.key_order == "schema")
-            or any(names != _ANY_KEY for names, _ in shape.extras)
-            for shape, _, _ in self.options
-            if type(shape) is Object
-        )
-
-
-_ANY_KEY = String()

@@ -15,7 +15,7 @@ from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..patterns.numerals import Numeral
 from ..schema.shapes import Object
-from ..schema.strings import Progress
+from ..schema.strings import ANY_TEXT, Progress
 from .endings import Endings
 from .escapes import Stretch, typical
 from .frames import NOVEL, Rules, Seen
@@ -33,7 +33,6 @@ from .states import (
     Scalar,
     State,
     between,
-    is_free,
     walk,
 )
 from .trie import Branch, Scalars, root
@@ -67,7 +66,9 @@ class Masks:
 
     def after(self, state: State, data: bytes) -> State | None:
         moved = walk(state, data)
-        return moved if moved is not None and self._endings.is_live(moved) else None
+        return (
+            moved if moved and (not moved.frame.is_risky or self._endings.is_live(moved)) else None
+        )
 
     def mask(self, state: State) -> Mask:
         if type(state) is Between and state.gap:
@@ -77,7 +78,7 @@ class Masks:
         found, tokens = _Found(thorough=False), self._vocabulary.tokens
         self._visit(state, self._root, found)
         refused = []
-        for token in found.suspects:
+        for token in dict.fromkeys(found.suspects):
             (refused if self.after(state, tokens[token]) is None else found.singles).append(token)
         return self._within_gap(state, self._union(found.groups, found.singles, refused))
 
@@ -135,27 +136,25 @@ class Masks:
     def _visit(self, state: State, branch: Branch, found: _Found) -> None:
         """Add the tokens of `branch` that go on from `state`."""
         if type(state) is Scalar:
-            self._visit_scalar(state, branch, found)
-            return
-        marks: Iterable[int]
-        if self._rules.is_fixed:
-            marks = branch.children.keys() & b'"[]{},: \t\r\n'
-        else:
-            marks, branch = _PUNCTUATION[state.mode], branch.squeezed(self._rules.max_whitespace)
+            return self._visit_scalar(state, branch, found)
+        mode, marks = state.mode, b'"[]{},: \t\r\n'
+        if not self._rules.is_fixed:
+            marks, branch = _PUNCTUATION[mode], branch.squeezed(self._rules.max_whitespace)
             if branch.has_here:
                 found.groups.append(branch.here)
-        if type(state) is Between and state.mode in (VALUE, OPENED) and (bare := state.bare()):
+        if branch.has_bare and type(state) is Between and (bare := state.bare()):
             self._visit_scalar(bare, branch, found)
         children = branch.children
         for byte in marks:
             if byte in children and (moved := state.step(byte)) is not None:
                 self._enter(moved, children[byte], found)
+        return None
 
     def _enter(self, state: State | None, branch: Branch, found: _Found) -> None:
         """Add the tokens of `branch`, whose start has led to `state`."""
-        if state is None or not self._endings.is_live(state):
+        if state is None or (state.frame.is_risky and not self._endings.is_live(state)):
             return
-        if state.mode == AFTER and state.frame.parent is None:
+        if state.frame.parent is None and state.mode == AFTER:
             found.groups.append(self._without(branch.here, self._root.padded))
             return
         if branch.has_here:
@@ -164,44 +163,41 @@ class Masks:
             self._visit(state, branch, found)
 
     def _visit_scalar(self, state: Scalar, branch: Branch, found: _Found) -> None:
-        pending: bytes | None = None if state.mode == IN_BARE else state.pending
-        described = state.described
-        is_open = any([is_free(it) and it.most == math.inf for _, it in described])  # type: ignore[union-attr]
-        if pending and is_open and len(described) == 1 and not (state.listed or any(_known(state))):
+        mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
+        pending: bytes | None = None if mode == IN_BARE else state.pending
+        is_open = len(described) == 1 and described[0][1] is ANY_TEXT
+        if pending and is_open and not (listed or any(_known(state))):
             pending = typical(pending)
         scalars = branch.scalars(pending)
         if not scalars.firsts:
             return
-        apart = state.keeps_text or bool(state.listed)
+        keeps_text = mode == IN_KEY or frame.item is not None
+        apart = keeps_text or bool(listed)
         if apart and (closing := scalars.closing.get("")):
-            self._enter(state.closed(), closing, found)
-        for _, names, chosen in state.listed:
-            self._visit_names(state, names, chosen, scalars, found, inner=not is_open)
+            is_novel = is_open and not (
+                frame.is_risky or pending or found.thorough or _is_known(state)
+            )
+            closed = state.closed_as(NOVEL, [described[0][0]]) if is_novel else state.closed()
+            self._enter(closed, closing, found)
+        for _, names, chosen in listed:
+            self._visit_names(state, names, chosen, scalars, found, found.thorough or not is_open)
         if not described:
             return
-        tokens = sort(scalars, tuple([progress for _, progress in described]), apart=apart)
-        found.groups += tokens.alike if found.thorough else [tokens.inner]
+        tokens = scalars.memo.get((apart, described[0][1])) if len(described) == 1 else None
+        tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
+        found.groups += tokens.alike if found.thorough else tokens.inner
         for way, rest in tokens.closing:
-            matched = [shape for (shape, _), fits in zip(described, way, strict=True) if fits]
-            self._enter(state.closed_as(NOVEL, matched), rest, found)
-        if apart:
+            self._enter(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
+        if keeps_text or (apart and found.thorough):
             found.suspects += self._suspects(state, scalars, tokens.inner, found.thorough)
 
     def _visit_names(
-        self,
-        state: Scalar,
-        names: Names,
-        chosen: int,
-        scalars: Scalars,
-        found: _Found,
-        *,
-        inner: bool,
+        self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: _Found, inner: bool
     ) -> None:
-        frame, text = state.frame, state.text
-        if frame.item is not None or (state.mode == IN_KEY and frame.may_run_out()):
-            ends = ((name, _closed(state, name[len(text) :])) for name in names.among(chosen))
-            chosen = sum(names.bits[it] for it, end in ends if end and self._endings.is_live(end))
-        if inner or found.thorough:
+        text = state.text
+        if state.frame.is_risky and (inner or state.frame.item):
+            chosen &= self._live_names(state, names, chosen)
+        if inner:
             found.singles += [
                 token for token, bits in _along(names, text, scalars) if bits & chosen
             ]
@@ -209,30 +205,46 @@ class Masks:
             if names.bits[text + rest] & chosen:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
 
-    def _suspects(self, state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) -> list[int]:
+    def _live_names(self, state: Scalar, names: Names, chosen: int) -> int:
+        """Those of `chosen` after which the text can end."""
+        frame = state.frame
+        if state.mode == IN_KEY and not (frame.item or self._rules.key_order == "schema"):
+            return chosen
+        ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
+        return sum(names.bits[name] for name, end in ends if end and self._endings.is_live(end))
+
+    def _suspects(
+        self, state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool
+    ) -> list[int]:
         """The tokens that may make the text one that is declared or taken, or leave it no other."""
-        text = state.text
+        text, suspects = (
+            state.text,
+            scalars.tangled + scalars.far_reaching * (thorough or state.frame.is_risky),
+        )
         if state.mode == IN_BARE:
-            return [*scalars.tangled, *_numeric_suspects(state, scalars, inner, thorough)]
+            return [*suspects, *_numeric_suspects(state, scalars, inner, thorough)]
         stems = [rest for names in _declared(state) for rest in _closable(names, text, scalars)]
-        for seen in _taken(state):
+        for seen in filter(None, _taken(state)):
             if len(seen) > len(scalars.closing):
                 stems += [stem for stem in scalars.closing if text + stem in seen]
             else:
                 stems += [it[len(text) :] for it in _starting(seen, text)]
-        closers = (scalars.closing.get(stem) for stem in stems if stem)
-        suspects = [token for branch in closers if branch for _, token in branch.entries]
+        for stem in stems:
+            if stem and stem in scalars.closing:
+                suspects += [token for _, token in scalars.closing[stem].entries]
         for _, progress in state.described:
             assert isinstance(progress, Progress)
-            if progress.is_free and progress.most == math.inf and not thorough:
-                continue
-            for rest in (known[len(text) :] for known in _known(state)):
-                along = scalars.along(rest, needless=progress.is_free)
-                if thorough:
-                    suspects += along
-                elif not progress.is_free or len(rest) == progress.most:
-                    suspects += along if _is_last(progress, rest) else ()
-        return [*dict.fromkeys(suspects), *scalars.tangled]
+            if thorough or not (progress.is_free and progress.most == math.inf):
+                for rest in (known[len(text) :] for known in _known(state)):
+                    if thorough or _is_last(progress, rest):
+                        suspects += scalars.along(rest, needless=progress.is_free)
+        return suspects
+
+
+def _is_known(state: Scalar) -> bool:
+    """Whether the text is declared or taken."""
+    text = state.text
+    return text in state.frame.seen or any([text in names.bits for names in _declared(state)])
 
 
 def _closed(state: Scalar, rest: str) -> Between | None:
@@ -292,19 +304,19 @@ def _is_last(progress: Progress | Numeral, rest: str) -> bool:
     """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
     moved = progress.after(rest)
     if isinstance(moved, Progress):
-        return moved.most == 0 or not any(moved.next_characters())
+        return moved.most == 0 or not (moved.is_free or any(moved.next_characters()))
     return moved is not None and not moved.after("0")
 
 
 def _numeric_suspects(
-    state: Scalar, scalars: Scalars, inner: Mask, thorough: bool
+    state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool
 ) -> Iterator[int]:
     frame, text = state.frame, state.text
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
     if frame.item is None or not frame.item.taken:
         return
     if text.strip("-0123456789"):
-        yield from inner.allowed().tolist()
+        yield from (token for mask in inner for token in mask.allowed().tolist())
         return
     yield from scalars.unlike_digits
     for _, progress in state.described:

@@ -17,8 +17,8 @@ from ..schema.strings import Progress
 from .bounds import Bounds
 from .digits import Digits
 from .endings import Endings
-from .escapes import PLAIN
-from .frames import Frame, Option, Rules
+from .escapes import is_plain
+from .frames import Frame, Rules
 from .masking import Masks
 from .states import (
     AFTER,
@@ -51,9 +51,7 @@ class JsonFormat:
         self.endings = Endings(rules, has_unique_items=schema.has_unique_items)
         self.masks = Masks(rules, self.endings, vocabulary)
         self.bounds = Bounds(rules, vocabulary.table(root).openings)
-        self.start = self.matcher(
-            between(Frame(rules, None, [Option(None, 0, schema.root)]), VALUE)
-        )
+        self.start = self.matcher(between(Frame.top(rules, schema.root), VALUE))
 
     def matcher(self, state: State) -> JsonMatcher:
         matcher: JsonMatcher | None = state.memo.get("matcher")
@@ -93,8 +91,8 @@ class JsonMatcher(Matcher):
     def has_room(self, room: float) -> bool:
         if self._bound < 0:
             format = self._format
-            is_plain = format.vocabulary.spells_every_byte
-            self._bound = format.bounds.after_any_token(self._state.frame) if is_plain else math.inf
+            is_sure = format.vocabulary.spells_every_byte
+            self._bound = format.bounds.after_any_token(self._state.frame) if is_sure else math.inf
         return self._bound <= room
 
     def fitting(self, room: int) -> Mask | None:
@@ -161,7 +159,7 @@ class JsonMatcher(Matcher):
             if not state.described:
                 texts = (it for _, names, chosen in state.listed for it in names.among(chosen))
                 shared = commonprefix(list(texts))[len(state.text) :]  # noqa: RUF071
-                plain = "".join(takewhile(lambda letter: ord(letter) in PLAIN, shared))
+                plain = "".join(takewhile(is_plain, shared))
                 if plain:
                     return plain.encode()
         legal = list(islice((byte for byte in _BYTES if self.after(byte)), 2))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..schema.shapes import Literals, Object
+from ..schema.strings import ANY_TEXT
 
 
 class Names:
@@ -44,11 +45,14 @@ class Names:
 class Keys(Names):
     """An object's declared keys, in the schema's order."""
 
-    __slots__ = ("required", "usable")
+    __slots__ = ("are_counted", "are_few", "required", "usable")
 
     def __init__(self, shape: Object):
         super().__init__(shape.properties)
         self.required = sum([self.bits[name] for name in shape.required])
+        self.are_counted = shape.min_properties > len(shape.required)
+        self.are_few = any([names.start is not ANY_TEXT for names, _ in shape.extras])
+        """Whether a pattern or a length restricts the other keys."""
         self.usable = sum([self.bits[key] for key, it in shape.properties.items() if it.shapes])
 
 

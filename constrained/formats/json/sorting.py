@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,14 +10,13 @@ import numpy as np
 
 from ...caching import charge
 from ...masks import Ids, Mask
-from ..patterns.automaton import DEAD, Automaton
+from ..patterns.automaton import Automaton
 from ..patterns.numerals import Numeral
+from ..patterns.terms import NOTHING
 from ..schema.strings import Progress
-from .escapes import Stretch, span, typical
+from .escapes import Stretch
 from .states import admits, is_free
-from .trie import Branch, Scalars
-
-_UNKNOWN = -1
+from .trie import Scalars
 
 
 class _Run(NamedTuple):
@@ -29,55 +28,57 @@ class _Run(NamedTuple):
     groups: list[tuple[Any, int, Stretch]]
     """The state that each leads to, its characters, and how it stops."""
 
+    def where(self, chosen: Iterable[bool]) -> Ids:
+        """The rows of the groups that are `chosen`."""
+        rows: Ids = self.rows[np.fromiter(chosen, np.bool_, len(self.groups)).take(self.group_of)]
+        return rows
+
 
 class Sorted:
     """What the tokens of `scalars` do in a scalar that has come this far in each of its shapes."""
 
     def __init__(self, scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart: bool):
-        self._scalars = scalars
-        runs = [_run(scalars, progress) for progress in shapes]
-        outcomes = [
-            [_outcome(progress, *group) for group in run.groups]
-            for progress, run in zip(shapes, runs, strict=True)
+        self._scalars, self._shapes = scalars, shapes
+        self.inner: list[Mask] = []
+        """The tokens that stay inside the scalar, for each shape."""
+        ways = np.zeros(len(scalars.texts.lengths), dtype=object if len(shapes) > 62 else np.int64)
+        for at, progress in enumerate(shapes):
+            run = _run(scalars, progress, exact=False)
+            outcomes = [_outcome(progress, *group) for group in run.groups]
+            self.inner.append(scalars.mask(run.where(map(_stays, outcomes))))
+            ways[run.where(outcome is True for outcome in outcomes)] += 1 << at
+        rows = scalars.closers[scalars.texts.lengths[scalars.closers] >= apart]
+        self.closing = [
+            (
+                [at for at in range(len(shapes)) if way >> at & 1],
+                scalars.branch(rows[ways[rows] == way]),
+            )
+            for way in set(ways[rows].tolist()) - {0}
         ]
-        rows, group_of = runs[0][:2]
-        combined = [(outcome,) for outcome in outcomes[0]]
-        if len(runs) > 1:
-            columns = np.full((len(runs), len(scalars.ids)), -1)
-            for column, run in zip(columns, runs, strict=True):
-                column[run.rows] = run.group_of
-            rows = np.flatnonzero(columns.max(axis=0) >= 0)
-            sizes = [len(run.groups) + 1 for run in runs]
-            keys = np.ravel_multi_index(tuple(columns[:, rows] + 1), sizes)
-            _, firsts, group_of = np.unique(keys, return_index=True, return_inverse=True)
-            combined = [
-                tuple([*each, None][at] for each, at in zip(outcomes, groups, strict=True))
-                for groups in columns[:, rows[firsts]].T.tolist()
-            ]
-        self._rows, self._group_of, self._combined = rows, group_of, combined
-        self.inner = Mask.shared(scalars.size, self._ids(lambda outcome: any(map(_stays, outcome))))
-        """The tokens that stay inside the scalar."""
-        self.closing: list[tuple[tuple[bool, ...], Branch]] = []
         """Those that end it, by the shapes that it then has. If `apart`, only after more text."""
-        for way in dict.fromkeys(map(_way, combined)):
-            if any(way):
-                ids = self._ids(lambda outcome, way=way: _way(outcome) == way, longer=apart)
-                self.closing += [(way, scalars.branch(ids))] if len(ids) else []
 
     @cached_property
     def alike(self) -> list[Mask]:
         """`inner`, split by where its tokens lead."""
-        ways = (outcome for outcome in dict.fromkeys(self._combined) if any(map(_stays, outcome)))
-        return [Mask.shared(self._scalars.size, self._ids(way.__eq__)) for way in ways]
+        parts = []
+        for progress in self._shapes:
+            run = _run(self._scalars, progress, exact=True)
+            outcomes = [_outcome(progress, *group) for group in run.groups]
+            ways = dict.fromkeys(filter(_stays, outcomes))
+            parts.append(
+                [self._scalars.mask(run.where(it == way for it in outcomes)) for way in ways]
+            )
+        if len(parts) == 1:
+            return parts[0]
+        labels = np.zeros(self._scalars.size, dtype=np.int64)
+        for masks in parts:
+            labels *= len(masks) + 1
+            for at, mask in enumerate(masks, 1):
+                labels[mask.allowed()] += at
+        return [Mask.from_flags(labels == label) for label in np.unique(labels) if label]
 
-    def _ids(self, test: Callable[..., bool], *, longer: bool = False) -> Ids:
-        chosen = np.array([test(outcome) for outcome in self._combined], dtype=np.bool_)
-        rows = self._rows[chosen[self._group_of]]
-        ids: Ids = self._scalars.ids[rows[self._scalars.lengths[rows] > 0] if longer else rows]
-        return ids
 
-
-def sort(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], *, apart: bool) -> Sorted:
+def sort(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart: bool) -> Sorted:
     key = apart, *[_within_reach(progress, scalars.longest) for progress in shapes]
     found: Sorted = scalars.memo.get(key) or scalars.memo.put(key, Sorted(scalars, shapes, apart))
     return found
@@ -96,6 +97,8 @@ def _within_reach(progress: Progress | Numeral, longest: int) -> Hashable:
 
 def _outcome(progress: Progress | Numeral, state: Any, length: int, kind: Stretch) -> Hashable:
     """None if a group is illegal, True if it ends the scalar, and else what its ending hangs on."""
+    if type(state) is frozenset:
+        return state
     moved = progress.at(state, length) if isinstance(progress, Progress) else state
     if moved is None or (kind.needless and not is_free(progress)):
         return None
@@ -110,108 +113,66 @@ def _stays(outcome: Hashable) -> bool:
     return outcome is not None and outcome is not True
 
 
-def _way(outcome: tuple[Hashable, ...]) -> tuple[bool, ...]:
-    return tuple([each is True for each in outcome])
-
-
-def _run(scalars: Scalars, progress: Progress | Numeral) -> _Run:
+def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Run:
+    texts = scalars.texts
     if isinstance(progress, Numeral):
-        letters = list(map(chr, scalars.alphabet.tolist()))
-        moves = _moves(scalars, progress, Numeral.after, np.arange(len(letters)), letters)
+        letters = list(map(chr, texts.alphabet.tolist()))
+        each = scalars.memo.fetch(None, lambda: texts.columns(np.arange(len(letters)), letters))
+        moves = texts.run(progress, Numeral.after, each, exact=exact)
         return _grouped(scalars, *moves, np.arange(len(scalars.kinds)), counted=False)
     automaton, counted = progress.endings.automaton, bool(progress.least or progress.most < np.inf)
 
+    exact |= counted
+
     def step(state: Any, letter: str) -> Any:
         target = automaton.step(state, letter)
-        return None if target == DEAD else target
+        is_live = (
+            target.term is not NOTHING if exact or target.term.plain else progress.at(target, 0)
+        )
+        return target if is_live else None
 
     def run() -> _Run:
-        class_of, kinds = scalars.memo.fetch(automaton, lambda: _classes(scalars, automaton))
-        if progress.is_free:
-            every = np.arange(len(scalars.ids))
-            moves = every, np.zeros_like(every), [progress.state]
-        else:
-            fillers = [filler for _, filler in automaton.classes]
-            moves = _moves(scalars, progress.state, step, class_of, fillers)
-        return _grouped(scalars, *moves, kinds, counted=counted)
+        columns, kinds = scalars.memo.fetch(automaton, lambda: _classes(scalars, automaton))
+        return _grouped(
+            scalars, *texts.run(progress.state, step, columns, exact=exact), kinds, counted=counted
+        )
 
-    found: _Run = scalars.memo.fetch((automaton, progress.state, counted), run)
+    found: _Run = scalars.memo.fetch((automaton, progress.state, counted, exact), run)
     return found
 
 
-def _classes(scalars: Scalars, automaton: Automaton) -> tuple[Ids, Ids]:
-    """The class of each letter, and for each kind of stop the first that acts like it."""
-    edges = [
+def _classes(scalars: Scalars, automaton: Automaton) -> tuple[Any, Ids]:
+    """The columns of the automaton, and for each kind of stop the first that acts like it."""
+    ranges = (
         (first, at) for at, (it, _) in enumerate(automaton.classes) for first, _ in it.ranges()
-    ]
-    firsts, classes = np.array(sorted(edges)).T
-    bounds, alike = firsts.tolist(), dict[Hashable, int]()
-
-    def likeness(kind: Stretch) -> Hashable:
-        if not kind.pending:
-            return kind
-        first, *_, stop = span(kind.pending).bounds
-        is_split = any(first < bound < stop for bound in bounds)
-        where = kind.pending if is_split else sum(bound <= first for bound in bounds)
-        return where, typical(kind.pending), kind.needless
-
-    kinds = [alike.setdefault(likeness(kind), at) for at, kind in enumerate(scalars.kinds)]
-    return classes[firsts.searchsorted(scalars.alphabet, "right") - 1], np.array(kinds, np.intp)
-
-
-def _moves(
-    scalars: Scalars, first: Any, step: Callable[[Any, str], Any], class_of: Ids, letters: list[str]
-) -> tuple[Ids, Ids, list[Any]]:
-    """The rows that survive, the number of the state that each reaches, and those states.
-
-    All tokens advance a character at a time, through a table that is filled on demand.
-    """
-    width = max(len(letters), 1)
-    states, numbers = [first], {first: 0, None: -2}
-    table = np.full(width, _UNKNOWN)
-    empty = len(scalars.ids) - int(scalars.first_counts.sum())
-    rows, reached = [np.arange(empty)], [np.zeros(empty, dtype=np.intp)]
-
-    def advanced(cells: Ids) -> Ids:
-        nonlocal table
-        targets: Ids = table[cells]
-        if (unknown := cells[targets == _UNKNOWN]).size:
-            for cell in np.flatnonzero(np.bincount(unknown)).tolist():
-                target = step(states[cell // width], letters[cell % width])
-                table[cell] = numbers.setdefault(target, len(states))
-                states.extend([target] * (numbers[target] == len(states)))
-            table = np.concatenate([table, np.full(len(states) * width - len(table), _UNKNOWN)])
-            targets = table[cells]
-        return targets
-
-    # The texts are sorted, so the first character rules out whole stretches of them.
-    now = np.repeat(advanced(class_of[scalars.first_letters]), scalars.first_counts)
-    active = np.flatnonzero(now >= 0)
-    now, active = now[active], active + empty
-    for at in range(1, scalars.longest + 1):
-        is_over = scalars.lengths[active] == at
-        rows.append(active[is_over])
-        reached.append(now[is_over])
-        if not (active := active[~is_over]).size:
-            break
-        letters_at = scalars.letters[scalars.starts[active] + at]
-        now = advanced(now[~is_over] * width + class_of[letters_at])
-        active, now = active[now >= 0], now[now >= 0]
-    return np.concatenate(rows), np.concatenate(reached), states
+    )
+    firsts, classes = np.array(sorted(ranges)).T
+    # A character that is begun acts like another that lies in the same range of the same class.
+    starts, stops, likeness = scalars.begun
+    where = firsts.searchsorted(starts, "right")
+    is_split = firsts.searchsorted(stops) > where
+    keys = np.where(is_split, -1 - np.arange(len(starts)), likeness * (len(firsts) + 1) + where)
+    _, samples, sample_of = np.unique(keys, return_index=True, return_inverse=True)
+    class_of = classes[firsts.searchsorted(scalars.texts.alphabet, "right") - 1]
+    charge(class_of.nbytes)
+    fillers = [filler for _, filler in automaton.classes]
+    return scalars.texts.columns(class_of, fillers), samples[sample_of]
 
 
 def _grouped(
     scalars: Scalars, rows: Ids, reached: Ids, states: list[Any], kinds: Ids, *, counted: bool
 ) -> _Run:
-    distinct, kind_of = np.unique(kinds, return_inverse=True)
-    sizes = len(states), max(len(distinct), 1), scalars.longest + 1 if counted else 1
-    keys = (reached * sizes[1] + kind_of[scalars.kind_of[rows]]) * sizes[2]
-    keys += scalars.lengths[rows] if counted else 0
-    occurs = np.bincount(keys) > 0
-    parts = (part.tolist() for part in np.unravel_index(np.flatnonzero(occurs), sizes))
+    """`kinds` gives for each kind of stop the first that acts like it."""
+    texts = scalars.texts
+    keys = (reached * len(kinds) + kinds[texts.kinds[rows]]) * (scalars.longest + 1)
+    keys = keys + texts.lengths[rows] if counted else keys
+    ordered = np.sort(keys)
+    distinct = ordered[np.diff(ordered, prepend=-1) > 0]
+    group_of = distinct.searchsorted(keys)
+    parts = np.unravel_index(distinct, (len(states), len(kinds), scalars.longest + 1))
     groups = [
-        (states[state], length, scalars.kinds[distinct[kind]])
-        for state, kind, length in zip(*parts, strict=True)
+        (states[state], length, scalars.kinds[kind])
+        for state, kind, length in zip(*(part.tolist() for part in parts), strict=True)
     ]
-    charge(8 * len(rows))
-    return _Run(rows.astype(np.int32), (np.cumsum(occurs, dtype=np.int32) - 1)[keys], groups)
+    charge(16 * len(rows) + 100 * len(groups))
+    return _Run(rows, group_of, groups)

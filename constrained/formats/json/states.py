@@ -42,7 +42,7 @@ class Between:
     __slots__ = ("frame", "gap", "memo", "mode")
 
     def __init__(self, frame: Frame, mode: int, gap: int = 0):
-        charge(500)
+        charge(1000)
         self.frame, self.mode, self.gap = frame, mode, gap
         self.memo: dict[Hashable, Any] = {}
 
@@ -130,23 +130,16 @@ class Scalar:
     def extended(self, stretch: Stretch) -> Scalar | None:
         added, pending, _, needless = stretch
         text = self.text + added
-        listed = tuple(
-            [
-                (shape, names, left)
-                for shape, names, chosen in (() if needless else self.listed)
-                if (left := chosen & names.starting(text))
-                and (not pending or (left := _admitting(names, left, len(text), pending)))
-            ]
-        )
-        described = tuple(
-            [
-                (shape, moved)
-                for shape, progress in self.described
-                if (not needless or is_free(progress))
-                and (moved := progress.after(added)) is not None
-                and (not pending or admits(moved, pending))
-            ]
-        )
+        listed: Listed = ()
+        for shape, names, chosen in () if needless else self.listed:
+            if left := chosen & names.starting(text):
+                left = _admitting(names, left, len(text), pending) if pending else left
+                listed += ((shape, names, left),) * bool(left)
+        described: Described = ()
+        for shape, progress in self.described:
+            moved = progress.after(added) if not needless or is_free(progress) else None
+            if moved is not None and (not pending or admits(moved, pending)):
+                described += ((shape, moved),)
         if not (listed or described):
             return None
         if not (listed or self.keeps_text):
@@ -172,9 +165,10 @@ class Scalar:
         if self.mode == IN_KEY:
             key = "keyed", text, *map(id, matched)
             if key not in frame.memo:
-                frame.memo[key] = frame.keyed(text, matched)
-            keyed: Frame | None = frame.memo[key]
-            return keyed and between(keyed, COLON)
+                keyed = frame.keyed(text, matched)
+                frame.memo[key] = keyed and between(keyed, COLON)
+            state: Between | None = frame.memo[key]
+            return state
         value: Hashable = text
         if self.mode == IN_BARE and frame.item is not None and text != NOVEL:
             value = (bool, text) if text[0] in "tf" else json.loads(text)  # As True == 1.
@@ -230,7 +224,7 @@ def admits(progress: Progress | Numeral, pending: bytes) -> bool:
     if progress.is_free:
         return progress.most > 0
     possible = span(pending, needless=False)
-    return any(characters & possible for characters in progress.next_characters())
+    return any(progress.next_characters(possible))
 
 
 def _keys(frame: Frame) -> tuple[Listed, Described]:

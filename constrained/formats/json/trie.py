@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...caching import Cache
+from ...caching import Cache, cached
 from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
-from .escapes import Stretch, read_bare, read_string, span
+from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
+from .texts import Texts
 
-Entries = list[tuple[bytes, int]]
+Entries = Sequence[tuple[bytes, int]]
 """Tokens, each as what is left of its bytes, and its id."""
 
 _WORD = rb"[-+.\deE]+|true|false|null"
@@ -26,7 +28,12 @@ _LEXEMES = re.compile(
 )
 # After a bare scalar one space is kept, as it ends that scalar.
 _LAYOUT = re.compile(rb'(%s"?)|((?<=[-+.\w]))?([ \t\r\n]+)' % _STRING, re.DOTALL)
-_IN_BARE = re.compile(r"[-+.\deE]*")
+_FOLLOWS = re.compile(rb"(?:(?=[]},: \t\r\n])%s)?" % _LEXEMES.pattern, re.DOTALL)
+_IN_WORDS = {word[a:b] for word in (b"true", b"false", b"null") for a in range(5) for b in range(6)}
+_MAY_BE_BARE = re.compile(rb"(?:[-+.\deE]*|%s)(?![-+.\w])" % b"|".join(_IN_WORDS))
+_NEXT_KEY = re.compile(rb':.*,\s*".', re.DOTALL)
+_FAR = re.compile(rb'".|:.*,|,\s*[^\s"]', re.DOTALL)
+_BARE_STARTS = {bytes([byte]) for byte in b"-0123456789tfn"}
 _OPENING = re.compile(rb"\[|\{+")  # A brace is followed by a key, so a run of them opens just one.
 
 
@@ -35,19 +42,20 @@ class Branch:
 
     def __init__(self, size: int, entries: Entries):
         self.size = size
-        self.entries = entries
+        self.entries = tuple(entries)  # The garbage collector skips a tuple of plain values.
         self.here = Mask.allowing(size, [token for data, token in entries if not data])
         """Those that end with that start."""
         self.has_here = len(self.here) > 0
         self.goes_on = len(self.here) < len(entries)
+        self.has_bare = any(data[:1] in _BARE_STARTS for data, _ in entries)
         self._squeezed: dict[int | None, Branch] = {}
         self._scalars: dict[bytes | None, Scalars] = {}
-        self._begun: Cache[bytes | None, Scalars] = Cache(100 * len(entries) // 16)
+        self._begun: Cache[bytes | None, Scalars] = Cache(4 * len(entries))
         self._wider: Cache[int, Mask] = Cache()
 
     @cached_property
     def children(self) -> dict[int, Branch]:
-        by_byte: dict[int, Entries] = {}
+        by_byte: dict[int, list[tuple[bytes, int]]] = {}
         for data, token in self.entries:
             if data:
                 by_byte.setdefault(data[0], []).append((data[1:], token))
@@ -64,11 +72,9 @@ class Branch:
         Hundreds of tokens then come to a few dozen. Those with a run over `limit` are left out.
         """
         if limit not in self._squeezed:
-            entries = []
-            for data, token in filter(lambda entry: _LEXEMES.fullmatch(entry[0]), self.entries):
-                if limit is None or all(len(run) <= limit for _, _, run in _LAYOUT.findall(data)):
-                    text = _LAYOUT.sub(lambda it: it[1] or (b"" if it[2] is None else b" "), data)
-                    entries.append((text, token))
+            legal = (entry for entry in self.entries if _LEXEMES.fullmatch(entry[0]))
+            texts = ((_squeeze(data), token) for data, token in legal)
+            entries = [(text, i) for (text, run), i in texts if limit is None or run <= limit]
             self._squeezed[limit] = Branch(self.size, entries)
         return self._squeezed[limit]
 
@@ -80,7 +86,7 @@ class Branch:
 
     def scalars(self, pending: bytes | None) -> Scalars:
         """From inside a string, after the `pending` start of a character. None: a bare scalar."""
-        if pending:
+        if pending and pending != typical(pending):
             return self._begun.fetch(pending, lambda: self._read(pending))
         if pending not in self._scalars:
             self._scalars[pending] = self._read(pending)
@@ -98,65 +104,74 @@ class Branch:
         return [entry for entry in widths if entry[0]]
 
     def _read(self, pending: bytes | None) -> Scalars:
-        found: list[tuple[Stretch | None, int]] = []
+        found: Iterable[tuple[Stretch | None, int]]
         if pending is None:
-            for data, token in self.entries:
-                text = (stretch := read_bare(data)).text
-                if data and (_IN_BARE.fullmatch(text) or text in "true false null"):
-                    found.append((stretch, token))
-        elif pending:
-            for byte, child in self.children.items():
-                if read_string(start := pending + bytes([byte])):
-                    found += [(read_string(start + data), token) for data, token in child.entries]
+            entries = (entry for entry in self.entries if _MAY_BE_BARE.match(entry[0]))
+            found = ((read_bare(data), token) for data, token in entries if data)
         else:
-            found = [(read_string(data), token) for data, token in self.entries if data]
-        return Scalars(self.size, [(stretch, token) for stretch, token in found if stretch])
+            firsts = {byte for byte in range(256) if read_string(pending + bytes([byte]))}
+            entries = (entry for entry in self.entries if entry[0] and entry[0][0] in firsts)
+            found = ((read_string(pending + data), token) for data, token in entries)
+        rows = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
+        return Scalars(self.size, rows)
 
 
 class Scalars:
     """Tokens as they go on with a scalar: looked up by their text, or all at once as arrays."""
 
-    def __init__(self, size: int, found: list[tuple[Stretch, int]]):
-        found.sort(key=lambda entry: entry[0].text)
+    def __init__(self, size: int, rows: list[tuple[Any, ...]]):
+        """Each of the `rows` is a `Stretch` and its token's id."""
+        texts = [row[0] for row in rows]
         self.size = size
-        self.memo: Cache[Hashable, Any] = Cache(2000)
-        self.ids = np.array([token for _, token in found], dtype=np.intp)
-        self.lengths = np.array([len(stretch.text) for stretch, _ in found], dtype=np.intp)
-        self.longest = int(self.lengths.max(initial=0))
-        codes = "".join([stretch.text for stretch, _ in found]).encode("utf-32-le")
-        self.alphabet, self.letters = np.unique(np.frombuffer(codes, "<u4"), return_inverse=True)
-        """The code points that occur, and the texts end to end as indexes of those."""
-        self.starts = np.cumsum(self.lengths) - self.lengths
-        self.firsts = {stretch.text[:1] for stretch, _ in found}
-        first_letters = self.letters[self.starts[self.lengths > 0]]
-        self.first_letters, self.first_counts = np.unique(first_letters, return_counts=True)
-        kinds: dict[Stretch, int] = {}
-        self.kind_of = np.zeros(len(found), dtype=np.intp)
+        self.memo: Cache[Hashable, Any] = Cache(1000)
+        self.longest = max(map(len, texts), default=0)
+        self.firsts = {text[:1] for text in texts}
+        kinds, kind_of = {Stretch(""): 0}, [0] * len(rows)
         self._inner: dict[str, tuple[int, ...]] = {}
-        self._odd: dict[str, list[tuple[Stretch, int]]] = {}
-        closing: dict[str, Entries] = {}
-        self.rests: dict[int, bytes] = {}
-        """By id, what follows the scalar in a token that ends it."""
+        self._odd: dict[tuple[str, bool], list[tuple[bytes, bool, int]]] = {}
+        closing: dict[str, list[tuple[bytes, int]]] = {}
+        self._rests: dict[int, bytes] = {}
         self.tangled: list[int] = []
-        """Those of them that cannot be judged with others, where the scalar's text matters."""
-        for at, (stretch, token) in enumerate(found):
-            text, pending, rest, needless = stretch
-            kind = Stretch("", pending, None if rest is None else b"", needless)
-            self.kind_of[at] = kinds.setdefault(kind, len(kinds))
-            if rest is not None:
-                self.rests[token] = rest
-                if needless or (text and b'"' in rest[:-1]):
-                    self.tangled.append(token)
-                if not needless:
-                    closing.setdefault(text, []).append((rest, token))
-            elif pending or needless:
-                self._odd.setdefault(text, []).append((stretch, token))
-            else:
+        """The tokens that end a key and go on into another, or end it in a disguise."""
+        self.far_reaching: list[int] = []
+        """Those that add to the scalar, end it, and go on to another or to a comma."""
+        for at, (text, pending, rest, needless, token) in enumerate(rows):
+            if rest is None and not (pending or needless):
                 self._inner[text] = (*self._inner.get(text, ()), token)
+                continue
+            kind = Stretch("", pending, None if rest is None else b"", needless)
+            kind_of[at] = kinds.setdefault(kind, len(kinds))
+            if rest is None:
+                self._odd.setdefault((text, pending.isascii()), []).append(
+                    (pending, needless, token)
+                )
+                continue
+            self._rests[token] = rest
+            self.tangled += [token] * bool(needless or _NEXT_KEY.search(rest))
+            self.far_reaching += [token] * bool(text and _FAR.search(rest))
+            if not needless:
+                closing.setdefault(text, []).append((rest, token))
+        self.texts = Texts(size, [row[4] for row in rows], texts, kind_of)
+        self.closers = np.flatnonzero([row[2] is not None for row in rows])
+        """The rows of the tokens that end the scalar."""
         self.kinds = list(kinds)
         """How a token may stop: all of a `Stretch` but its text and its rest."""
         self.closing = {text: Branch(size, entries) for text, entries in closing.items()}
-        """The tokens that end the scalar, by the text that they add to it first."""
+        """What follows the scalar in the tokens that end it, by the text that they add first."""
+
+    @cached_property
+    def begun(self) -> tuple[Ids, Ids, Ids]:
+        """For each of `kinds`: the range of the character that it begins, and a number that it
+        shares with those that go on alike in a free string.
+        """
+        numbers: dict[Stretch, int] = {}
+        rows = []
+        for kind in self.kinds:
+            first, *_, stop = span(kind.pending).bounds if kind.pending else (0, 0)
+            usual = kind._replace(pending=kind.pending and typical(kind.pending))
+            rows.append((first, stop, numbers.setdefault(usual, len(numbers))))
+        starts, stops, likeness = np.array(rows).T
+        return starts, stops, likeness
 
     @cached_property
     def unlike_digits(self) -> list[int]:
@@ -164,29 +179,51 @@ class Scalars:
         texts = (text for text in self._inner if not text.isdigit() or text == "0")
         return [token for text in texts for token in self._inner[text]]
 
-    def along(self, text: str, *, needless: bool = False) -> Iterator[int]:
+    def along(self, text: str, *, needless: bool = False) -> list[int]:
         """The tokens that write a start of `text`, and do not end the scalar."""
-        inner, odd = self._inner, self._odd
-        for end in range(min(len(text), self.longest) + 1 if text[:1] in self.firsts else 1):
-            start = text[:end]
-            yield from inner.get(start, ())
-            if start in odd and (
-                needless or not text[end : end + 1].isidentifier() or not text.isascii()
-            ):
-                for stretch, token in odd[start]:
-                    possible = stretch.pending and span(stretch.pending, needless=needless)
-                    fits = not stretch.pending or (end < len(text) and ord(text[end]) in possible)
-                    if fits and (needless or not stretch.needless):
-                        yield token
+        inner, found = self._inner, []
+        last = min(len(text), self.longest) if text[:1] in self.firsts else 0
+        for end in range(1, last + 1):
+            if (start := text[:end]) in inner:
+                found += inner[start]
+        for end in range(last + 1) if needless or not is_plain(text) else ():
+            following = text[end : end + 1]
+            for is_escape in (True,) if following.isascii() else (True, False):
+                for pending, escapes, token in self._odd.get((text[:end], is_escape), ()):
+                    fits = (
+                        following and pending and ord(following) in span(pending, needless=needless)
+                    )
+                    found += [token] * bool((fits or not pending) and (needless or not escapes))
+        return found
 
-    def branch(self, ids: Ids) -> Branch:
-        """What follows the scalar in these tokens."""
+    def mask(self, rows: Ids) -> Mask:
+        """The tokens of some `rows` of `texts`. Equal rows give the same object."""
+        key = hashlib.blake2b(rows.tobytes()).digest()
+        mask: Mask = self.memo.fetch(key, lambda: self.texts.mask(rows))
+        return mask
+
+    def branch(self, rows: Ids) -> Branch:
+        """What follows the scalar in the tokens of some `rows`."""
+        ids = self.texts.ids[rows]
         branch: Branch = self.memo.fetch(
-            ids.tobytes(), lambda: Branch(self.size, [(self.rests[i], i) for i in ids.tolist()])
+            ("rests", ids.tobytes()),
+            lambda: Branch(self.size, [(self._rests[i], i) for i in ids.tolist()]),
         )
         return branch
 
 
+@cached(200)
+def _squeeze(data: bytes) -> tuple[bytes, int]:
+    """`data` without its layout, and the longest run of that."""
+    text = _LAYOUT.sub(lambda it: it[1] or (b"" if it[2] is None else b" "), data)
+    return text, max((len(run) for _, _, run in _LAYOUT.findall(data)), default=0)
+
+
 def root(vocabulary: Vocabulary) -> Branch:
     tokens, special = vocabulary.tokens, vocabulary.special_ids
-    return Branch(len(tokens), [(it, i) for i, it in enumerate(tokens) if it and i not in special])
+    branch = Branch(
+        len(tokens), [(it, i) for i, it in enumerate(tokens) if it and i not in special]
+    )
+    for pending in (b"", b"\\", None):  # Now, so that no step of a reply has to wait for them.
+        branch.scalars(pending)
+    return branch

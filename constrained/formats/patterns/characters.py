@@ -51,6 +51,14 @@ class Characters:
     def __contains__(self, code: int) -> bool:
         return bisect_right(self.bounds, code) % 2 == 1
 
+    def overlaps(self, other: Characters) -> bool:
+        bounds = self.bounds
+        for first, stop in zip(other.bounds[::2], other.bounds[1::2], strict=True):
+            at = bisect_right(bounds, first)
+            if at % 2 or (at < len(bounds) and bounds[at] < stop):
+                return True
+        return False
+
     def __or__(self, other: Characters) -> Characters:
         return Characters.between(*self.ranges(), *other.ranges())
 

@@ -46,7 +46,10 @@ class Numeral:
         self._numerals = numerals
         self._next: dict[str, Numeral | None] = {}
         self.text = text
-        self.is_whole = numerals.accepts(text)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return self._numerals.accepts(self.text)
 
     def after(self, text: str) -> Numeral | None:
         numeral: Numeral | None = self
@@ -99,7 +102,7 @@ class Numerals:
             self._integers.pop("-", None)
         ranges = (*self._integers.values(), *self._floats.values())
         self._bounds = {Fraction(end) for ends in ranges for end in ends if 0 < end < math.inf}
-        self._bound_digits = [_spelled(end).replace(".", "").lstrip("0") for end in self._bounds]
+        self._bound_digits = {_spelled(end).replace(".", "").strip("0") for end in self._bounds}
 
     def numeral(self, text: str) -> Numeral | None:
         """None if no number in the range starts with `text`."""
@@ -155,7 +158,8 @@ class Numerals:
         if mark:
             return sign, self._exponents(sign, whole, fraction), mark[1:], power
         digits = (whole + fraction).lstrip("0")
-        padded = (bound.ljust(len(digits), "0")[: len(digits)] for bound in self._bound_digits)
+        size = len(digits)
+        padded = [bound[:size].ljust(size, "0") for bound in self._bound_digits]
         sides = tuple([(digits > bound) - (digits < bound) for bound in padded])
         remainder = None
         if self._step is not None and (self._floats or self._step != 1):
@@ -188,6 +192,8 @@ class Numerals:
             return magnitudes is not None
         (low, high), digits = magnitudes, int(known)
         step = Fraction((self._step or 1).numerator) if whole else self._step
+        if step is None and not low and least == -math.inf:
+            return bool(high) or not digits
         most = _log(Fraction(high) / digits) if is_open and high else least
         for scale in count(int(max(most, _LEAST_EXPONENT)), -1):
             unit = Fraction(10) ** scale
@@ -278,8 +284,8 @@ class Numerals:
             return
         ends = [min(magnitudes.high, 1), magnitudes.low or magnitudes.high, magnitudes.high]
         near = (_log(Fraction(end)) + by for end in ends for by in (0, -1, 1))
-        powers = sorted(dict.fromkeys(near), key=lambda power: len(str(power)))
         fewest = max(len(fraction), point)
+        powers = sorted(dict.fromkeys([*near, fewest, fewest + 1]), key=lambda it: len(str(it)))
         for places in range(fewest, fewest + _SPARE_PLACES):
             for power in powers:
                 for digits in self._digits(magnitudes, whole + fraction, 1, places, power):

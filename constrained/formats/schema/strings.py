@@ -12,7 +12,8 @@ from ...caching import cached
 from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.automaton import State, automaton_of
-from ..patterns.characters import Characters
+from ..patterns.characters import EVERY, Characters
+from ..patterns.derivatives import ends
 from ..patterns.dialects import Dialect
 from ..patterns.endings import Endings, SearchLimitError
 from ..patterns.syntax import parse
@@ -118,7 +119,8 @@ class String:
     def start(self) -> Progress:
         term, most = _counting_lengths(self._term, self._most)
         endings = _FREE if term is ANYTHING else _endings_of(automaton_of(term))
-        return Progress(endings, State(term), self.min_length, most)
+        start = Progress(endings, State(term), self.min_length, most)
+        return ANY_TEXT if start == ANY_TEXT else start
 
     @property
     def reach(self) -> int:
@@ -148,7 +150,7 @@ class Progress(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return not self.least and self.endings.automaton.accepts(self.state)
+        return self is ANY_TEXT or (not self.least and ends(*self.state))
 
     @property
     def is_free(self) -> bool:
@@ -164,26 +166,30 @@ class Progress(NamedTuple):
 
     def after(self, text: str) -> Progress | None:
         """None if no member starts so."""
+        if self is ANY_TEXT:
+            return self
         state = self.state
         if state.term is not ANYTHING:
             state = self.endings.automaton.walk(state, text)
-        elif not self.least and self.most == UNBOUNDED:
-            return self
         return self.at(state, len(text))
 
     def at(self, state: State, characters: int) -> Progress | None:
         """In `state`, so many `characters` on."""
         least, most, term = max(self.least - characters, 0), self.most - characters, state.term
         if term is ANYTHING:
+            if not least and most == UNBOUNDED:
+                return ANY_TEXT
             return Progress(_FREE, _FREE.automaton.start, least, most) if most >= 0 else None
         progress = Progress(self.endings, state, least, most)
         if term.plain and least <= term.shortest:
             return None if term is terms.NOTHING or term.shortest > most else progress
         return None if progress.ending is None else progress
 
-    def next_characters(self) -> Iterator[Characters]:
-        for characters, _, target in self.endings.automaton.edges(self.state):
-            if self.at(target, 1) is not None:
+    def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
+        """The classes of the characters that may follow, if they overlap `among`."""
+        automaton = self.endings.automaton
+        for characters, filler in automaton.classes:
+            if characters.overlaps(among) and self.at(automaton.step(self.state, filler), 1):
                 yield characters
 
     def completions(self) -> Iterator[str]:
@@ -217,6 +223,8 @@ def _search_by_backtracking(pattern: str, text: str) -> bool:
 
 _endings_of = cached(2000)(Endings)
 _FREE = Endings(automaton_of(ANYTHING))
+ANY_TEXT = Progress(_FREE, State(ANYTHING), 0, UNBOUNDED)
+"""Where anything may follow. It is always this object."""
 
 
 def _matching(pattern: str) -> Term:
