@@ -33,7 +33,9 @@ def ours(vocabulary: Vocabulary, *, strict: bool) -> Engine:
     end = min(vocabulary.eos_ids)
 
     def engine(schema: object) -> Feed:
-        processor = Processor(vocabulary, schema, strict=strict, key_order="any" if strict else "required")
+        processor = Processor(
+            vocabulary, schema, strict=strict, key_order="any" if strict else "required"
+        )
 
         def feed(tokens: list[int]) -> Verdict:
             processor.reset()

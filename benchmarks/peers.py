@@ -21,7 +21,6 @@ from constrained import Vocabulary
 
 from . import data
 
-
 _APPLY = """
 #include <math.h>
 #include <stdint.h>

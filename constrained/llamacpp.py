@@ -20,7 +20,7 @@ from .reply import Reply
 from .runtimes.context import within_context
 
 with requiring("llamacpp"):
-    from .runtimes.llamacpp.requests import Request, announce_requests, call_directly
+    from .runtimes.llamacpp.requests import HostCall, announce_requests, call_directly
     from .runtimes.llamacpp.vocabulary import template_of, vocabulary_of
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class LlamaProcessor:
         self._eos_ids = vocabulary.eos_ids
         self._end = Mask.allowing(len(vocabulary), vocabulary.eos_ids)
         self._core = self._usual = build(self._max_tokens)
-        self._request: Request | None = None
+        self._request: HostCall | None = None
         self._error: BaseException | None = None
         self._alone = False
         announce_requests(llm, _on_request)
@@ -131,7 +131,7 @@ class LlamaProcessor:
     def _begin(self, input_ids: Any) -> None:
         self._error = None
         alone, self._alone = self._alone, False
-        self._request = request = Request(self._llm, input_ids, self._eos_ids)
+        self._request = request = HostCall(self._llm, input_ids, self._eos_ids)
         self._usual.reset()
         self._core = self._usual
         if request.is_hosted:

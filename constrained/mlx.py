@@ -30,7 +30,7 @@ from .runtimes.folders import trained_context
 from .runtimes.huggingface import HuggingFaceTokenizer, template_of, text_tokenizer, vocabulary_of
 from .runtimes.mlx.processor import LogitsProcessor
 from .runtimes.mlx.sampling import checked, make_sampler
-from .runtimes.mlx.stream import Stream
+from .runtimes.mlx.stream import MlxStream
 
 __all__ = ["LogitsProcessor", "generate", "logits_processor", "stream_generate", "vocabulary_of"]
 
@@ -135,7 +135,7 @@ def stream_generate(
         max_tokens=max_tokens,
         **options,
     )
-    stream = Stream(HuggingFaceTokenizer(tokenizer), processor, two_pass=two_pass)
+    stream = MlxStream(HuggingFaceTokenizer(tokenizer), processor, two_pass=two_pass)
     responses = mlx_lm.stream_generate(
         model,
         tokenizer,

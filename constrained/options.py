@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, TypedDict, get_args
 
 from .errors import OptionError
+from .formats.matcher import FormatSettings, KeyOrder
 from .tools import read_choice, read_tools, tool_name
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
-KeyOrder = Literal["required", "any", "schema"]
 WRAP_UP = "Time is up, so I will give my answer now."
 
 
@@ -46,24 +46,18 @@ OPTION_NAMES = frozenset(Options.__annotations__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(FormatSettings):
     """`Options` with the defaults filled in and every value checked."""
 
     max_tokens: int | None = None
     think_budget: int | None = None
-    max_whitespace: int | None = 22
-    separators: tuple[str, str] | None = None
     tools: tuple[Mapping[str, Any], ...] = ()
     tool_choice: object = "auto"
     parallel_tool_calls: bool = True
-    strict: bool = False
     stop: tuple[str, ...] = ()
     close_thinking: bool = True
     close_answer: bool = True
     break_loops: bool = True
-    unique_keys: bool = True
-    key_order: KeyOrder = "required"
-    max_digits: tuple[int, int, int] | None = (40, 40, 3)
     wrap_up: str = WRAP_UP
     prefill: str = ""
     confidence: bool = False

@@ -48,6 +48,10 @@ def in_full(tool: Mapping[str, Any]) -> Mapping[str, Any]:
     return {"type": "function", **tool, "function": function}
 
 
+def schema_of(tool: Mapping[str, Any]) -> Any:
+    return in_full(tool).get("function", {}).get("parameters", {"type": "object"})
+
+
 def read_choice(choice: object, names: Sequence[str]) -> tuple[ToolChoice, Sequence[str]]:
     """Whether a call may or must come, and of which tools."""
     match choice:

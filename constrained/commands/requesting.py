@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from ..errors import FormatError, OptionError
 from ..files import read_json, read_text
+from ..formats.matcher import KeyOrder
 from ..formats.schema import read_format
 from ..formats.types import Choice, Grammar, Regex
 from ..options import OPTION_NAMES, Settings
@@ -88,6 +89,11 @@ _engine_options = stacked(
     click.option("--wrap-up", metavar="TEXT", help="Ends a thought that the budget cuts."),
     click.option("--timeout", type=float, metavar="SECONDS", help="End the reply by then."),
     click.option("--separators", nargs=2, metavar="COMMA COLON", help="A fixed JSON layout."),
+    click.option(
+        "--key-order",
+        type=click.Choice(get_args(KeyOrder)),
+        help="Of an object. Default: required.",
+    ),
     click.option("--strict", is_flag=True, help="Refuse a schema that is not wholly enforced."),
     click.option("--stop", multiple=True, help="End the answer at this text. Repeatable."),
     click.option(

@@ -60,7 +60,7 @@ class Budget:
         if self.answer is None:
             return
         # An answer may always do without a header, but not without the end of its thought.
-        route = b"" if start.place.junction else self.route(start)
+        route = b"" if start.section.junction else self.route(start)
         need = self.cost(route and route.strip()) + self.answer
         if ending is not None:
             need = self.cost(ending) + 1

@@ -24,7 +24,7 @@ from ..profiles import Profile
 from ..profiles.calls import opened_by
 from ..profiles.tools import parse_tool_calls
 from ..reply import ToolCall
-from ..tools import read_choice, tool_name
+from ..tools import read_choice, schema_of, tool_name
 from ..vocabulary import Vocabulary
 
 _FIRST_WORD = re.compile(r"(\s*)(\{name\}|<.|.|)", re.DOTALL)
@@ -42,9 +42,9 @@ class Calls:
         self.choice, self.names = read_choice(settings.tool_choice, settings.tool_names)
         self._vocabulary, self._profile, self._settings = vocabulary, profile, settings
         self._parameters = {
-            tool_name(tool): compile_parameters(tool, vocabulary, settings)
+            name: compile_parameters(name, schema_of(tool), vocabulary, strict=settings.strict)
             for tool in settings.tools
-            if tool_name(tool) in self.names
+            if (name := tool_name(tool)) in self.names
         }
         by_opener = {o: opened_by(o, profile.call_syntaxes) for o in profile.tool_openers}
         self._syntaxes = list(dict.fromkeys(s for found in by_opener.values() for s in found))

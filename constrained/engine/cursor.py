@@ -33,7 +33,7 @@ class Ruling(NamedTuple):
 
 
 class Cursor:
-    """A place in one reply. Only `advance`, `rollback` and `shorten` change it."""
+    """A section in one reply. Only `advance`, `rollback` and `shorten` change it."""
 
     def __init__(self, setup: Setup, prompt: str):
         self.setup = setup
@@ -44,13 +44,13 @@ class Cursor:
         self._first = self.step = first = Stepper(setup, uncapped).prefilled(scan)
         budget.check(first.scan, self._ending() if first.answer.size else None)
         self._spend(budget)
-        if first.scan.place is setup.scanner.thought:
+        if first.scan.section is setup.scanner.thought:
             self._stepper.watch_thought(first, 0)
 
     def advance(self, token: int, ruling: Ruling | None = None) -> None:
         """Raises `GenerationError`, and stays, at a token that the format forbids."""
         last = self.step
-        plans = self._budget.answer and last.scan.place.phase == "answer"
+        plans = self._budget.answer and last.scan.section.phase == "answer"
         plan = self.decide().plan or last.plan if plans else ()
         _, blamed, forcing, _, ballot = ruling or _UNRULED
         step = self._stepper.next(last, token, forcing or last.forcing, blamed)
@@ -76,7 +76,7 @@ class Cursor:
         budget, need = Budget(setup, gap_limit, min(step.count + max(tokens, 1), most)), 0.0
         if step.call:
             need = budget.cost(least_ending(step.call)) + 1
-        elif budget.answer is not None and step.scan.place is setup.scanner.body:
+        elif budget.answer is not None and step.scan.section is setup.scanner.body:
             need = budget.cost(self._ending()) + 1
         elif budget.answer is not None:
             # An open thought takes one more token, which may begin a marker, before its cut.
@@ -97,7 +97,7 @@ class Cursor:
         if scores is None:
             return Ruling(mask, tuple([name for name, _ in cuts]))
         step, setup = self.step, self.setup
-        is_free = setup.format is None or step.scan.place.phase in ("reasoning", "tool")
+        is_free = setup.format is None or step.scan.section.phase in ("reasoning", "tool")
         is_unbound = is_free and step.call is None and not (cuts or step.forcing)
         if is_unbound and _ranks_end_first(scores, setup.vocabulary):
             return self.closing() if holds_thought else Ruling(mask, wants_end=True)
@@ -123,6 +123,13 @@ class Cursor:
         votes = self.setup.settings.confidence and self.step.scan.phase != "reasoning"
         return bool(decision.cuts) or decision.in_layout or votes
 
+    def heeds(self, first: int) -> bool:
+        """Whether `rule` has use for the scores, if it is known that they rank `first` first."""
+        decision = self.decide()
+        if first in self.setup.vocabulary.eos_ids or decision.cuts:
+            return True
+        return self.needs_scores and (self.setup.settings.confidence or first not in decision.mask)
+
     @property
     def finished(self) -> bool:
         """Whether an end token, a stop string or the cap has been reached."""
@@ -137,22 +144,22 @@ class Cursor:
 
     def forced(self) -> bytes:
         """The bytes that every continuation starts with."""
-        step, place, body = self.step, self.step.scan.place, self.setup.scanner.body
+        step, section, body = self.step, self.step.scan.section, self.setup.scanner.body
         if step.ended or step.terminator is not None:
             return b""
-        if place is not body and step.forcing:
+        if section is not body and step.forcing:
             return step.forcing
         if step.call:
             return forced_text(step.call)
-        no_choice = place.junction and not place.exits and self._budget.gap_limit == 0
-        if step.matcher is None or not (place is body or no_choice) or self.decide().cuts:
+        no_choice = section.junction and not section.exits and self._budget.gap_limit == 0
+        if step.matcher is None or not (section is body or no_choice) or self.decide().cuts:
             return b""
         return step.matcher.forced()
 
     def skippable(self, data: bytes) -> bytes:
         """The start of forced `data` that needs no scores: confidence is made of a scalar's."""
         step = self.step
-        closes = step.forcing and step.scan.place is not self.setup.scanner.body
+        closes = step.forcing and step.scan.section is not self.setup.scanner.body
         if closes or step.call or step.terminator is not None or not self.setup.settings.confidence:
             return data
         return step.matcher.before_scalar(data) if step.matcher else b""
@@ -160,7 +167,7 @@ class Cursor:
     def header(self) -> bytes:
         """What a second pass appends, once the thought has ended or has to."""
         step = self.step
-        if step.ended or step.scan.place is self.setup.scanner.body:
+        if step.ended or step.scan.section is self.setup.scanner.body:
             return b""
         # With tools, which header comes next is the model's choice.
         is_due = (

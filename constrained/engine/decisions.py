@@ -53,10 +53,10 @@ class Decider:
 
     def decide(self, step: Step) -> Decision:
         scanner = self._setup.scanner
-        place, left = step.scan.place, self._budget.cap - step.count
+        section, left = step.scan.section, self._budget.cap - step.count
         if step.ended or left <= 0:
             return self._common.end
-        if step.forcing and place is not scanner.body:
+        if step.forcing and section is not scanner.body:
             return Decision(self.spelling(step.forcing))
         if self._calls is None:
             return self._outside_calls(step, left)
@@ -73,13 +73,15 @@ class Decider:
         return decision
 
     def _outside_calls(self, step: Step, left: float) -> Decision:
-        place, scanner = step.scan.place, self._setup.scanner
-        if self._markers is None or place is scanner.call:
+        section, scanner = step.scan.section, self._setup.scanner
+        if self._markers is None or section is scanner.call:
             return self._common.free
-        if place is scanner.thought:
+        if section is scanner.thought:
             holds = self._setup.settings.close_thinking
             return Decision(self._markers.thought(step.scan, left), (), holds)
-        decision = self._answer(step, left) if place is scanner.body else self._junction(step, left)
+        decision = (
+            self._answer(step, left) if section is scanner.body else self._junction(step, left)
+        )
         if decision.mask.sparse and not len(decision.mask.ids):
             raise GenerationError(
                 f"no token of this vocabulary can follow {step.answer.text(-40)!r}"
@@ -134,7 +136,7 @@ class Decider:
             after = scanner.feed(step.scan, spell[token])
             if after.answer or (after.held and step.scan.phase == "answer"):
                 removed["answer_closed"].append(token)
-            elif after.held or after.place is not step.scan.place:
+            elif after.held or after.section is not step.scan.section:
                 removed["thinking_closed"].append(token)
         cuts, wider = [], fitting
         for name, tokens in removed.items():

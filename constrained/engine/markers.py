@@ -12,7 +12,7 @@ from ..caching import Cache
 from ..formats.calls.reading import advance
 from ..formats.matcher import Matcher
 from ..masks import Mask
-from ..profiles.scanner import WHITESPACE, Place, Scan
+from ..profiles.scanner import WHITESPACE, Scan, Section
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .setup import Setup
@@ -85,7 +85,9 @@ class CallGate:
     def refused(self, scan: Scan, left: float) -> list[int]:
         """The tokens that would begin a call that is not allowed."""
         scanner, vocabulary = self._setup.scanner, self._setup.vocabulary
-        openers = (marker for marker, place in scan.place.exits.items() if place is scanner.call)
+        openers = (
+            marker for marker, section in scan.section.exits.items() if section is scanner.call
+        )
         return [
             token
             for token in sorted(set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids)
@@ -107,21 +109,21 @@ class MarkerMasks:
 
     def thought(self, scan: Scan, left: float) -> Mask:
         """Anything but a closing that runs on into a wrong answer, or an unwanted end or call."""
-        key = scan.place, scan.held, self._limit, self._setup.settings.close_thinking
+        key = scan.section, scan.held, self._limit, self._setup.settings.close_thinking
         mask: Mask
         mask, leads_on = self._known.get(key) or self._known.put(key, self._thought(scan))
         return self._thought(scan, left)[0] if leads_on and self._budget.answer else mask
 
     def junction(self, scan: Scan, marked: bool) -> Mask:
         """Whitespace, a marker, or the start of an answer."""
-        key = scan.place, scan.held, marked, self._limit, scan.gap
+        key = scan.section, scan.held, marked, self._limit, scan.gap
         mask: Mask = self._known.fetch(key, lambda: self._junction(scan, marked, math.inf))
         return mask
 
     def fitting_junction(self, scan: Scan, marked: bool, left: float) -> Mask | None:
         """The part of `junction()` that leaves room for an answer; None if that is all of it."""
         assert self._budget.answer is not None
-        detour = max(map(len, scan.place.exits), default=0) + len(self._scanner.thought.route)
+        detour = max(map(len, scan.section.exits), default=0) + len(self._scanner.thought.route)
         call = len(self._setup.calls.shortest[-1]) if self._setup.calls else 0
         if left > max(self._budget.answer, call) + 2 * detour + 1:
             matcher = self._after(scan.held)
@@ -138,11 +140,11 @@ class MarkerMasks:
         def find() -> set[bytes]:
             mask, tokens = self.junction(scan, marked), self._vocabulary.tokens
             crossing = mask.among(self._spacing.led(self._scanner.blank).partial).tolist()
-            crossing += filter(mask.__contains__, self._continuing(scan.place, scan.held))
+            crossing += filter(mask.__contains__, self._continuing(scan.section, scan.held))
             return {self._scanner.feed(scan, tokens[token]).answer for token in crossing} - {b""}
 
         scan = scan._replace(gap=0)
-        key = "straddling", scan.place, scan.held, marked, self._limit
+        key = "straddling", scan.section, scan.held, marked, self._limit
         starts: set[bytes] = self._known.fetch(key, find)
         return starts
 
@@ -154,9 +156,9 @@ class MarkerMasks:
             calls = (vocabulary.ids_of(opener.encode()) for opener in setup.profile.tool_openers)
             banned |= vocabulary.special_ids.intersection(i for ids in calls for i in ids)
         leads_on = False
-        for token in set(_completing(vocabulary, scan, scan.place.exits)) - vocabulary.eos_ids:
+        for token in set(_completing(vocabulary, scan, scan.section.exits)) - vocabulary.eos_ids:
             after = self._scanner.feed(scan, vocabulary.tokens[token])
-            if after.place is not scan.place and (after.answer or after.held or after.gap):
+            if after.section is not scan.section and (after.answer or after.held or after.gap):
                 if self._allows(scan, False, token, left):
                     leads_on = True
                 else:
@@ -170,7 +172,7 @@ class MarkerMasks:
             fitting = None if left == math.inf else matcher.fitting(int(left) - 2)
             starts = fitting or matcher.mask()
             ends += vocabulary.eos_ids if matcher.complete else ()
-        tried = set(self._continuing(scan.place, scan.held))
+        tried = set(self._continuing(scan.section, scan.held))
         if not scan.held:
             starts, unsure = self._with_whitespace(starts, scan, left)
             tried.update(unsure)
@@ -178,7 +180,7 @@ class MarkerMasks:
         key = (starts,), (*ends, *sorted(allowed)), tuple(sorted(tried - allowed))
         return self._spacing.masks.fetch(key, lambda: Mask.union(len(vocabulary), *key))
 
-    def _continuing(self, place: Place, held: bytes) -> Iterator[int]:
+    def _continuing(self, section: Section, held: bytes) -> Iterator[int]:
         """The tokens that go on with a marker at a junction."""
         for marker in place.exits:
             if marker.startswith(held):
@@ -189,7 +191,7 @@ class MarkerMasks:
         """`starts` and the tokens that begin with whitespace. Then those that have to be tried."""
         led, width = self._spacing.led(self._scanner.blank), self._limit - scan.gap
         pads = self._fits(scan._replace(gap=1), left - 1)
-        markers = frozenset(marker.lstrip(WHITESPACE)[0] for marker in scan.place.exits)
+        markers = frozenset(marker.lstrip(WHITESPACE)[0] for marker in scan.section.exits)
 
         def widen() -> tuple[Mask, list[int]]:
             flags, blank = starts.flags(), led.before(-1)
@@ -218,7 +220,7 @@ class MarkerMasks:
             return not (special or marked) and self._answer_fits(after.answer, left - 1)
         if self._fits(after, left - 1):
             return True
-        may_be_answer = after.place.junction and not (special or marked)
+        may_be_answer = after.section.junction and not (special or marked)
         return may_be_answer and self._answer_fits(after.held, left - 1)
 
     def _fits(self, scan: Scan, left: float) -> bool:

@@ -10,7 +10,7 @@ from ..errors import OptionError
 from ..formats.compile import CompiledFormat, compile_format
 from ..options import Settings
 from ..profiles import Profile, StartState
-from ..profiles.scanner import WHITESPACE, Scanner, start_state
+from ..profiles.scanner import WHITESPACE, Scanner
 from ..vocabulary import Vocabulary
 from .calls import Calls
 
@@ -46,7 +46,7 @@ class Setup:
     def start(self, prompt: str) -> tuple[StartState, int | None]:
         """The start state after `prompt`, and the most whitespace allowed before the answer."""
         prompt = prompt.removesuffix(self.settings.prefill)
-        state, limit = start_state(self.profile, prompt), self.settings.max_whitespace
+        state, limit = self.profile.start_state(prompt), self.settings.max_whitespace
         if self.format is None:
             return state, None
         if limit is not None and self.settings.max_tokens and self.settings.close_answer:

@@ -134,13 +134,13 @@ class Stepper:
         if token in vocabulary.eos_ids:
             step.ended, step.call = True, last.call
             # An answer may be so short that it could still have been the start of a marker.
-            if scan.place.junction and step.matcher is not None and _bind(step, scan.held):
+            if scan.section.junction and step.matcher is not None and _bind(step, scan.held):
                 step.scan = Scan(self._scanner.body)
             return step
         data = vocabulary.tokens[token] if 0 <= token < len(vocabulary.tokens) else b""
         if forcing and forcing.startswith(data):
             step.forcing = forcing[len(data) :]
-        if step.matcher is not None and scan.place is self._scanner.body:
+        if step.matcher is not None and scan.section is self._scanner.body:
             self._continue_answer(step, last, data)
         else:
             self._scan(step, last, data, forced=bool(forcing))
@@ -170,15 +170,15 @@ class Stepper:
     def _scan(self, step: Step, last: Step, data: bytes, *, forced: bool) -> None:
         scanner, special = self._scanner, step.token in self._setup.vocabulary.special_ids
         step.scan = scan = scanner.feed(last.scan, data)
-        if scan.place is scanner.call:
+        if scan.section is scanner.call:
             step.call = self._read_call(step, last, special)
             step.tool = step.tool.plus(scan.tool)
         if scan.reasoning:
             step.reasoning = step.reasoning.plus(scan.reasoning)
             if not forced or len(step.forcing) >= len(self._budget.closing):  # Or the wrap-up.
                 step.reasoning_tokens += last.held_tokens + 1
-        if scan.place is scanner.thought:
-            if last.scan.place is scanner.thought:
+        if scan.section is scanner.thought:
+            if last.scan.section is scanner.thought:
                 step.held_tokens = 0 if scan.reasoning else last.held_tokens + 1
             else:
                 step.thoughts += 1

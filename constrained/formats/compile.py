@@ -10,10 +10,9 @@ from typing import Any
 
 from ..caching import Cache
 from ..errors import SchemaWarning
-from ..options import Settings
 from ..vocabulary import Vocabulary
 from .json.matcher import JsonFormat
-from .matcher import Matcher
+from .matcher import FormatSettings, Matcher
 from .schema import Schema, compile_schema, read_format
 from .schema.sizes import roomy_tokens
 from .types import Choice, Grammar, Regex
@@ -54,7 +53,7 @@ class CompiledFormat:
 
 
 def compile_format(
-    format: Any, vocabulary: Vocabulary, settings: Settings
+    format: Any, vocabulary: Vocabulary, settings: FormatSettings
 ) -> CompiledFormat | None:
     """None for a format that constrains nothing."""
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
@@ -82,7 +81,7 @@ def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]
     return Cache(50_000)
 
 
-def json_format(schema: Schema, vocabulary: Vocabulary, settings: Settings) -> CompiledFormat:
+def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings) -> CompiledFormat:
     # In a cache, so that its states are let go even if a processor keeps the format for ever.
     kept: Cache[None, JsonFormat] = Cache()
 

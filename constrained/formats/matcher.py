@@ -3,8 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
 
 from ..masks import Mask
+
+KeyOrder = Literal["required", "any", "schema"]
+
+
+@dataclass(frozen=True)
+class FormatSettings:
+    """Those of the options that go into compiling a format."""
+
+    max_whitespace: int | None = 22
+    separators: tuple[str, str] | None = None
+    strict: bool = False
+    unique_keys: bool = True
+    key_order: KeyOrder = "required"
+    max_digits: tuple[int, int, int] | None = (40, 40, 3)
 
 
 class Matcher(ABC):

@@ -109,7 +109,7 @@ def write_q4_k_m(checkpoint: Checkpoint, path: Path) -> None:
     with requiring("llamacpp"):
         import llama_cpp
 
-        from ..runtimes.llamacpp.logs import SILENT, logging_to
+        from .llama_logs import SILENT, logging_to
 
     settings = llama_cpp.llama_model_quantize_default_params()
     settings.ftype, settings.allow_requantize = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, True

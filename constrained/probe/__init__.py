@@ -9,7 +9,7 @@ from tqdm import tqdm
 from ..loading.quantization import check_quantization
 from ..loading.sources import Source, locate
 from ..model import Model, load
-from .markers import Setup, read_setup
+from .markers import MarkerCheck, read_setup
 from .report import Report
 from .trials import QUESTIONS, Trial, reviewed, run_trial
 from .verdicts import Behaviour, advise, count, judge
@@ -47,7 +47,7 @@ def probe(
     return Report(name, runtime, quantization, setup, behaviour)
 
 
-def _observe(model: Model, setup: Setup, max_tokens: int, seed: int) -> Behaviour:
+def _observe(model: Model, setup: MarkerCheck, max_tokens: int, seed: int) -> Behaviour:
     published = dict(model.published_sampling)
     sampling = {"temperature": 1.0, **published} if published else dict(_USUAL_SAMPLING)
     switches = ("on", "off") if setup.switchable else ("on",)

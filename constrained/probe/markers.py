@@ -27,7 +27,7 @@ class Marker:
 
 
 @dataclass(frozen=True)
-class Setup:
+class MarkerCheck:
     """The profile in use, and how it meets the template and the tokenizer."""
 
     profile: str
@@ -42,7 +42,7 @@ class Setup:
     warnings: list[str]
 
 
-def read_setup(model: Model) -> Setup:
+def read_setup(model: Model) -> MarkerCheck:
     profile, vocabulary = model.profile, model.vocabulary
     detection = detect(model.template, vocabulary)
     markers = list(_markers(model))
@@ -58,7 +58,7 @@ def read_setup(model: Model) -> Setup:
     except TemplateError as error:
         prompts = {}
         warnings.append(f"nothing was generated: {error}")
-    return Setup(
+    return MarkerCheck(
         profile=profile.name,
         detected_profile=detection.profile.name,
         evidence=detection.evidence,

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..loading.quantization import Quantization
-from .markers import Setup
+from .markers import MarkerCheck
 from .verdicts import Behaviour
 
 _VERSION = 1
@@ -43,7 +43,7 @@ class Report:
     model: str
     runtime: str
     quantization: Quantization | None = None
-    setup: Setup | None = None
+    setup: MarkerCheck | None = None
     behaviour: Behaviour | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -100,7 +100,7 @@ def _quantization_rows(found: Quantization) -> Rows:
         yield "", f"and {len(found.problems) - _MOST_PROBLEMS} more layers"
 
 
-def _setup_rows(setup: Setup) -> Rows:
+def _setup_rows(setup: MarkerCheck) -> Rows:
     chosen = setup.profile != setup.detected_profile
     yield "profile", setup.profile + f" (chosen; detected: {setup.detected_profile})" * chosen
     yield "evidence", setup.evidence

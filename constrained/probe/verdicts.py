@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .markers import Setup
+from .markers import MarkerCheck
 from .trials import Outcome, Trial
 
 Verdict = Literal[
@@ -50,7 +50,7 @@ def judge(trials: Sequence[Trial]) -> Verdict:
     return "inconclusive" if both["cut"] else "does_not_think"
 
 
-def advise(verdict: Verdict, trials: Sequence[Trial], setup: Setup) -> Iterator[str]:
+def advise(verdict: Verdict, trials: Sequence[Trial], setup: MarkerCheck) -> Iterator[str]:
     outcomes = Counter(trial.outcome for trial in trials)
     if verdict == "degenerate":
         yield (

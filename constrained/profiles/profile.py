@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 from ..errors import ProfileError
 from ..files import expand_home, read_json
@@ -29,6 +30,11 @@ MARKER_FIELDS = (
 _FILE_VERSION = 1
 _MOST_MARKERS = 64
 _LONGEST_MARKER = 256
+
+# What templates write between turns: <|im_end|>, <end_of_turn>, <turn|>, </s>, [/INST], "User:".
+_TURN_BOUNDARY = re.compile(
+    r"<[|\uff5c]|[|\uff5c]>|</s>|<[\w:]+_[\w:]+>|\[/?[A-Z_]{3,}\]|(?i:\b(?:user|assistant):)"
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,9 @@ class Profile:
     headers: bool = False
     """Whether a reply starts with a header, thought or not."""
     name: str = "custom"
+
+    # Detection builds profiles, and so stands above this module. The package joins the two.
+    _detect: ClassVar[Callable[[str, Vocabulary | None], Profile]]
 
     def __post_init__(self) -> None:
         for name in MARKER_FIELDS:
@@ -99,9 +108,7 @@ class Profile:
     @classmethod
     def from_template(cls, text: str, vocabulary: Vocabulary | None = None) -> Profile:
         """The profile of a Jinja chat template. It has no closings if the model does not think."""
-        from .detection import detect  # Detection builds profiles, so it imports this module.
-
-        return detect(text, vocabulary).profile
+        return cls._detect(text, vocabulary)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Profile:
@@ -125,10 +132,43 @@ class Profile:
             raise ProfileError(f"{path}: {error}") from None
 
     def start_state(self, prompt: str) -> StartState:
-        """Where a reply to the rendered `prompt` starts. Only its last turn counts."""
-        from .scanner import start_state  # The scanner reads profiles, so it imports this module.
+        """Where a reply to `prompt` starts. Its last turn counts: system prompts quote the markers."""
+        if not self.closings:
+            return "answer"
+        kinds: tuple[tuple[StartState, Iterable[str]], ...] = (
+            ("reasoning", self.openers),
+            ("answer", [*self.closings, *self.answer_openers]),
+            ("header", [*self.reasoning_ends, self.message_start]),
+        )
+        tail = prompt.rstrip()
+        found = [
+            (len(marker), state)
+            for state, markers in kinds
+            for marker in map(str.strip, markers)
+            if marker and tail.endswith(marker)
+        ]
+        if found:
+            return max(found)[1]
+        if _ends_inside_thought(self, prompt):
+            return "reasoning"
+        if self.headers:
+            return "header"
+        return "undecided" if self.openers else "reasoning"
 
-        return start_state(self, prompt)
+
+def _ends_inside_thought(profile: Profile, prompt: str) -> bool:
+    """Whether the last turn opens with a thought, and nothing after that ends either."""
+    ends = [marker.strip() for marker in (*profile.closings, *profile.reasoning_ends)]
+    for opener in profile.openers:
+        before, found, thought = prompt.rpartition(opener)
+        leads = before.rstrip(" ")[-1:] in "\n>]:" or before.endswith(profile.message_start or "\n")
+        if (
+            found
+            and leads
+            and not (_TURN_BOUNDARY.search(thought) or any(e in thought for e in ends))
+        ):
+            return True
+    return False
 
 
 def _markers(name: str, value: object) -> tuple[str, ...]:

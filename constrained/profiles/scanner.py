@@ -19,59 +19,15 @@ Phase = Literal["reasoning", "undecided", "header", "answer", "tool"]
 WHITESPACE = b" \t\r\n"
 _END = b"\xff\xff"  # Not UTF-8, so it can stand for the end of the reply.
 _TAG_THEN_WORD = re.compile(rb"\|>(?=\w)")
-# What templates write between turns: <|im_end|>, <end_of_turn>, <turn|>, </s>, [/INST], "User:".
-_TURN_BOUNDARY = re.compile(
-    r"<[|\uff5c]|[|\uff5c]>|</s>|<[\w:]+_[\w:]+>|\[/?[A-Z_]{3,}\]|(?i:\b(?:user|assistant):)"
-)
-
-
-def start_state(profile: Profile, prompt: str) -> StartState:
-    """Where a reply to `prompt` starts. Its last turn counts: system prompts quote the markers."""
-    if not profile.closings:
-        return "answer"
-    kinds: tuple[tuple[StartState, Iterable[str]], ...] = (
-        ("reasoning", profile.openers),
-        ("answer", [*profile.closings, *profile.answer_openers]),
-        ("header", [*profile.reasoning_ends, profile.message_start]),
-    )
-    tail = prompt.rstrip()
-    found = [
-        (len(marker), state)
-        for state, markers in kinds
-        for marker in map(str.strip, markers)
-        if marker and tail.endswith(marker)
-    ]
-    if found:
-        return max(found)[1]
-    if _ends_inside_thought(profile, prompt):
-        return "reasoning"
-    if profile.headers:
-        return "header"
-    return "undecided" if profile.openers else "reasoning"
-
-
-def _ends_inside_thought(profile: Profile, prompt: str) -> bool:
-    """Whether the last turn opens with a thought, and nothing after that ends either."""
-    ends = [marker.strip() for marker in (*profile.closings, *profile.reasoning_ends)]
-    for opener in profile.openers:
-        before, found, thought = prompt.rpartition(opener)
-        leads = before.rstrip(" ")[-1:] in "\n>]:" or before.endswith(profile.message_start or "\n")
-        if (
-            found
-            and leads
-            and not (_TURN_BOUNDARY.search(thought) or any(e in thought for e in ends))
-        ):
-            return True
-    return False
 
 
 @dataclass(eq=False)
-class Place:
+class Section:
     """A part of a reply, and where each marker leads from it."""
 
     phase: Phase
     junction: bool = False
-    exits: dict[bytes, Place] = field(default_factory=dict)
+    exits: dict[bytes, Section] = field(default_factory=dict)
     route: bytes = b""
     """What a model usually writes from here to reach its answer."""
     watch: re.Pattern[bytes] | None = None
@@ -81,7 +37,7 @@ class Place:
 class Scan(NamedTuple):
     """A position in a reply, with the bytes that the last feed released."""
 
-    place: Place
+    section: Section
     held: bytes = b""
     """Bytes that may yet turn out to be a marker."""
     gap: int = 0
@@ -92,7 +48,7 @@ class Scan(NamedTuple):
 
     @property
     def phase(self) -> Phase:
-        return self.place.phase
+        return self.section.phase
 
 
 class Scanner:
@@ -115,15 +71,15 @@ class Scanner:
         in_thought: Sequence[bytes] | None = None,
     ):
         self.blank = blank
-        self.thought = Place("reasoning", route=profile.continuation.encode())
-        self.body = Place("answer")
-        self.call = Place("tool")
-        self._closed = Place("answer", junction=True)
-        self._first: dict[str, Place] = {
+        self.thought = Section("reasoning", route=profile.continuation.encode())
+        self.body = Section("answer")
+        self.call = Section("tool")
+        self._closed = Section("answer", junction=True)
+        self._first: dict[str, Section] = {
             "reasoning": self.thought,
             "answer": self._closed,
-            "undecided": Place("undecided", junction=True),
-            "header": Place("header", junction=True),
+            "undecided": Section("undecided", junction=True),
+            "header": Section("header", junction=True),
         }
         self._connect(profile, tool_names, bound, required, in_thought)
 
@@ -132,52 +88,52 @@ class Scanner:
 
     def feed(self, scan: Scan, data: bytes) -> Scan:
         """The position after `data`."""
-        place, gap = scan.place, scan.gap
+        section, gap = scan.section, scan.gap
         data = scan.held + data
-        if place is self.thought and not (place.watch and place.watch.search(data)):
-            return Scan(place, b"", 0, data)
+        if section is self.thought and not (section.watch and section.watch.search(data)):
+            return Scan(section, b"", 0, data)
         released = {"reasoning": b"", "answer": b"", "tool": b""}
         while True:
-            if place.junction:
+            if section.junction:
                 text = data.lstrip(self.blank)
                 gap, data = gap + len(data) - len(text), text
-                marker = min(filter(data.startswith, place.exits), key=len, default=None)
+                marker = min(filter(data.startswith, section.exits), key=len, default=None)
                 if marker is None:
                     if not data or any(other.startswith(data) for other in place.exits):
                         break
-                    place = self.body
+                    section = self.body
                     continue
                 start = 0
             else:
-                start, marker = _first_marker(place, data)
-                released[place.phase] += data[:start]
+                start, marker = _first_marker(section, data)
+                released[section.phase] += data[:start]
                 if marker is None:
                     data = data[start:]
                     break
-            place, gap = place.exits[marker], 0
-            data = data[start if place is self.call else start + len(marker) :]
-        return Scan(place, data, gap, released["reasoning"], released["answer"], released["tool"])
+            section, gap = section.exits[marker], 0
+            data = data[start if section is self.call else start + len(marker) :]
+        return Scan(section, data, gap, released["reasoning"], released["answer"], released["tool"])
 
     def flush(self, scan: Scan) -> Scan:
         """Release what is held at the end of a reply, less a last terminator."""
-        if scan.held + _END in scan.place.exits:
-            return Scan(scan.place)
-        if scan.place is self.thought:
-            return Scan(scan.place, reasoning=scan.held)
+        if scan.held + _END in scan.section.exits:
+            return Scan(scan.section)
+        if scan.section is self.thought:
+            return Scan(scan.section, reasoning=scan.held)
         # A header that was cut short is not an answer; a lone "[" might be either.
-        if scan.place.junction and (scan.phase == "header" or len(scan.held) != 1):
-            return Scan(scan.place)
-        return Scan(self.body, answer=scan.held) if scan.held else Scan(scan.place)
+        if scan.section.junction and (scan.phase == "header" or len(scan.held) != 1):
+            return Scan(scan.section)
+        return Scan(self.body, answer=scan.held) if scan.held else Scan(scan.section)
 
     def route(self, scan: Scan) -> bytes | None:
         """The bytes that lead from `scan` to the start of the answer; None inside a tool call."""
-        place, held = scan.place, scan.held
-        if place is self.call:
+        section, held = scan.section, scan.held
+        if section is self.call:
             return None
         # One held byte of a thought is more likely its text than the start of a marker.
-        if not held or (place is self.thought and len(held.strip()) < 2):
-            return place.route.lstrip() if scan.gap else place.route
-        for usual in (place.route, place.route.lstrip()):
+        if not held or (section is self.thought and len(held.strip()) < 2):
+            return section.route.lstrip() if scan.gap else section.route
+        for usual in (section.route, section.route.lstrip()):
             if usual.startswith(held):
                 return usual[len(held) :]
         routes = [
@@ -185,7 +141,7 @@ class Scanner:
             for marker, target in place.exits.items()
             if marker.startswith(held) and target is not self.call
         ]
-        return min(routes, key=len, default=None if place.junction else place.route)
+        return min(routes, key=len, default=None if section.junction else section.route)
 
     def _connect(
         self,
@@ -195,7 +151,7 @@ class Scanner:
         required: bool,
         in_thought: Sequence[bytes] | None,
     ) -> None:
-        between, named = Place("header", junction=True), Place("header", junction=True)
+        between, named = Section("header", junction=True), Section("header", junction=True)
         start = profile.message_start.encode()
         ends = _encoded(profile.reasoning_ends)
         calls = [
@@ -218,11 +174,11 @@ class Scanner:
         named.exits = _spellings(
             {m: to for m, to in headers.items() if not start or start not in m}
         )
-        for place in (between, self._first["undecided"], self._first["header"]):
-            place.exits = named.exits | _spellings(next_message)
+        for section in (between, self._first["undecided"], self._first["header"]):
+            section.exits = named.exits | _spellings(next_message)
         # A thought that ends at once has no opener before its end.
         self._first["undecided"].exits |= _spellings(dict.fromkeys(ends, between))
-        opened = Place("answer", junction=True)
+        opened = Section("answer", junction=True)
         wrappers = dict.fromkeys(_encoded(profile.answer_openers), opened)
         self._closed.exits = _spellings(
             tools if required else wrappers | ({} if profile.headers else tools)
@@ -237,12 +193,12 @@ class Scanner:
             self.body.exits = (
                 inline | dict.fromkeys(last, self.body) | dict.fromkeys(resumed, named)
             )
-        for place in (between, named, *self._first.values()) if start else ():
+        for section in (between, named, *self._first.values()) if start else ():
             # llm-jp's tokenizer writes a space between a control token and the word after it.
             spaced = {_TAG_THEN_WORD.sub(b"|> ", m): to for m, to in place.exits.items()}
-            place.exits |= {marker: to for marker, to in spaced.items() if to is not self.call}
-        for place in (self.thought, self.body):
-            place.watch = _watch(place.exits)
+            section.exits |= {marker: to for marker, to in spaced.items() if to is not self.call}
+        for section in (self.thought, self.body):
+            section.watch = _watch(section.exits)
 
 
 def _encoded(markers: Iterable[str]) -> list[bytes]:
@@ -258,7 +214,7 @@ def _without(text: bytes, ends: Iterable[bytes], start: bytes) -> bytes:
     return text.lstrip()[len(start) :] if start and text.lstrip().startswith(start) else text
 
 
-def _spellings(exits: dict[bytes, Place]) -> dict[bytes, Place]:
+def _spellings(exits: dict[bytes, Section]) -> dict[bytes, Section]:
     """The markers as a junction sees them, where leading whitespace is optional."""
     return {
         spelling: target
@@ -274,9 +230,9 @@ def _watch(markers: Iterable[bytes]) -> re.Pattern[bytes] | None:
     return re.compile(b"|".join([*whole, *sorted(starts)])) if whole else None
 
 
-def _first_marker(place: Place, data: bytes) -> tuple[int, bytes | None]:
+def _first_marker(section: Section, data: bytes) -> tuple[int, bytes | None]:
     """Where free text ends in `data`, and the marker there unless it is unfinished or absent."""
-    match = place.watch and place.watch.search(data)
+    match = section.watch and section.watch.search(data)
     if not match:
         return len(data), None
     # The marker that ends first wins, as it would if the bytes came one by one.

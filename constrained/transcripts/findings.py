@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 
-class Kind(Enum):
+class FindingKind(Enum):
     """A kind of finding. One that is not `repairable` is left as it is."""
 
     DROPPED_OPENER = (
@@ -45,12 +45,12 @@ class Kind(Enum):
 
     @property
     def repairable(self) -> bool:
-        return self in (Kind.DROPPED_OPENER, Kind.DOUBLED_OPENER)
+        return self in (FindingKind.DROPPED_OPENER, FindingKind.DOUBLED_OPENER)
 
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: FindingKind
     detail: str
     """Where in the row, or why the row cannot be read."""
 

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from ..errors import OptionError
 from ..files import encoding_of, replacing
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .splitting import ProfileLike
 from .turns import Repairer
 
@@ -33,8 +33,8 @@ class RepairReport:
 
     rows: int = 0
     changed: int = 0
-    counts: Counter[Kind] = field(default_factory=Counter)
-    first_lines: dict[Kind, list[int]] = field(default_factory=dict)
+    counts: Counter[FindingKind] = field(default_factory=Counter)
+    first_lines: dict[FindingKind, list[int]] = field(default_factory=dict)
 
     @property
     def needs_attention(self) -> bool:
@@ -69,7 +69,7 @@ def repair_file(
             try:
                 repaired, findings = _repair_line(line, repairer)
             except OptionError as error:
-                repaired, findings = None, [Finding(Kind.UNREADABLE, str(error))]
+                repaired, findings = None, [Finding(FindingKind.UNREADABLE, str(error))]
             report.add(number, findings)
             report.changed += repaired is not None
             if on_finding:

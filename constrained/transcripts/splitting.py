@@ -1,4 +1,4 @@
-"""Reading a reply whose prompt, and so whose start state, may be unknown."""
+"""TurnParts a reply whose prompt, and so whose start state, may be unknown."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TurnParts:
     """All that the scanner found in a reply."""
 
     reasoning: str
@@ -65,7 +65,7 @@ def split(text: str, profile: ProfileLike, *, prompt: str | None = None) -> Spli
     return Split(reading.reasoning, reading.content, reading.closed)
 
 
-def read(text: str, profile: Profile) -> Reading:
+def read(text: str, profile: Profile) -> TurnParts:
     """`text` as a whole turn, or as one that lost its opener to the prompt."""
     whole = _scan(text, profile, "header" if profile.headers else "undecided")
     if starts_with(text, *thought_ends(profile)):
@@ -95,7 +95,7 @@ def starts_with(text: str, *markers: str) -> bool:
     return text.lstrip().startswith(tuple(marker.lstrip() for marker in markers if marker))
 
 
-def _scan(text: str, profile: Profile, state: StartState) -> Reading:
+def _scan(text: str, profile: Profile, state: StartState) -> TurnParts:
     # Where a call is not a header, a thought may mention one and still close in the usual way.
     names = _tool_names(text, profile)
     reading = _feed(text, _scanner(profile, names if profile.message_start else ()), state)
@@ -113,14 +113,14 @@ def _scan(text: str, profile: Profile, state: StartState) -> Reading:
     return replace(reading, reasoning=reasoning, opener_doubled=doubled)
 
 
-def _feed(text: str, scanner: Scanner, state: StartState) -> Reading:
+def _feed(text: str, scanner: Scanner, state: StartState) -> TurnParts:
     data, scans = text.encode(errors="surrogatepass"), [scanner.start(state)]
     for at in range(0, len(data), _CHUNK):
         scans.append(scanner.feed(scans[-1], data[at : at + _CHUNK]))
     scans.append(scanner.flush(scans[-1]))
     parts = zip(*((scan.reasoning, scan.answer, scan.tool) for scan in scans), strict=True)
     reasoning, answer, call = (b"".join(part).decode(errors="surrogatepass") for part in parts)
-    return Reading(reasoning, answer, call, scans[-1].phase)
+    return TurnParts(reasoning, answer, call, scans[-1].phase)
 
 
 @cached(20_000)

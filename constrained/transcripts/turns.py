@@ -9,9 +9,9 @@ from typing import Any, overload
 from ..errors import OptionError, ProfileError
 from ..profiles import FAMILIES, Profile, resolve
 from ..reply import REASONING_FIELDS
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .messages import Message, is_assistant, rewritten, text_of, thoughts_of
-from .splitting import ProfileLike, Reading, read, split, starts_with, thought_ends
+from .splitting import ProfileLike, TurnParts, read, split, starts_with, thought_ends
 
 _LISTS = ("messages", "conversations")
 
@@ -78,27 +78,31 @@ class Repairer:
                 findings += [Finding(kind, f"{key}[{at}]") for kind in kinds]
         return repaired, findings
 
-    def _turn(self, message: dict[str, Any], last: bool) -> tuple[dict[str, Any], list[Kind]]:
+    def _turn(
+        self, message: dict[str, Any], last: bool
+    ) -> tuple[dict[str, Any], list[FindingKind]]:
         repaired, kinds = self._rewrite(message, last)
         # A tangle of markers has no one reading if a second pass would change it again.
         if repaired != message and self._rewrite(repaired, last)[0] != repaired:
-            return message, [Kind.STRAY_MARKER]
+            return message, [FindingKind.STRAY_MARKER]
         return repaired, kinds
 
-    def _rewrite(self, message: dict[str, Any], last: bool) -> tuple[dict[str, Any], list[Kind]]:
+    def _rewrite(
+        self, message: dict[str, Any], last: bool
+    ) -> tuple[dict[str, Any], list[FindingKind]]:
         profile, text = self._profile, text_of(message)
         reading = read(text, profile)
         apart = [_bare(thought, profile) for thought in thoughts_of(message)]
         if last and not reading.reasoning and text.rstrip().endswith(tuple(profile.openers)):
             return message, []  # A generation prompt: the reply is still to come.
         if not reading.closed:
-            return message, [Kind.UNCLOSED]
+            return message, [FindingKind.UNCLOSED]
         if _is_plain(text, profile) and _other_family(text, profile):
-            return message, [Kind.OTHER_FAMILY]
+            return message, [FindingKind.OTHER_FAMILY]
         reasoning = "\n\n".join(dict.fromkeys(filter(None, [*apart, reading.reasoning])))
-        kinds = [Kind.DROPPED_OPENER] * reading.opener_dropped
-        kinds += [Kind.DOUBLED_OPENER] * reading.opener_doubled
-        kinds += [Kind.STRAY_MARKER] * _unbalanced(reading.answer, profile)
+        kinds = [FindingKind.DROPPED_OPENER] * reading.opener_dropped
+        kinds += [FindingKind.DOUBLED_OPENER] * reading.opener_doubled
+        kinds += [FindingKind.STRAY_MARKER] * _unbalanced(reading.answer, profile)
         if not last:
             return rewritten(message, _content(text, reading, profile), {}), kinds
         if self._field:
@@ -106,11 +110,13 @@ class Repairer:
             return rewritten(message, content, {self._field: reasoning}), kinds
         block = _with_block(text, reading, reasoning, profile)
         if read(block, profile).reasoning != reasoning:
-            return message, [Kind.STRAY_MARKER]  # The field holds a marker that ends the block.
+            return message, [
+                FindingKind.STRAY_MARKER
+            ]  # The field holds a marker that ends the block.
         return rewritten(message, block, {}), kinds
 
 
-def _with_block(text: str, reading: Reading, reasoning: str, profile: Profile) -> str:
+def _with_block(text: str, reading: TurnParts, reasoning: str, profile: Profile) -> str:
     """`text` with `reasoning` as its thought, changed as little as possible."""
     if reasoning == reading.reasoning and not reading.opener_doubled:
         if reading.opener_dropped:
@@ -121,7 +127,7 @@ def _with_block(text: str, reading: Reading, reasoning: str, profile: Profile) -
     return _compose(reasoning, _answer(text, reading), reading.call, profile)
 
 
-def _content(text: str, reading: Reading, profile: Profile, later_thoughts: bool = False) -> str:
+def _content(text: str, reading: TurnParts, profile: Profile, later_thoughts: bool = False) -> str:
     """`text` without its thought, and without any that follow it at once unless asked for."""
     while not later_thoughts and starts_with(reading.answer, *profile.openers):
         if not (following := read(reading.content, profile)).closed:
@@ -134,7 +140,7 @@ def _content(text: str, reading: Reading, profile: Profile, later_thoughts: bool
     return content if is_safe or content == text else _compose("", answer, reading.call, profile)
 
 
-def _answer(text: str, reading: Reading) -> str:
+def _answer(text: str, reading: TurnParts) -> str:
     """The answer, with the indentation that the scanner skips."""
     if text.lstrip() == reading.answer:
         return text

@@ -12,7 +12,7 @@ import constrained
 from constrained.cli import main
 from constrained.errors import ModelError
 from constrained.loading.quantization import Scheme, check_quantization
-from tests.mlx.models import read, smollm_folder, text_model, write
+from tests.runtimes.mlx.models import read, smollm_folder, text_model, write
 
 WIDE = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 64}
 MOE = {

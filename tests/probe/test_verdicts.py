@@ -7,8 +7,8 @@ pytest.importorskip("mlx_lm")
 from constrained import Model
 from constrained.probe import probe
 from constrained.probe.trials import QUESTIONS
-from tests.mlx.models import THINKING_TEMPLATE, text_model, tiny_folder, write
-from tests.mlx.steering import script
+from tests.runtimes.mlx.models import THINKING_TEMPLATE, text_model, tiny_folder, write
+from tests.runtimes.mlx.steering import script
 
 THOUGHT = "The capital, the sum or the apples."
 ANSWER = "Paris, 42, 210."

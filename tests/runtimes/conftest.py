@@ -17,7 +17,7 @@ def runtime(request):
 def load_tiny(runtime, tmp_path_factory):
     """Loads a random model with SmolLM2's tokenizer, in which most markers are single tokens."""
     if runtime != "llama.cpp":
-        from tests.mlx.models import text_model
+        from tests.runtimes.mlx.models import text_model
 
         source = text_model(tmp_path_factory.mktemp("tiny"), markers=MARKERS)
         options = {"runtime": runtime, "n_threads": 1}

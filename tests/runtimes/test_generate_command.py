@@ -119,7 +119,7 @@ def test_mlx_may_read_an_image_as_one_tile(run):
         return json.loads(out)["usage"]["prompt_tokens"]
 
     pytest.importorskip("mlx_vlm")
-    from tests.mlx.models import tiny_vision_folder
+    from tests.runtimes.mlx.models import tiny_vision_folder
 
     Image.new("RGB", (200, 200)).save("black.png")
     assert prompt_tokens("--no-split-images") < prompt_tokens()

@@ -37,7 +37,7 @@ def model(runtime):
     if runtime == "transformers":
         pytest.skip("this runtime takes text alone")
     if runtime == "mlx":
-        from tests.mlx.models import tiny_vision_folder
+        from tests.runtimes.mlx.models import tiny_vision_folder
 
         return constrained.load(tiny_vision_folder())
     path, projector = tiny_vision()

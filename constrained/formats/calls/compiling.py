@@ -8,10 +8,9 @@ from typing import Any
 
 from ...caching import Cache
 from ...errors import FormatError, OptionError
-from ...options import Settings
-from ...tools import in_full, tool_name
 from ...vocabulary import Vocabulary
 from ..compile import CompiledFormat, json_format
+from ..matcher import FormatSettings
 from ..schema import Schema, SchemaSource, compile_schema, read_format
 from ..schema.shapes import Object, Shape, Union
 
@@ -19,7 +18,7 @@ from ..schema.shapes import Object, Shape, Union
 class Parameters:
     """The schema of a tool's arguments. Each of its values is compiled when a call reaches it."""
 
-    def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: Settings):
+    def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: FormatSettings):
         self.schema = schema
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
         self._vocabulary = vocabulary
@@ -35,11 +34,10 @@ class Parameters:
 
 
 def compile_parameters(
-    tool: Mapping[str, Any], vocabulary: Vocabulary, settings: Settings
+    name: str, given: Any, vocabulary: Vocabulary, *, strict: bool
 ) -> Parameters:
-    given = in_full(tool).get("function", {}).get("parameters", {"type": "object"})
     # A call's layout is its family's, whatever was asked of the answer.
-    own = Settings(strict=settings.strict, key_order="any")
+    own = FormatSettings(strict=strict, key_order="any")
 
     def build(source: SchemaSource) -> Parameters:
         return Parameters(compile_schema(source, strict=own.strict), vocabulary, own)
@@ -48,9 +46,9 @@ def compile_parameters(
         source = read_format(dict(given) if isinstance(given, Mapping) else given)
         parameters = vocabulary.table(_compiled).fetch((source, own.strict), lambda: build(source))
     except FormatError as error:
-        raise OptionError(f"the tool {tool_name(tool)!r} has bad parameters: {error}") from error
+        raise OptionError(f"the tool {name!r} has bad parameters: {error}") from error
     if not parameters.objects:
-        raise OptionError(f"the parameters of the tool {tool_name(tool)!r} must be an object")
+        raise OptionError(f"the parameters of the tool {name!r} must be an object")
     return parameters
 
 

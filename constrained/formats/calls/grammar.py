@@ -14,13 +14,13 @@ from ..schema.numbers import Number
 from ..schema.shapes import ANY, Array, Literals, Object, Scalar, Shape, Union
 from ..schema.strings import String
 from .compiling import Parameters
-from .parts import Bare, Either, Fixed, Gap, Id, Json, Means, Part, either
+from .parts import Bare, Either, Fixed, Id, Json, Means, Part, Space, either
 from .reading import END
 
 _PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
 _GEMMA_QUOTE = b'<|"|>'
-_INDENT = Gap(b"", 22)
-_SPACE = Gap(b" ", 22)
+_INDENT = Space(b"", 22)
+_SPACE = Space(b" ", 22)
 _MOST_CALLS = 64
 _TYPES = {String: "string", Number: "number", Array: "array", Object: "object"}
 
@@ -43,7 +43,7 @@ def calls(
 
     def after(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
         for closer in dict.fromkeys(("", syntax.closer)):
-            yield [*_literal(syntax.last + closer), Gap(b"", 2)]
+            yield [*_literal(syntax.last + closer), Space(b"", 2)]
         if parallel and syntax.next and index + 1 < _MOST_CALLS:
             yield from each_tool(syntax, index + 1)
 
@@ -59,7 +59,7 @@ def _literal(template: str, **values: str) -> Sequence[Part]:
         if piece in ("}", "]") and before in ("", '"', "}") and after != "<":
             parts.append(_INDENT)
         if piece.isspace():
-            parts.append(Gap(piece.encode(), 22 if before in (":", ",") else len(piece) + 2))
+            parts.append(Space(piece.encode(), 22 if before in (":", ",") else len(piece) + 2))
         elif piece == "{id}":
             parts.append(Id())
         else:

@@ -15,7 +15,7 @@ class Fixed:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class Space:
     """Optional whitespace."""
 
     usual: bytes
@@ -61,7 +61,7 @@ class Either:
     ways: Callable[[], Iterable[Sequence[Part]]]
 
 
-Part: TypeAlias = Fixed | Gap | Id | Json | Bare | Means | Either
+Part: TypeAlias = Fixed | Space | Id | Json | Bare | Means | Either
 
 
 @dataclass(eq=False, slots=True)

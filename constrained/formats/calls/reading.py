@@ -10,7 +10,7 @@ from os.path import commonprefix
 from typing import NamedTuple, TypeAlias
 
 from ..matcher import Matcher
-from .parts import Bare, Either, Fixed, Gap, Id, Json, Link, Means, Rest, chain
+from .parts import Bare, Either, Fixed, Id, Json, Link, Means, Rest, Space, chain
 
 _ID = re.compile(rb"[\w-]*")
 _BLANK = re.compile(rb"[ \t\r\n]*")
@@ -68,7 +68,7 @@ def ending_of(rest: Rest, written: bytes = b"", matcher: Matcher | None = None) 
         match part:
             case Fixed(text):
                 piece = text[len(written) :]
-            case Gap(usual):
+            case Space(usual):
                 piece = b"" if written else usual
             case Id():
                 piece = b"" if written else b"0"
@@ -101,7 +101,7 @@ def _enter(rest: Rest, meaning: Meaning) -> Iterator[Reading]:
                 for way in ways():
                     yield from _enter(chain(way, rest.rest), meaning)
                 return
-            case Gap():
+            case Space():
                 yield Reading(rest, b"", meaning)
             case Fixed(b""):
                 pass
@@ -129,14 +129,14 @@ def _read(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
             yield from _go_on(rest, meaning, data[size:], control)
     elif isinstance(part, Bare):
         yield from _read_bare(part, reading, data, control)
-    elif isinstance(part, Gap | Id):
-        taken = (_BLANK if isinstance(part, Gap) else _ID).match(data)[0]  # type: ignore[index]
+    elif isinstance(part, Space | Id):
+        taken = (_BLANK if isinstance(part, Space) else _ID).match(data)[0]  # type: ignore[index]
         if taken and len(written + taken) <= part.most:
             if taken == data:
                 yield Reading(link, written + data, meaning)
             # One gap after another would add up to a longer run of whitespace.
             after = _go_on(rest, meaning, data[len(taken) :], control)
-            yield from (r for r in after if taken != data or not _is_at_gap(r))
+            yield from (r for r in after if taken != data or not _is_at_space(r))
     elif isinstance(part, Json) and not control:
         before = reading.matcher or part.format.matcher()
         for cut in range(len(data), 0, -1):
@@ -224,7 +224,7 @@ def forced_text(readings: Readings) -> bytes:
 def is_layout(readings: Readings) -> bool:
     """Whether whitespace here would be no part of a value."""
     in_value = (r.rest and isinstance(r.rest.part, Bare | Json) and r.written for r in readings)
-    return any(map(_is_at_gap, readings)) and not any(in_value)
+    return any(map(_is_at_space, readings)) and not any(in_value)
 
 
 def meaning_of(reading: Reading) -> str:
@@ -244,8 +244,8 @@ def _is_in_escape(text: bytes) -> bool:
     return (len(text) - len(text.rstrip(b"\\"))) % 2 == 1
 
 
-def _is_at_gap(reading: Reading) -> bool:
-    return reading.rest is not None and isinstance(reading.rest.part, Gap)
+def _is_at_space(reading: Reading) -> bool:
+    return reading.rest is not None and isinstance(reading.rest.part, Space)
 
 
 def _distinct(readings: Iterable[Reading]) -> Readings:

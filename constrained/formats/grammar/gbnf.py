@@ -11,7 +11,7 @@ import re
 from ..patterns import terms
 from ..patterns.characters import EVERY, Characters
 from ..patterns.terms import Term
-from .notation import Reader, Token
+from .notation import NotationReader, Token
 from .rules import Rules
 
 _MEMBER = r"(\\(?:x..|u.{4}|U.{8}|.)|.)"
@@ -26,7 +26,7 @@ def read_gbnf(text: str) -> Rules:
     return reader.rules.finish("root")
 
 
-class _GbnfReader(Reader):
+class _GbnfReader(NotationReader):
     notation = "GBNF"
     tokens = re.compile(
         r"""(?P<space>\s+|\#.*)

@@ -11,7 +11,7 @@ from ..patterns.dialects import Dialect
 from ..patterns.syntax import parse
 from ..patterns.terms import UNBOUNDED, Term
 from ..patterns.writing import MAX_SIZE, plain
-from .notation import Reader, Token
+from .notation import NotationReader, Token
 from .rules import Rules
 
 _DECIMAL = r"(?:[0-9]+\.[0-9]*|\.[0-9]+)"
@@ -54,7 +54,7 @@ def read_lark(text: str) -> Rules:
     return _LarkReader(text).read()
 
 
-class _LarkReader(Reader):
+class _LarkReader(NotationReader):
     notation = "Lark"
     tokens = re.compile(
         rf"""(?P<head>(?:\A|\n)[ \t]*[?!]{{0,2}}{_NAME}(?:\.-?[0-9]+)?[ \t]*:)

@@ -22,7 +22,7 @@ _TRIES = 4
 _Reading = tuple[tuple[Symbol, State], ...]
 
 
-class Place(NamedTuple):
+class LexerState(NamedTuple):
     """After the lexemes of `row`, and within each of `reading`; between lexemes if none."""
 
     row: Row
@@ -40,8 +40,8 @@ class Lexer:
         self._endings = {symbol: Endings(a) for symbol, a in self._automata.items()}
         self._chart = Chart(rules)
         self._scans: Cache[tuple[Row, tuple[Symbol, ...]], Row] = Cache()
-        self._steps: Cache[tuple[Place, str], tuple[Place | None]] = Cache()
-        self.start = Place(self._chart.start)
+        self._steps: Cache[tuple[LexerState, str], tuple[LexerState | None]] = Cache()
+        self.start = LexerState(self._chart.start)
         sets = {part.characters for text in texts.values() for part in text.parts()}
         classes = ((members, next(iter(members))) for members in partition(sets))
         self.classes = sorted(classes, key=lambda entry: rank(entry[1]))
@@ -50,14 +50,14 @@ class Lexer:
         separators = (" ", self._fillers.get(_IGNORED, ""))
         self._separator = next((text for text in separators if self._ignores(text)), "")
 
-    def step(self, place: Place, character: str) -> Place | None:
+    def step(self, place: LexerState, character: str) -> LexerState | None:
         return self._steps.fetch((place, character), lambda: (self._step(place, character),))[0]
 
-    def accepts(self, place: Place) -> bool:
+    def accepts(self, place: LexerState) -> bool:
         row = self._cut(place)
         return row is not None and row.accepts
 
-    def ending(self, place: Place) -> str | None:
+    def ending(self, place: LexerState) -> str | None:
         if self.accepts(place):
             return ""
         options = []
@@ -81,7 +81,7 @@ class Lexer:
             if symbol in self._fillers
         )
 
-    def _spell(self, start: Place, rest: str, lexemes: str) -> str | None:
+    def _spell(self, start: LexerState, rest: str, lexemes: str) -> str | None:
         """The text of a plan, with a separator where two lexemes would run together."""
         place, pieces = self._walk(start, rest), [rest]
         for symbol in map(ord, lexemes):
@@ -94,12 +94,12 @@ class Lexer:
             pieces.append(filler)
         return "".join(pieces) if place is not None and self.accepts(place) else None
 
-    def _walk(self, place: Place | None, text: str) -> Place | None:
+    def _walk(self, place: LexerState | None, text: str) -> LexerState | None:
         for character in text:
             place = place and self.step(place, character)
         return place
 
-    def _step(self, place: Place, character: str) -> Place | None:
+    def _step(self, place: LexerState, character: str) -> LexerState | None:
         row, reading = place.row, self._advance(place.reading, character)
         if not reading:
             if (cut := self._cut(place)) is None:
@@ -107,16 +107,16 @@ class Lexer:
             row, reading = cut, self._advance(self._beginnings(cut), character)
         if not reading:
             return None
-        place = Place(row, reading)
+        place = LexerState(row, reading)
         if all(state.term.longest == 0 for _, state in reading):
-            return Place(self._cut(place) or row)
+            return LexerState(self._cut(place) or row)
         return place
 
     def _advance(self, reading: _Reading, character: str) -> _Reading:
         moved = ((s, self._automata[s].step(state, character)) for s, state in reading)
         return tuple((symbol, state) for symbol, state in moved if state != DEAD)
 
-    def _cut(self, place: Place) -> Row | None:
+    def _cut(self, place: LexerState) -> Row | None:
         """The row if the lexeme ends here."""
         row, reading = place
         matched = tuple(symbol for symbol, state in reading if state.term.shortest == 0)

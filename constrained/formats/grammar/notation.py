@@ -22,7 +22,7 @@ class Token(NamedTuple):
     offset: int
 
 
-class Reader(ABC):
+class NotationReader(ABC):
     notation: ClassVar[str]
     # One named group for each kind of token. `space` is dropped, and `head` starts a definition.
     tokens: ClassVar[re.Pattern[str]]

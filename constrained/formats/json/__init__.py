@@ -9,19 +9,19 @@
 from __future__ import annotations
 
 from ...errors import SchemaError
-from ...options import Settings
+from ..matcher import FormatSettings
 from ..schema.shapes import Union
-from .endings import Endings
-from .frames import Frame, Rules
+from .endings import JsonEndings
+from .frames import Frame, Syntax
 from .shortest import MAX_LENGTH
 from .states import VALUE, between
 
 
 def shortest(root: Union) -> str:
     """The shortest valid document."""
-    rules = Rules(Settings())
-    first = between(Frame.top(rules, root), VALUE)
-    text = Endings(rules, has_unique_items=True).find(first)
+    syntax = Syntax(FormatSettings())
+    first = between(Frame.top(syntax, root), VALUE)
+    text = JsonEndings(syntax, has_unique_items=True).find(first)
     if text is None:
         raise SchemaError(
             f"no valid answer of up to {MAX_LENGTH:,} bytes was found",

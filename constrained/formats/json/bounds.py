@@ -6,7 +6,7 @@ import math
 from itertools import takewhile
 
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
-from .frames import Frame, Rules
+from .frames import Frame, Syntax
 
 _ESCAPE = 12  # The bytes of a character that a token has only begun.
 _VARIATION = 8  # What an item may have to grow by, to differ from the others.
@@ -15,8 +15,8 @@ _VARIATION = 8  # What an item may have to grow by, to differ from the others.
 class Bounds:
     """In bytes. Sizes are infinite where a shape requires itself, which is safe and rare."""
 
-    def __init__(self, rules: Rules, openings: int):
-        self._punctuation = len(rules.comma) + len(rules.colon) + 2
+    def __init__(self, syntax: Syntax, openings: int):
+        self._punctuation = len(syntax.comma) + len(syntax.colon) + 2
         self._openings = openings
         """The most containers that one token opens."""
         self._sizes: dict[Union | Shape, float] = {}

@@ -12,7 +12,7 @@ from ..patterns.numerals import Numeral
 from ..schema.shapes import Object, Union
 from ..schema.strings import Progress, String
 from .escapes import encode, span
-from .frames import Frame, Rules
+from .frames import Frame, Syntax
 from .shortest import Shortest
 from .states import (
     AFTER,
@@ -37,15 +37,15 @@ _COMPARED = 4  # Of the ways to finish a key, as the shortest key may have a lon
 _ANY_STRING = String()
 
 
-class Endings:
+class JsonEndings:
     """The shortest remainder of each open container is known outright. Only where that repeats an
     item of a unique array is there a search.
     """
 
-    def __init__(self, rules: Rules, *, has_unique_items: bool):
-        self._shortest = Shortest(rules)
+    def __init__(self, syntax: Syntax, *, has_unique_items: bool):
+        self._shortest = Shortest(syntax)
         self._has_unique_items = has_unique_items
-        self._rules = rules
+        self._syntax = syntax
 
     def find(self, state: State) -> bytes | None:
         if "ending" not in state.memo:
@@ -92,7 +92,7 @@ class Endings:
         if mode in (VALUE, COLON):
             rests = self._rests(frame)
             value = _least(_joined(self._shortest.value(union), rest) for union, rest in rests)
-            return _joined(self._rules.colon, value) if mode == COLON else value
+            return _joined(self._syntax.colon, value) if mode == COLON else value
         return _joined(b'"', self._guess(start(frame, IN_KEY)))
 
     def _rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
@@ -140,7 +140,7 @@ class Endings:
 
     def _moves(self, state: State) -> Iterator[tuple[bytes, State]]:
         """One step each way: the rest of a key or value, or punctuation."""
-        rules, moves = self._rules, list[bytes]()
+        syntax, moves = self._syntax, list[bytes]()
         scalar = state.bare() if isinstance(state, Between) else state
         if isinstance(scalar, Scalar):
             # With this many values to try, one of them differs from every item so far.
@@ -154,7 +154,7 @@ class Endings:
         if isinstance(state, Separator):
             moves = [state.rest]
         elif isinstance(state, Between):
-            moves = [b'"', b"[", b"{", b"]", b"}", rules.comma, rules.colon]
+            moves = [b'"', b"[", b"{", b"]", b"}", syntax.comma, syntax.colon]
         yield from ((move, moved) for move in moves if (moved := walk(state, move)) is not None)
 
 
@@ -171,7 +171,7 @@ def _completions(state: Scalar, width: int) -> Iterator[bytes]:
     """At least `width` ways to finish a key or value in each of its shapes, if it has as many."""
     frame, text = state.frame, state.text
     for shape, names, chosen in state.listed:
-        missing = chosen & frame.rules.keys(shape).required if isinstance(shape, Object) else 0
+        missing = chosen & frame.syntax.keys(shape).required if isinstance(shape, Object) else 0
         found = [*islice(names.among(missing), 1), *islice(names.among(chosen), width)]
         every = names.among(chosen) if frame.item and missing != chosen else found
         yield from (_spelled(state, name[len(text) :]) for name in dict.fromkeys(every))
@@ -212,7 +212,7 @@ def _has_endless_keys(state: State) -> bool:
     frame = state.frame
     if not frame.container.may_run_out or IN_BARE <= state.mode < IN_KEY:
         return True
-    if frame.rules.key_order == "schema":
+    if frame.syntax.key_order == "schema":
         return False
     key = start(frame, IN_KEY) if state.mode == KEY else state
     if not isinstance(key, Scalar) or key.listed:

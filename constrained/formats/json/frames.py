@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...options import Settings
+from ..matcher import FormatSettings
 from ..schema.shapes import EMPTY, Array, Object, Shape, Union, item
 from .names import Keys
 
@@ -18,10 +18,10 @@ NOVEL = "\ud800"
 """Stands for a key or value that is neither declared nor taken. No text can spell it."""
 
 
-class Rules:
+class Syntax:
     """What is the same in every frame of a schema."""
 
-    def __init__(self, settings: Settings):
+    def __init__(self, settings: FormatSettings):
         self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
         self.is_fixed = settings.separators is not None
         self.max_whitespace = 0 if self.is_fixed else settings.max_whitespace
@@ -72,7 +72,7 @@ class Option(NamedTuple):
     """What the current member may be."""
 
 
-class Item(NamedTuple):
+class Uniqueness(NamedTuple):
     """What is kept inside an array of unique items, at any depth."""
 
     members: tuple[Hashable, ...]
@@ -84,10 +84,10 @@ class Item(NamedTuple):
     is_picky: bool
     """Whether being new may not be enough, as a later position may need this very value."""
 
-    def plus(self, value: Hashable, *, keep: bool) -> Item:
+    def plus(self, value: Hashable, *, keep: bool) -> Uniqueness:
         is_new = self.is_new or value not in self.taken
         members = (*self.members, value) if keep else ()
-        return Item(members, self.taken.plus(value), is_new, self.is_picky)
+        return Uniqueness(members, self.taken.plus(value), is_new, self.is_picky)
 
 
 @dataclass(slots=True)
@@ -110,20 +110,20 @@ class Frame:
 
     __slots__ = (
         *("container", "count", "depth", "is_object", "is_risky", "item", "memo", "options"),
-        *("parent", "rules", "seen"),
+        *("parent", "syntax", "seen"),
     )
 
     def __init__(
         self,
-        rules: Rules,
+        syntax: Syntax,
         parent: Frame | None,
         options: list[Option],
         container: Container,
         count: int = 0,
         seen: Seen = NOTHING_SEEN,
-        item: Item | None = None,
+        item: Uniqueness | None = None,
     ):
-        self.rules = rules
+        self.syntax = syntax
         self.parent = parent
         self.options = options
         self.container = container
@@ -138,8 +138,8 @@ class Frame:
         self.memo: dict[Hashable, Any] = {}
 
     @classmethod
-    def top(cls, rules: Rules, root: Union) -> Frame:
-        return cls(rules, None, [Option(None, 0, root)], Container(0, False, False))
+    def top(cls, syntax: Syntax, root: Union) -> Frame:
+        return cls(syntax, None, [Option(None, 0, root)], Container(0, False, False))
 
     def outward(self) -> Iterator[Frame]:
         frame: Frame | None = self
@@ -149,7 +149,7 @@ class Frame:
 
     def open_keys(self, shape: Object, used: int) -> tuple[int, bool]:
         """The set of the declared keys that may come next, and whether another may."""
-        keys, order = self.rules.keys(shape), self.rules.key_order
+        keys, order = self.syntax.keys(shape), self.syntax.key_order
         free, missing = keys.usable & ~used, keys.required & ~used
         if missing and order != "any":
             first = missing & -missing
@@ -161,11 +161,11 @@ class Frame:
 
     def keyed(self, key: str, matched: Collection[Shape]) -> Frame | None:
         """After `key`, which is one of the `matched` strings."""
-        options, rules, is_extra = [], self.rules, False
+        options, syntax, is_extra = [], self.syntax, False
         for shape, used, _ in self.options:
             assert type(shape) is Object
-            keys, (free, takes_extras) = rules.keys(shape), self.open_keys(shape, used)
-            in_order = rules.key_order == "schema"
+            keys, (free, takes_extras) = syntax.keys(shape), self.open_keys(shape, used)
+            in_order = syntax.key_order == "schema"
             if (bit := keys.bits.get(key)) is not None:
                 if bit & free:
                     used |= 2 * bit - 1 if in_order else bit
@@ -178,9 +178,9 @@ class Frame:
                         break
         if not options:
             return None
-        seen = self.seen.plus(key) if is_extra and rules.unique_keys else self.seen
+        seen = self.seen.plus(key) if is_extra and syntax.unique_keys else self.seen
         item = self.item and self.item.plus(key, keep=True)
-        return Frame(rules, self.parent, options, self.container, self.count, seen, item)
+        return Frame(syntax, self.parent, options, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
         options = []
@@ -191,17 +191,17 @@ class Frame:
                     options.append(Option(shape, 0, first))  # type: ignore[arg-type]
         if not options:
             return None
-        keys = [self.rules.keys(shape) for shape, _, _ in options if type(shape) is Object]
-        in_order = self.rules.key_order == "schema"
+        keys = [self.syntax.keys(shape) for shape, _, _ in options if type(shape) is Object]
+        in_order = self.syntax.key_order == "schema"
         may_run_out = any([it.are_few or (in_order and it.are_counted) for it in keys])
         kept = None
         if self.item is not None or any([type(s) is Array and s.unique for s, _, _ in options]):
-            _, taken, is_new, is_picky = self.item or Item((), NOTHING_SEEN, True, False)
+            _, taken, is_new, is_picky = self.item or Uniqueness((), NOTHING_SEEN, True, False)
             is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
             is_new &= self.is_object or not self.seen
-            kept = Item((), taken, is_new, is_picky)
+            kept = Uniqueness((), taken, is_new, is_picky)
         container = Container(self.depth + 1, kind is Object, may_run_out)
-        return Frame(self.rules, self, list(dict.fromkeys(options)), container, item=kept)
+        return Frame(self.syntax, self, list(dict.fromkeys(options)), container, item=kept)
 
     def closed(self) -> Frame | None:
         whole = [option.shape for option in self.options if self._is_whole(option)]
@@ -228,7 +228,7 @@ class Frame:
         return frame
 
     def _with_member(
-        self, matched: Collection[Shape | None], value: Hashable, kept: Item | None
+        self, matched: Collection[Shape | None], value: Hashable, kept: Uniqueness | None
     ) -> Frame | None:
         options, seen, count = self.options, self.seen, self.count + 1
         if len(options) > 1:
@@ -243,7 +243,7 @@ class Frame:
                 return self
         if not options:
             return None
-        return Frame(self.rules, self.parent, options, self.container, count, seen, kept)
+        return Frame(self.syntax, self.parent, options, self.container, count, seen, kept)
 
     def _counts(self, array: Array) -> bool:
         """Whether one more item makes a difference to what `array` allows."""
@@ -257,6 +257,6 @@ class Frame:
     def _is_whole(self, option: Option) -> bool:
         shape = option.shape
         if isinstance(shape, Object):
-            missing = self.rules.keys(shape).required & ~option.used
+            missing = self.syntax.keys(shape).required & ~option.used
             return not missing and self.count >= shape.min_properties
         return shape is not None and self.count >= shape.min_items

@@ -16,9 +16,9 @@ from ...vocabulary import Vocabulary
 from ..patterns.numerals import Numeral
 from ..schema.shapes import Object
 from ..schema.strings import ANY_TEXT, Progress
-from .endings import Endings
+from .endings import JsonEndings
 from .escapes import Stretch, typical
-from .frames import NOVEL, Rules, Seen
+from .frames import NOVEL, Seen, Syntax
 from .names import Names
 from .sorting import sort
 from .states import (
@@ -57,8 +57,8 @@ def _unions(vocabulary: Vocabulary) -> Cache[object, Mask]:
 
 
 class Masks:
-    def __init__(self, rules: Rules, endings: Endings, vocabulary: Vocabulary):
-        self._rules = rules
+    def __init__(self, syntax: Syntax, endings: JsonEndings, vocabulary: Vocabulary):
+        self._syntax = syntax
         self._endings = endings
         self._vocabulary = vocabulary
         self._root = vocabulary.table(root)
@@ -126,7 +126,7 @@ class Masks:
         """`mask` less the tokens that start with more whitespace than is left to `state`."""
         if type(state) is not Between or (state.frame.parent and not state.gap):
             return mask
-        width = (self._rules.max_whitespace or 0) - state.gap if state.frame.parent else 0
+        width = (self._syntax.max_whitespace or 0) - state.gap if state.frame.parent else 0
         return self._without(mask, self._root.wider(width))
 
     def _without(self, mask: Mask, banned: Mask) -> Mask:
@@ -138,8 +138,8 @@ class Masks:
         if type(state) is Scalar:
             return self._visit_scalar(state, branch, found)
         mode, marks = state.mode, b'"[]{},: \t\r\n'
-        if not self._rules.is_fixed:
-            marks, branch = _PUNCTUATION[mode], branch.squeezed(self._rules.max_whitespace)
+        if not self._syntax.is_fixed:
+            marks, branch = _PUNCTUATION[mode], branch.squeezed(self._syntax.max_whitespace)
             if branch.has_here:
                 found.groups.append(branch.here)
         if branch.has_bare and type(state) is Between and (bare := state.bare()):
@@ -208,7 +208,7 @@ class Masks:
     def _live_names(self, state: Scalar, names: Names, chosen: int) -> int:
         """Those of `chosen` after which the text can end."""
         frame = state.frame
-        if state.mode == IN_KEY and not (frame.item or self._rules.key_order == "schema"):
+        if state.mode == IN_KEY and not (frame.item or self._syntax.key_order == "schema"):
             return chosen
         ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
         return sum(names.bits[name] for name, end in ends if end and self._endings.is_live(end))
@@ -280,7 +280,7 @@ def _declared(state: Scalar) -> list[Names]:
     frame = state.frame
     if state.mode != IN_KEY:
         return [names for _, names, _ in state.listed]
-    return [frame.rules.keys(shape) for shape, _, _ in frame.options if type(shape) is Object]
+    return [frame.syntax.keys(shape) for shape, _, _ in frame.options if type(shape) is Object]
 
 
 def _taken(state: Scalar) -> list[Seen]:

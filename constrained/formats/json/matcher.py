@@ -7,18 +7,17 @@ from itertools import islice, takewhile
 from os.path import commonprefix
 
 from ...masks import Mask
-from ...options import Settings
 from ...vocabulary import Vocabulary
-from ..matcher import Matcher
+from ..matcher import FormatSettings, Matcher
 from ..patterns.numerals import Numeral
 from ..schema import Schema
 from ..schema.shapes import Array, Object
 from ..schema.strings import Progress
 from .bounds import Bounds
 from .digits import Digits
-from .endings import Endings
+from .endings import JsonEndings
 from .escapes import is_plain
-from .frames import Frame, Rules
+from .frames import Frame, Syntax
 from .masking import Masks
 from .states import (
     AFTER,
@@ -44,14 +43,14 @@ _MOST_FORCED = 256  # Longer forced text is handed out in pieces.
 class JsonFormat:
     """What the replies to one schema share. Its states grow with use, from `start`."""
 
-    def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: Settings):
-        rules = Rules(settings)
+    def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: FormatSettings):
+        syntax = Syntax(settings)
         self.vocabulary = vocabulary
         self.digit_caps = settings.max_digits
-        self.endings = Endings(rules, has_unique_items=schema.has_unique_items)
-        self.masks = Masks(rules, self.endings, vocabulary)
-        self.bounds = Bounds(rules, vocabulary.table(root).openings)
-        self.start = self.matcher(between(Frame.top(rules, schema.root), VALUE))
+        self.endings = JsonEndings(syntax, has_unique_items=schema.has_unique_items)
+        self.masks = Masks(syntax, self.endings, vocabulary)
+        self.bounds = Bounds(syntax, vocabulary.table(root).openings)
+        self.start = self.matcher(between(Frame.top(syntax, schema.root), VALUE))
 
     def matcher(self, state: State) -> JsonMatcher:
         matcher: JsonMatcher | None = state.memo.get("matcher")
@@ -69,7 +68,7 @@ class JsonMatcher(Matcher):
         is_top, mode = state.frame.parent is None, state.mode
         is_bare = isinstance(state, Scalar) and mode == IN_BARE
         self.complete = is_top and (mode == AFTER or (is_bare and state.closed() is not None))  # type: ignore[union-attr]
-        self.in_layout = mode < IN_STRING and not state.frame.rules.is_fixed
+        self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
         matcher = self._next.get(data)

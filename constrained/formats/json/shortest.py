@@ -9,7 +9,7 @@ from itertools import islice
 from ..schema.shapes import Array, Literals, Object, Shape, Union, item, members
 from ..schema.strings import String
 from .escapes import encode
-from .frames import Rules
+from .frames import Syntax
 from .names import values_of
 
 MAX_LENGTH = 2**20
@@ -21,8 +21,8 @@ Lookup = Callable[[Union], bytes | None]
 class Shortest:
     """Shortest texts in one layout. They ignore that items may have to be unique."""
 
-    def __init__(self, rules: Rules):
-        self._rules = rules
+    def __init__(self, syntax: Syntax):
+        self._syntax = syntax
         self._texts: dict[Union, bytes | None] = {}
         self._remainders: dict[tuple[Object, int, bool], bytes | None] = {}
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Shortest:
             return self._items(shape, count, self.value)
         if count < shape.min_properties:
             return self._properties(shape, used, count, seen, self.value)
-        key = shape, self._rules.keys(shape).required & used, count > 0
+        key = shape, self._syntax.keys(shape).required & used, count > 0
         if key not in self._remainders:
             self._remainders[key] = self._properties(shape, used, count, seen, self.value)
         return self._remainders[key]
@@ -101,14 +101,14 @@ class Shortest:
     ) -> bytes | None:
         def member(name: str, value: Union) -> bytes | None:
             text = lookup(value)
-            return text and b'"%s"%s%s' % (encode(name), self._rules.colon, text)
+            return text and b'"%s"%s%s' % (encode(name), self._syntax.colon, text)
 
         def declared(chosen: int) -> list[tuple[int, bytes | None]]:
             return [
                 (keys.bits[key], member(key, shape.properties[key])) for key in keys.among(chosen)
             ]
 
-        keys = self._rules.keys(shape)
+        keys = self._syntax.keys(shape)
         chosen = declared(keys.required & ~used)
         if (lacking := shape.min_properties - count - len(chosen)) > 0:
             spare = declared(keys.usable & ~keys.required & ~used)
@@ -125,7 +125,7 @@ class Shortest:
         whole = [text for text in texts if text]
         if len(whole) < len(texts) or sum(map(len, whole)) > MAX_LENGTH:
             return None
-        return self._rules.comma.join([b"", *whole] if count else whole) + bracket
+        return self._syntax.comma.join([b"", *whole] if count else whole) + bracket
 
 
 def fresh_keys(shape: Object, names: String, prefix: str, seen: Container[str]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from .states import admits, is_free
 from .trie import Scalars
 
 
-class _Run(NamedTuple):
+class _Groups(NamedTuple):
     """The tokens that a machine survives, in groups that act alike."""
 
     rows: Ids
@@ -113,7 +113,7 @@ def _stays(outcome: Hashable) -> bool:
     return outcome is not None and outcome is not True
 
 
-def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Run:
+def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Groups:
     texts = scalars.texts
     if isinstance(progress, Numeral):
         letters = list(map(chr, texts.alphabet.tolist()))
@@ -131,13 +131,13 @@ def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Run
         )
         return target if is_live else None
 
-    def run() -> _Run:
+    def run() -> _Groups:
         columns, kinds = scalars.memo.fetch(automaton, lambda: _classes(scalars, automaton))
         return _grouped(
             scalars, *texts.run(progress.state, step, columns, exact=exact), kinds, counted=counted
         )
 
-    found: _Run = scalars.memo.fetch((automaton, progress.state, counted, exact), run)
+    found: _Groups = scalars.memo.fetch((automaton, progress.state, counted, exact), run)
     return found
 
 
@@ -161,7 +161,7 @@ def _classes(scalars: Scalars, automaton: Automaton) -> tuple[Any, Ids]:
 
 def _grouped(
     scalars: Scalars, rows: Ids, reached: Ids, states: list[Any], kinds: Ids, *, counted: bool
-) -> _Run:
+) -> _Groups:
     """`kinds` gives for each kind of stop the first that acts like it."""
     texts = scalars.texts
     keys = (reached * len(kinds) + kinds[texts.kinds[rows]]) * (scalars.longest + 1)
@@ -175,4 +175,4 @@ def _grouped(
         for state, kind, length in zip(*(part.tolist() for part in parts), strict=True)
     ]
     charge(16 * len(rows) + 100 * len(groups))
-    return _Run(rows, group_of, groups)
+    return _Groups(rows, group_of, groups)

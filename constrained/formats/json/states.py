@@ -60,20 +60,20 @@ class Between:
         return start(frame, IN_BARE) if wants_value else None
 
     def _step(self, byte: int) -> State | None:
-        frame, mode, rules = self.frame, self.mode, self.frame.rules
-        if mode == COLON and byte == rules.colon[0]:
-            return _after(rules.colon[1:], between(frame, VALUE))
+        frame, mode, syntax = self.frame, self.mode, self.frame.syntax
+        if mode == COLON and byte == syntax.colon[0]:
+            return _after(syntax.colon[1:], between(frame, VALUE))
         if frame.parent is None and (mode == AFTER or byte in WHITESPACE):
             return None
-        if mode == AFTER and byte == rules.comma[0]:
+        if mode == AFTER and byte == syntax.comma[0]:
             if frame.is_object:
-                return start(frame, IN_KEY) and _after(rules.comma[1:], between(frame, KEY))
+                return start(frame, IN_KEY) and _after(syntax.comma[1:], between(frame, KEY))
             has_room = any(option.value.shapes for option in frame.options)
-            return _after(rules.comma[1:], between(frame, VALUE)) if has_room else None
+            return _after(syntax.comma[1:], between(frame, VALUE)) if has_room else None
         if byte in WHITESPACE:
-            if rules.max_whitespace is None:
+            if syntax.max_whitespace is None:
                 return self
-            return Between(frame, mode, self.gap + 1) if self.gap < rules.max_whitespace else None
+            return Between(frame, mode, self.gap + 1) if self.gap < syntax.max_whitespace else None
         if self.gap:
             return between(frame, mode).step(byte)
         if mode >= OPENED and byte == (0x7D if frame.is_object else 0x5D):
@@ -180,7 +180,7 @@ State: TypeAlias = Between | Separator | Scalar
 
 
 def walk(state: State | None, data: bytes) -> State | None:
-    """After `data`. It may be a dead end: `Endings.is_live` tells."""
+    """After `data`. It may be a dead end: `JsonEndings.is_live` tells."""
     at = 0
     while at < len(data) and state is not None:
         if type(state) is Scalar:
@@ -233,14 +233,14 @@ def _keys(frame: Frame) -> tuple[Listed, Described]:
         assert type(shape) is Object
         free, takes_extras = frame.open_keys(shape, used)
         if free:
-            listed.append((shape, frame.rules.keys(shape), free))
+            listed.append((shape, frame.syntax.keys(shape), free))
         for names, _ in shape.extras if takes_extras else ():
             described[id(names)] = names, names.start
     return tuple(listed), tuple(described.values())
 
 
 def _values(frame: Frame, mode: int) -> tuple[Listed, Described]:
-    memo, key = frame.rules.memo, (mode, *[option.value for option in frame.options])
+    memo, key = frame.syntax.memo, (mode, *[option.value for option in frame.options])
     if key not in memo:
         shapes = {id(shape): shape for option in frame.options for shape in option.value.shapes}
         listed, described = [], []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...caching import cached, charge
 from .characters import Characters, partition, rank
-from .derivatives import NO_CHARACTER, Step, ends
+from .derivatives import NO_CHARACTER, Derivation, ends
 from .terms import NOTHING, UNBOUNDED, Kind, Term
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class Automaton:
         if self._held > _MEMORY:
             self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
             self._held = 0
-        step = Step(code, state.before, self._derived.setdefault((code, state.before), {}))
+        step = Derivation(code, state.before, self._derived.setdefault((code, state.before), {}))
         term = step.rest(state.term)
         self._held += 1 + step.work
         charge(400 * (1 + step.work))

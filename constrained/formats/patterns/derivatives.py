@@ -28,7 +28,7 @@ def ends(term: Term, before: int) -> bool:
     return all(ends(item, before) for item in term.items)
 
 
-class Step:
+class Derivation:
     """Reads the character `code`, which follows `before`, and adds to what is `derived`."""
 
     def __init__(self, code: int, before: int, derived: dict[Term, Term]):

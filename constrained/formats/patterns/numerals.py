@@ -241,14 +241,11 @@ class Numerals:
         sign, whole, point, fraction, mark, power = parts.groups("")
         if mark:
             stem = f"{sign}{whole}{point}{fraction}{mark[0]}"
-            streams = [(stem + p for p in self._powers(sign, whole, fraction, mark[1:], power))]
+            literals: Iterator[str] = (stem + it for it in self._powers(sign, whole, fraction, mark[1:], power))
         else:
-            signs = [sign] if prefix else ["", "-"]
-            streams = [self._plain(each, whole, bool(point), fraction) for each in signs]
-            if len(whole) == 1 and whole != "0":
-                streams.append(self._scientific(sign, whole, bool(point), fraction))
+            literals = self._unmarked([sign] if prefix else ["", "-"], whole, bool(point), fraction)
         seen, repeats = set(), 0
-        for literal in heapq.merge(*streams, key=len):
+        for literal in literals:
             value = float(literal) if literal.strip("-0123456789") else int(literal)
             repeats = repeats + 1 if value in seen else 0
             if not repeats:
@@ -256,6 +253,15 @@ class Numerals:
                 yield literal
             elif repeats > _TRIES:  # More digits no longer change the float.
                 return
+
+    def _unmarked(self, signs: list[str], whole: str, point: bool, fraction: str) -> Iterator[str]:
+        """The literals without an exponent, or if there are none, those with one."""
+        literal = None
+        streams = (self._plain(sign, whole, point, fraction) for sign in signs)
+        for literal in heapq.merge(*streams, key=len):
+            yield literal
+        if literal is None and len(whole) == 1 and whole != "0":
+            yield from self._scientific(signs[0], whole, point, fraction)
 
     def _plain(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
         """The literals without an exponent that start with these digits, shortest first."""
@@ -267,7 +273,7 @@ class Numerals:
         widest = _MOST_CHARACTERS if high == math.inf else len(str(int(high)))
         widest = min(widest, len(whole)) if point or whole == "0" else widest
         fewest = max(len(fraction), point)
-        most = max(fewest, int(min(self._places, max(fewest, self._finest) + _SPARE_PLACES)))
+        most = max(fewest, 1, int(min(self._places, max(fewest, self._finest) + _SPARE_PLACES)))
         most *= bool(self._floats)
         for length in range(narrowest, widest + 2 + most if narrowest <= widest else 0):
             for width in range(min(length, widest), max(narrowest, length - 1 - most) - 1, -1):

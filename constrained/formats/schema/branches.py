@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
+from .formulas import Branches, Case, Negation, ObjectDraft, Term, identity
 from .numbers import Number
 from .shapes import Literals
 from .strings import String
-from .terms import Branches, Case, Negation, ObjectDraft, Term, identity
 
 _Tag = tuple[type, Hashable]
 """A kind of value and a constant, which is None for any value of that kind."""

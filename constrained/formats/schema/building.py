@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from ...errors import SchemaError
 from .document import Document
+from .formulas import (
+    ANY_STRING,
+    ANYTHING,
+    NOTHING,
+    TYPES,
+    ArrayDraft,
+    Gap,
+    Location,
+    ObjectDraft,
+    Term,
+)
 from .limits import MAX_DEPTH, MAX_PROPERTIES, MAX_UNIONS, MAX_UNIQUE_ITEMS
 from .numbers import Number
 from .pruning import prune
 from .shapes import ANY, EMPTY, Array, Literals, Object, Shape, Union, members
 from .solver import Solver
 from .strings import String
-from .terms import ANY_STRING, ANYTHING, NOTHING, TYPES, ArrayDraft, Gap, ObjectDraft, Place, Term
 
 _TYPE_UNIONS = {
     "object": Union([ANY.shapes[0]]),
@@ -49,10 +59,10 @@ class Builder:
             prune(self._made[first:])
         return root
 
-    def _place(self, term: Term, keyword: str) -> Place:
+    def _location(self, term: Term, keyword: str) -> Location:
         """Where `term` comes from: at `keyword` if that is there."""
-        place = self._solver.place_of(term)
-        return Place(place.node, keyword) if keyword in place.node else place
+        location = self._solver.location_of(term)
+        return Location(location.node, keyword) if keyword in place.node else location
 
     def _union(self, term: Term) -> Union:
         union = self._unions.get(term)
@@ -77,7 +87,7 @@ class Builder:
                 shape = self._array(draft, term)
             elif isinstance(draft, String) and draft.patterns and draft.start.ending is None:
                 problem = "its patterns are too complex together"
-                gaps = (*gaps, Gap(self._place(term, "pattern"), problem, "Simplify them."))
+                gaps = (*gaps, Gap(self._location(term, "pattern"), problem, "Simplify them."))
                 shape = String(draft.min_length, draft.max_length)
             else:
                 shape = draft
@@ -90,7 +100,7 @@ class Builder:
     def _array(self, draft: ArrayDraft, term: Term) -> Array:
         if draft.unique and draft.least > MAX_UNIQUE_ITEMS:
             problem = f"it asks for more than the limit of {MAX_UNIQUE_ITEMS} unique items"
-            raise self._document.error(self._place(term, "minItems"), problem, "Lower it.")
+            raise self._document.error(self._location(term, "minItems"), problem, "Lower it.")
         most = draft.most
         if draft.prefix or draft.items is NOTHING or most is not None or draft.unique:
             self._needs_pruning = True
@@ -102,8 +112,8 @@ class Builder:
         terms = draft.properties
         if len(terms) > MAX_PROPERTIES:
             problem = f"an object has more than the limit of {MAX_PROPERTIES:,} properties"
-            place = Place(self._solver.place_of(term).node, "properties")
-            raise self._document.error(place, problem, "Use `additionalProperties`.")
+            location = Location(self._solver.location_of(term).node, "properties")
+            raise self._document.error(location, problem, "Use `additionalProperties`.")
         properties = {name: self._union(terms[name]) for name in draft.declared}
         if len(properties) < len(terms):
             properties.update({name: self._union(member) for name, member in terms.items()})

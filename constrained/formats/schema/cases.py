@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ...errors import FormatError
+from .formulas import Case, Gap, Location, Negation, Overgrown, identity
 from .intersection import covers, keep, meet
 from .limits import MAX_ALTERNATIVES
 from .shapes import Literals
-from .terms import Case, Gap, Negation, Overgrown, Place, identity
 
 
-def join(case: Case, other: Case, place: Place) -> Case | None:
+def join(case: Case, other: Case, location: Location) -> Case | None:
     """The values of both, or None."""
     gaps = case.gaps + other.gaps
     try:
         draft = meet(case.draft, other.draft)
     except FormatError as error:
-        draft, gaps = case.draft, (*gaps, Gap(place, str(error), "Simplify it."))
+        draft, gaps = case.draft, (*gaps, Gap(location, str(error), "Simplify it."))
     if draft is None:
         return None
     excluded = tuple(dict.fromkeys(case.excluded + other.excluded))
@@ -40,9 +40,9 @@ def opposite(gap: Gap) -> Gap:
     return gap if test is None else gap._replace(test=lambda value: not test(value))
 
 
-def leave_out(cases: list[Case], place: Place, reason: Overgrown) -> list[Case]:
-    """`cases`, marked as not enforcing the keyword at `place`."""
-    gap = reason.gap(place)
+def leave_out(cases: list[Case], location: Location, reason: Overgrown) -> list[Case]:
+    """`cases`, marked as not enforcing the keyword at `location`."""
+    gap = reason.gap(location)
     return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]
 
 

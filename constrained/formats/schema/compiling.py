@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ...errors import SchemaError, SchemaWarning
 from .building import Builder, reachable
 from .document import Document, tuple_form
+from .formulas import Gap, Location, Node
 from .reading import Reader
 from .shapes import Array, Union
 from .solver import Solver
 from .sources import SchemaSource, too_deep
-from .terms import Gap, Node, Place
 
 if TYPE_CHECKING:
     from .validation import Validator
@@ -93,11 +93,11 @@ def _compile(source: SchemaSource) -> Schema:
 def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
     """One for each keyword."""
     warnings: dict[tuple[int, str], SchemaWarning] = {}
-    for place, reason, remedy, _ in gaps:
-        if (key := (id(place.node), place.keyword)) not in warnings:
-            cause = "its branches overlap, and " if place.keyword == "oneOf" else ""
+    for location, reason, remedy, _ in gaps:
+        if (key := (id(location.node), location.keyword)) not in warnings:
+            cause = "its branches overlap, and " if location.keyword == "oneOf" else ""
             problem = f"cannot be enforced during generation: {cause}{reason}"
-            warnings[key] = SchemaWarning(*document.error(place, problem, remedy).args)
+            warnings[key] = SchemaWarning(*document.error(location, problem, remedy).args)
     return list(warnings.values())
 
 
@@ -112,7 +112,7 @@ def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) 
         trail.append(node := inner)
     lesser = ((key, document.without(node, key)) for key in reversed(list(node)))
     keyword = next((key for key, rest in lesser if not is_empty(rest)), next(iter(node)))
-    return document.error(Place(node, keyword), problem, "Loosen it, or what it conflicts with.")
+    return document.error(Location(node, keyword), problem, "Loosen it, or what it conflicts with.")
 
 
 def _needed(document: Document, node: Node) -> Iterator[Node]:

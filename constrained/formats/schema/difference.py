@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...errors import FormatError
-from .intersection import keep, meet
-from .numbers import Number
-from .shapes import Literals
-from .strings import String
-from .terms import (
+from .formulas import (
     ANYTHING,
     NOTHING,
     ArrayDraft,
@@ -17,8 +13,8 @@ from .terms import (
     Disjunction,
     Draft,
     Gap,
+    Location,
     ObjectDraft,
-    Place,
     Quota,
     Term,
     Witness,
@@ -27,15 +23,19 @@ from .terms import (
     negate,
     only,
 )
+from .intersection import keep, meet
+from .numbers import Number
+from .shapes import Literals
+from .strings import String
 
 
-def remedy(place: Place) -> str:
-    if place.keyword == "oneOf":
+def remedy(location: Location) -> str:
+    if location.keyword == "oneOf":
         return "Use `anyOf`, or tell the branches apart by a required constant."
     return "List the allowed cases under `anyOf` instead."
 
 
-def difference(draft: Draft, other: Draft, shared: Draft, place: Place) -> list[Case]:
+def difference(draft: Draft, other: Draft, shared: Draft, location: Location) -> list[Case]:
     """`draft` without `other`, given what they share. The cases may overlap, or be empty."""
     if isinstance(draft, Literals):
         assert isinstance(shared, Literals)
@@ -43,9 +43,9 @@ def difference(draft: Draft, other: Draft, shared: Draft, place: Place) -> list[
         left = keep(draft, [value for value in draft.values if identity(value) not in gone])
         return [Case(left)] if left else []
     if isinstance(other, ObjectDraft):
-        return _within(draft, _object_failures(other, place))
+        return _within(draft, _object_failures(other, location))
     if isinstance(other, ArrayDraft):
-        return _within(draft, _array_failures(other, place))
+        return _within(draft, _array_failures(other, location))
     assert isinstance(draft, String | Number)
     if draft == shared:
         return []
@@ -59,7 +59,7 @@ def difference(draft: Draft, other: Draft, shared: Draft, place: Place) -> list[
         assert isinstance(other, String)
         return _within(draft, iter(other.complement()))
     except FormatError as error:
-        gap = Gap(place, str(error), remedy(place), lambda v: not meet(Literals((v,)), other))
+        gap = Gap(location, str(error), remedy(location), lambda v: not meet(Literals((v,)), other))
         return [Case(draft, gaps=(gap,))]
 
 
@@ -67,45 +67,45 @@ def _within(draft: Draft, failures: Iterator[Draft]) -> list[Case]:
     return [Case(met) for failure in failures if (met := meet(draft, failure)) is not None]
 
 
-def _object_failures(draft: ObjectDraft, place: Place) -> Iterator[ObjectDraft]:
+def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectDraft]:
     """Each way in which an object can fail `draft`."""
     for name, term in draft.properties.items():
         if name in draft.required:
             yield ObjectDraft({name: NOTHING})
         if term is not ANYTHING:
-            yield ObjectDraft({name: negate(term, place)}, frozenset((name,)))
+            yield ObjectDraft({name: negate(term, location)}, frozenset((name,)))
     for keys, term in draft.regions:
         if term is not ANYTHING:
-            witness = Witness(only(keys), negate(term, place), tuple(draft.properties), place)
+            witness = Witness(only(keys), negate(term, location), tuple(draft.properties), location)
             yield ObjectDraft(witnesses=(witness,))
     if not is_uniform(draft.regions):
         covered: list[Term] = [only(keys) for keys, _ in draft.regions]
-        others = negate(Disjunction(covered, place), place) if covered else ANYTHING
-        yield ObjectDraft(witnesses=(Witness(others, ANYTHING, tuple(draft.properties), place),))
+        others = negate(Disjunction(covered, location), location) if covered else ANYTHING
+        yield ObjectDraft(witnesses=(Witness(others, ANYTHING, tuple(draft.properties), location),))
     for names, _ in draft.names:
-        yield ObjectDraft(witnesses=(Witness(negate(names, place), ANYTHING, (), place),))
+        yield ObjectDraft(witnesses=(Witness(negate(names, location), ANYTHING, (), location),))
     if draft.least:
         yield ObjectDraft(most=draft.least - 1)
     if draft.most is not None:
         yield ObjectDraft(least=draft.most + 1)
 
 
-def _array_failures(draft: ArrayDraft, place: Place) -> Iterator[ArrayDraft]:
+def _array_failures(draft: ArrayDraft, location: Location) -> Iterator[ArrayDraft]:
     """Each way in which an array can fail `draft`."""
     for index, term in enumerate(draft.prefix):
         if term is not ANYTHING:
-            yield ArrayDraft((*[ANYTHING] * index, negate(term, place)), least=index + 1)
+            yield ArrayDraft((*[ANYTHING] * index, negate(term, location)), least=index + 1)
     if draft.items is not ANYTHING:
-        quota = Quota(negate(draft.items, place), place, len(draft.prefix))
+        quota = Quota(negate(draft.items, location), location, len(draft.prefix))
         yield ArrayDraft(least=len(draft.prefix) + 1, quotas=(quota,))
     for quota in draft.quotas:
         if quota.least:
-            yield ArrayDraft(quotas=(Quota(quota.term, place, quota.start, 0, quota.least - 1),))
+            yield ArrayDraft(quotas=(Quota(quota.term, location, quota.start, 0, quota.least - 1),))
         if quota.most is not None:
-            yield ArrayDraft(quotas=(Quota(quota.term, place, quota.start, quota.most + 1),))
+            yield ArrayDraft(quotas=(Quota(quota.term, location, quota.start, quota.most + 1),))
     if draft.least:
         yield ArrayDraft(most=draft.least - 1)
     if draft.most is not None:
         yield ArrayDraft(least=draft.most + 1)
     if draft.unique:
-        yield ArrayDraft(least=2, repeats=place)
+        yield ArrayDraft(least=2, repeats=location)

@@ -9,9 +9,9 @@ from urllib.parse import unquote, urldefrag, urljoin
 
 from ...errors import FormatError, SchemaError
 from . import draft3, wellformed
+from .formulas import Location, Node
 from .limits import MAX_MINIMUM, MAX_NESTING
 from .strings import search
-from .terms import Node, Place
 from .wellformed import HOLDERS, MAPS, MINIMUMS, TESTS
 
 _PATTERNS = ("pattern", "patternProperties")
@@ -40,8 +40,8 @@ class Document:
             self._named[_UNNAMED] = root
             self._walk(root, _UNNAMED, 1)
 
-    def error(self, place: Place, problem: str, remedy: str) -> SchemaError:
-        return SchemaError(problem, self.pointer(place.node), place.keyword, remedy)
+    def error(self, location: Location, problem: str, remedy: str) -> SchemaError:
+        return SchemaError(problem, self.pointer(location.node), location.keyword, remedy)
 
     def pointer(self, node: Node) -> str:
         steps = []
@@ -55,9 +55,9 @@ class Document:
         """The schema that the reference under `keyword` names. Nothing is ever fetched."""
         key = self._bases[id(node)], keyword, node[keyword]
         if key not in self._targets:
-            place = Place(node, keyword)
-            found = self._find(place, key[0])
-            self._targets[key] = found if keyword == "$ref" else self._outermost(place, found)
+            location = Location(node, keyword)
+            found = self._find(location, key[0])
+            self._targets[key] = found if keyword == "$ref" else self._outermost(location, found)
         return self._targets[key]
 
     def in_force(self, node: Node) -> Node:
@@ -72,7 +72,7 @@ class Document:
         return names
 
     def without(self, node: Node, keyword: str) -> Node:
-        """A variant of `node` that stands in the same place."""
+        """A variant of `node` that stands in the same location."""
         variant = {key: value for key, value in node.items() if key != keyword}
         self._variants.append(variant)
         self._bases[id(variant)] = self._bases[id(node)]
@@ -88,7 +88,7 @@ class Document:
             test = TESTS.get(keyword)
             if test is not None and not test(value):
                 problem = f"malformed: {wellformed.fault(keyword, value)}"
-                raise self.error(Place(node, keyword), problem, wellformed.remedy(keyword))
+                raise self.error(Location(node, keyword), problem, wellformed.remedy(keyword))
             if keyword in _LOOKED_INTO:
                 self._look_into(node, keyword, base, depth)
 
@@ -100,17 +100,17 @@ class Document:
                     search(pattern, "")
             except FormatError as error:
                 remedy = "Write it in the syntax of ECMA-262."
-                raise self.error(Place(node, keyword), str(error), remedy) from error
+                raise self.error(Location(node, keyword), str(error), remedy) from error
         if keyword in HOLDERS:
             if depth > MAX_NESTING:
                 problem = f"subschemas nest past the limit of {MAX_NESTING} levels"
-                raise self.error(Place(node, keyword), problem, "Flatten the schema.")
+                raise self.error(Location(node, keyword), problem, "Flatten the schema.")
             for child in children(keyword, value):
                 if type(child) is dict:
                     self._walk(child, base, depth + 1)
         elif keyword in MINIMUMS and value > MAX_MINIMUM:
             problem = f"{value} is past the limit of {MAX_MINIMUM:,}"
-            raise self.error(Place(node, keyword), problem, "Lower it.")
+            raise self.error(Location(node, keyword), problem, "Lower it.")
 
     def _register(self, node: Node, base: str) -> str:
         """Record the names that `node` gives itself, and return the base of its references."""
@@ -130,12 +130,12 @@ class Document:
             self._dynamic.setdefault(anchor, []).append(node)
         return base
 
-    def _find(self, place: Place, base: str) -> Node | bool:
-        reference = place.node[place.keyword]
+    def _find(self, location: Location, base: str) -> Node | bool:
+        reference = location.node[location.keyword]
         address, fragment = _join(base, reference)
         if address not in self._named:
             raise self.error(
-                place,
+                location,
                 f"{reference!r} is a remote reference, and those are never fetched",
                 "Copy that schema into `$defs` and refer to it there.",
             )
@@ -146,7 +146,7 @@ class Document:
             found = self._follow(address, fragment)
         if not isinstance(found, dict | bool):
             problem = f"{reference!r} names no schema in this document"
-            raise self.error(place, problem, "Correct the reference, or add the definition.")
+            raise self.error(location, problem, "Correct the reference, or add the definition.")
         if isinstance(found, dict) and id(found) not in self._bases:
             self._walk(found, address, 1)
         return found
@@ -163,9 +163,9 @@ class Document:
             value = value.get(step.replace("~1", "/").replace("~0", "~"))
         return value
 
-    def _outermost(self, place: Place, found: Node | bool) -> Node | bool:
+    def _outermost(self, location: Location, found: Node | bool) -> Node | bool:
         """The target of a dynamic reference, where that is the same on every path to it."""
-        anchor = "#" + place.node[place.keyword].partition("#")[2]
+        anchor = "#" + location.node[location.keyword].partition("#")[2]
         if isinstance(found, bool) or _dynamic_anchor(found) != anchor:
             return found
         rivals = self._dynamic[anchor]
@@ -173,7 +173,7 @@ class Document:
             if len(rivals) == 1 or self._bases[id(rival)] == self._bases[id(self.root)]:
                 return rival
         problem = "the target of this reference depends on the path that leads to it"
-        raise self.error(place, problem, "Use `$ref`.")
+        raise self.error(location, problem, "Use `$ref`.")
 
     @cached_property
     def _parents(self) -> dict[int, tuple[Any, str | int]]:

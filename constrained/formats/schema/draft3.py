@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .terms import Node
+from .formulas import Node
 
 
 def respell(node: Node) -> None:

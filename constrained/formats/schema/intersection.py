@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from .numbers import Number
-from .regions import common, overlay
-from .shapes import Literals, Scalar
-from .strings import String
-from .terms import (
+from .formulas import (
     ANYTHING,
     NOTHING,
     OPEN,
@@ -21,6 +17,10 @@ from .terms import (
     is_uniform,
     members,
 )
+from .numbers import Number
+from .regions import common, overlay
+from .shapes import Literals, Scalar
+from .strings import String
 
 _WHOLE = frozenset(id(WHOLE_TYPES[name].draft) for name in ("object", "array", "string", "number"))
 

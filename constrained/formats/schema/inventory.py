@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from .compiling import Schema
 from .document import Document, children
+from .formulas import Node
 from .reading import ASSERTIONS
 from .string_formats import FORMATS, UNENFORCEABLE
-from .terms import Node
 from .wellformed import DEFINITIONS, HOLDERS, REFERENCES
 
 _ANNOTATIONS = frozenset(

@@ -7,8 +7,7 @@ from functools import partial
 from ...errors import FormatError
 from . import regions, rewrites, scalars, unevaluated
 from .document import Document, tuple_form
-from .strings import search
-from .terms import (
+from .formulas import (
     ANYTHING,
     NOTHING,
     TYPES,
@@ -18,9 +17,9 @@ from .terms import (
     Conjunction,
     Disjunction,
     Gap,
+    Location,
     Node,
     ObjectDraft,
-    Place,
     Plain,
     Quota,
     Reference,
@@ -30,6 +29,7 @@ from .terms import (
     negate,
     uniform,
 )
+from .strings import search
 from .wellformed import REFERENCES
 
 _NUMBER = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
@@ -91,48 +91,48 @@ class Reader:
         anchor = next((key for key in node if key in _NAMING and key in keywords), None)
         plain = self._plain(node, keywords & _PLAIN)
         if anchor is None:
-            parts.append((plain, Place(node, "type")))
+            parts.append((plain, Location(node, "type")))
         for keyword in node:
             if keyword == anchor:
-                parts.append((plain, Place(node, keyword)))
+                parts.append((plain, Location(node, keyword)))
             elif keyword in _COMBINING and keyword in keywords:
-                place = Place(node, keyword)
-                parts.append((self._combining(place), place))
+                location = Location(node, keyword)
+                parts.append((self._combining(location), location))
         parts = [part for part in parts if part[0] is not ANYTHING]
         if not parts:
             return ANYTHING
         return parts[0][0] if len(parts) == 1 else Conjunction(parts)
 
-    def _combining(self, place: Place) -> Term:
-        node, value = place.node, place.node[place.keyword]
-        match place.keyword:
+    def _combining(self, location: Location) -> Term:
+        node, value = location.node, location.node[location.keyword]
+        match location.keyword:
             case "enum":
-                return Plain(scalars.constant_cases(value, place), node)
+                return Plain(scalars.constant_cases(value, location), node)
             case "const":
-                return Plain(scalars.constant_cases([value], place), node)
+                return Plain(scalars.constant_cases([value], location), node)
             case "$ref" | "$dynamicRef" | "$recursiveRef":
-                return self._refer(place, self.document.target(node, place.keyword))
+                return self._refer(location, self.document.target(node, location.keyword))
             case "anyOf":
-                return Disjunction([self.read(part) for part in value], place)
+                return Disjunction([self.read(part) for part in value], location)
             case "allOf":
-                return every([self.read(part) for part in value], place)
+                return every([self.read(part) for part in value], location)
             case "oneOf":
-                return rewrites.one_of([self.read(part) for part in value], place)
+                return rewrites.one_of([self.read(part) for part in value], location)
             case "not":
-                return negate(self.read(value), place)
+                return negate(self.read(value), location)
             case "if":
                 then, otherwise = (self.read(node.get(key, True)) for key in ("then", "else"))
-                return rewrites.conditional(self.read(value), then, otherwise, place)
+                return rewrites.conditional(self.read(value), then, otherwise, location)
             case "unevaluatedProperties" | "unevaluatedItems":
-                return unevaluated.rewrite(place, self.document, partial(self._refer, place))
-        return rewrites.dependencies(value, self.read, place)
+                return unevaluated.rewrite(location, self.document, partial(self._refer, location))
+        return rewrites.dependencies(value, self.read, location)
 
-    def _refer(self, place: Place, target: Node | bool) -> Term:
+    def _refer(self, location: Location, target: Node | bool) -> Term:
         """The term of `target`, which is read later, as it may be what is being read now."""
         if isinstance(target, bool):
             return self.read(target)
         if id(target) not in self.references:
-            self.references[id(target)] = reference = Reference(place, NOTHING)
+            self.references[id(target)] = reference = Reference(location, NOTHING)
             self._unread.append((reference, target))
         return self.references[id(target)]
 
@@ -168,7 +168,7 @@ class Reader:
         if "contains" in node:
             least, most = int(node.get("minContains", 1)), scalars.maximum(node, "maxContains")
             wanted = self.read(node["contains"])
-            draft.quotas = (Quota(wanted, Place(node, "contains"), 0, least, most),)
+            draft.quotas = (Quota(wanted, Location(node, "contains"), 0, least, most),)
         return Case(draft)
 
     def _object(self, node: Node) -> Case:
@@ -185,7 +185,7 @@ class Reader:
             scalars.maximum(node, "maxProperties"),
         )
         if "propertyNames" in node:
-            draft.names = ((self.read(node["propertyNames"]), Place(node, "propertyNames")),)
+            draft.names = ((self.read(node["propertyNames"]), Location(node, "propertyNames")),)
         if node.get("patternProperties"):
             return self._with_patterns(node, draft, rest)
         for name in required:
@@ -194,8 +194,10 @@ class Reader:
         return Case(draft)
 
     def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Term) -> Case:
-        place = Place(node, "patternProperties")
-        patterns = {pattern: self.read(schema) for pattern, schema in node[place.keyword].items()}
+        location = Location(node, "patternProperties")
+        patterns = {
+            pattern: self.read(schema) for pattern, schema in node[location.keyword].items()
+        }
         properties = dict(draft.properties)
         for name in dict.fromkeys((*properties, *node.get("required", ()))):
             matches = [term for pattern, term in patterns.items() if search(pattern, name)]
@@ -208,6 +210,6 @@ class Reader:
             keyed = [(scalars.matching(pattern), term) for pattern, term in patterns.items()]
             draft.regions = regions.partition(keyed, rest)
         except FormatError as error:
-            draft.regions = uniform(Disjunction([*patterns.values(), rest], place))
-            return Case(draft, gaps=(Gap(place, str(error), scalars.PATTERN_REMEDY),))
+            draft.regions = uniform(Disjunction([*patterns.values(), rest], location))
+            return Case(draft, gaps=(Gap(location, str(error), scalars.PATTERN_REMEDY),))
         return Case(draft)

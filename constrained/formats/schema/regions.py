@@ -5,10 +5,10 @@ from __future__ import annotations
 from itertools import combinations
 
 from ...errors import FormatError
+from .formulas import ANY_STRING, ANYTHING, NOTHING, Regions, Term, both, is_uniform, uniform
 from .limits import MAX_KEY_PATTERNS
 from .scalars import is_empty
 from .strings import String
-from .terms import ANY_STRING, ANYTHING, NOTHING, Regions, Term, both, is_uniform, uniform
 
 
 def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:

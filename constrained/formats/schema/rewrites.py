@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .terms import (
+from .formulas import (
     ANYTHING,
     Branches,
     Disjunction,
+    Location,
     Negation,
     Node,
-    Place,
     Term,
     every,
     having,
@@ -24,28 +24,34 @@ from .terms import (
 )
 
 
-def one_of(parts: list[Term], place: Place) -> Term:
+def one_of(parts: list[Term], location: Location) -> Term:
     """Any branch, less the others."""
     branches = Branches(parts)
-    alone = [every([part, Negation(branches, place, i)], place) for i, part in enumerate(parts)]
-    return Disjunction(alone, place)
+    alone = [
+        every([part, Negation(branches, location, i)], location) for i, part in enumerate(parts)
+    ]
+    return Disjunction(alone, location)
 
 
-def implies(condition: Term, consequence: Term, place: Place) -> Term:
+def implies(condition: Term, consequence: Term, location: Location) -> Term:
     if consequence is ANYTHING:
         return ANYTHING
-    return negate(every([condition, negate(consequence, place)], place), place)
+    return negate(every([condition, negate(consequence, location)], location), location)
 
 
-def conditional(condition: Term, then: Term, otherwise: Term, place: Place) -> Term:
-    unmet = negate(condition, place)
-    return every([implies(condition, then, place), implies(unmet, otherwise, place)], place)
+def conditional(condition: Term, then: Term, otherwise: Term, location: Location) -> Term:
+    unmet = negate(condition, location)
+    return every(
+        [implies(condition, then, location), implies(unmet, otherwise, location)], location
+    )
 
 
-def dependencies(rules: dict[str, Any], read: Callable[[Node | bool], Term], place: Place) -> Term:
+def dependencies(
+    rules: dict[str, Any], read: Callable[[Node | bool], Term], location: Location
+) -> Term:
     """dependentRequired, dependentSchemas, and the `dependencies` that they replaced."""
     parts = []
     for name, rule in rules.items():
         needed = only(having(*rule)) if isinstance(rule, list) else read(rule)
-        parts.append(implies(only(having(name)), needed, place))
-    return every(parts, place)
+        parts.append(implies(only(having(name)), needed, location))
+    return every(parts, location)

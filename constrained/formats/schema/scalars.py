@@ -11,22 +11,22 @@ from typing import Any
 
 from ...caching import cached
 from ...errors import FormatError
-from .limits import UNBOUNDED
-from .numbers import Number
-from .shapes import Literals, Scalar
-from .strings import String, search
-from .terms import (
+from .formulas import (
     ANY_STRING,
     NOTHING,
     ArrayDraft,
     Case,
     Gap,
+    Location,
     Node,
     ObjectDraft,
-    Place,
     Plain,
     identity,
 )
+from .limits import UNBOUNDED
+from .numbers import Number
+from .shapes import Literals, Scalar
+from .strings import String, search
 from .wellformed import BOUNDS
 
 PATTERN_REMEDY = "Write a smaller pattern, with no backreference or lookaround."
@@ -47,7 +47,9 @@ def string_cases(node: Node) -> list[Case]:
             if keyword in node and (known := language(node[keyword])) is not None:
                 string = known if string is ANY_STRING else string.intersect(known)
         except FormatError as error:
-            gaps.append(Gap(Place(node, keyword), str(error), remedy, partial(test, node[keyword])))
+            gaps.append(
+                Gap(Location(node, keyword), str(error), remedy, partial(test, node[keyword]))
+            )
     if string is not ANY_STRING and is_empty(string):
         return []
     return [Case(string, (), tuple(gaps))]
@@ -116,22 +118,22 @@ def meets(node: Node, keyword: str, value: float) -> bool:
     return bool(value > limit if keyword.endswith("inimum") else value < limit)
 
 
-def constant_cases(values: list[Any], place: Place) -> list[Case]:
+def constant_cases(values: list[Any], location: Location) -> list[Case]:
     """The cases of an enum. An array or object becomes a draft that only it fits."""
     scalars: dict[tuple[bool, Scalar], Scalar] = {}
     cases = []
     for value in values:
         if isinstance(value, list):
-            prefix = tuple(Plain(constant_cases([item], place)) for item in value)
+            prefix = tuple(Plain(constant_cases([item], location)) for item in value)
             cases.append(Case(ArrayDraft(prefix, NOTHING, len(value), len(value))))
         elif isinstance(value, dict):
-            fields = {name: Plain(constant_cases([item], place)) for name, item in value.items()}
+            fields = {name: Plain(constant_cases([item], location)) for name, item in value.items()}
             cases.append(Case(ObjectDraft(fields, frozenset(fields), (), fields)))
         elif isinstance(value, int | float) and value % 1 == 0 and not isinstance(value, bool):
             if _survives_as_float(int(value)):
                 scalars[False, value] = int(value)
             else:
-                cases.append(_long_integer(value, place))
+                cases.append(_long_integer(value, location))
         elif not isinstance(value, float) or math.isfinite(value):
             scalars[identity(value)] = value
     return [Case(Literals(tuple(scalars.values()))), *cases] if scalars else cases
@@ -144,7 +146,7 @@ def _survives_as_float(value: int) -> bool:
     return abs(value) < 2**63 or Decimal(repr(float(value))) == value
 
 
-def _long_integer(value: float, place: Place) -> Case:
+def _long_integer(value: float, location: Location) -> Case:
     problem = "a number here has more digits than the engine keeps"
-    gap = Gap(place, problem, "Write it as a string.", lambda other: bool(other == value))
+    gap = Gap(location, problem, "Write it as a string.", lambda other: bool(other == value))
     return Case(Number(integer=True), gaps=(gap,))

@@ -14,9 +14,7 @@ from .branches import Rivals
 from .cases import join, leave_out, opposite, tested, tidy
 from .difference import difference, remedy
 from .document import Document
-from .intersection import covers, meet
-from .limits import MAX_ALTERNATIVES, MAX_CHAIN, MAX_STEPS
-from .terms import (
+from .formulas import (
     ANYTHING,
     NOTHING,
     ArrayDraft,
@@ -26,15 +24,17 @@ from .terms import (
     Disjunction,
     Draft,
     Gap,
+    Location,
     Meet,
     Negation,
     ObjectDraft,
     Overgrown,
-    Place,
     Plain,
     Reference,
     Term,
 )
+from .intersection import covers, meet
+from .limits import MAX_ALTERNATIVES, MAX_CHAIN, MAX_STEPS
 
 _COSTLY = ("patternProperties", "pattern", "format", "multipleOf", "enum")
 _MAX_LOOKAHEAD = 24
@@ -119,29 +119,29 @@ class Solver:
                 # Most are one that was solved before, with one more member.
                 stem = Meet(term.members - {term.order[-1]}, term.order[:-1])
                 parts = (stem, term.order[-1]) if stem in self._expanded else term.order
-                return self._multiply([(part, self.place_of(part)) for part in parts])
+                return self._multiply([(part, self.location_of(part)) for part in parts])
         assert isinstance(term, Negation)
         if not isinstance(term.inner, Branches):
             self.expand(term.inner)  # A cycle through `not` shows here.
         return [Case(case.draft, (term,)) for case in ANYTHING.cases]
 
-    def _multiply(self, parts: list[tuple[Term, Place]]) -> list[Case]:
+    def _multiply(self, parts: list[tuple[Term, Location]]) -> list[Case]:
         cases = self.expand(parts[0][0])
-        for part, place in parts[1:]:
+        for part, location in parts[1:]:
             others = self.expand(part)
             try:
-                cases = self._product(cases, others, place)
+                cases = self._product(cases, others, location)
             except Overgrown as reason:
-                cases = leave_out(cases, place, reason)
+                cases = leave_out(cases, location, reason)
         return cases
 
-    def _product(self, cases: list[Case], others: list[Case], place: Place) -> list[Case]:
+    def _product(self, cases: list[Case], others: list[Case], location: Location) -> list[Case]:
         limit = max(MAX_ALTERNATIVES, len(cases), len(others))
         product = []
         for case in cases:
-            self._spend(len(others), place)
+            self._spend(len(others), location)
             for other in others:
-                if (joined := join(case, other, place)) is not None:
+                if (joined := join(case, other, location)) is not None:
                     product.append(joined)
             if len(product) > 2 * limit:
                 raise Overgrown
@@ -156,17 +156,17 @@ class Solver:
             try:
                 for term in self._rivals.of(negation, self.expand):
                     for other in self.expand(term):
-                        left = self._subtract_from_all(left, other, negation.place)
+                        left = self._subtract_from_all(left, other, negation.location)
                 cases = left
             except Overgrown as reason:
-                cases = leave_out(cases, negation.place, reason)
+                cases = leave_out(cases, negation.location, reason)
         return cases
 
-    def _subtract_from_all(self, cases: list[Case], other: Case, place: Place) -> list[Case]:
-        self._spend(len(cases), place)
+    def _subtract_from_all(self, cases: list[Case], other: Case, location: Location) -> list[Case]:
+        self._spend(len(cases), location)
         untouched, changed = [], []
         for case in cases:
-            pieces = self._subtract(case, other, place)
+            pieces = self._subtract(case, other, location)
             if pieces == [case]:
                 untouched.append(case)
             else:
@@ -178,15 +178,15 @@ class Solver:
             raise Overgrown
         return left
 
-    def _subtract(self, case: Case, other: Case, place: Place) -> list[Case]:
+    def _subtract(self, case: Case, other: Case, location: Location) -> list[Case]:
         try:
             shared = meet(case.draft, other.draft)
             if shared is None or self.is_hollow(shared):
                 return [case]
-            outside = difference(case.draft, other.draft, shared, place)
+            outside = difference(case.draft, other.draft, shared, location)
         except FormatError as error:
-            return [Case(case.draft, (), (*case.gaps, Gap(place, str(error), remedy(place))))]
-        self._spend(len(outside), place)
+            return [Case(case.draft, (), (*case.gaps, Gap(location, str(error), remedy(location))))]
+        self._spend(len(outside), location)
         pieces = [Case(piece.draft, (), case.gaps + piece.gaps) for piece in outside]
         # A value of both drafts still escapes `other` by failing what is pending there.
         for gap in other.gaps:
@@ -197,7 +197,7 @@ class Solver:
                 escapes = self.expand(term)
                 if any(not escape.gaps and covers(escape, case) for escape in escapes):
                     return [case]
-                for escape in self._product([Case(shared, (), case.gaps)], escapes, place):
+                for escape in self._product([Case(shared, (), case.gaps)], escapes, location):
                     if not self.is_hollow(escape.draft):
                         pieces += self._exclude(escape)
         return [piece for piece in pieces if not self.is_hollow(piece.draft)]
@@ -206,35 +206,35 @@ class Solver:
         self._steps += len(cases) * min(len(cases) + len(known), _MAX_UNTIDY) // 16
         return tidy(cases, known)
 
-    def _spend(self, steps: int, place: Place) -> None:
+    def _spend(self, steps: int, location: Location) -> None:
         self._steps += steps
         if self._steps > 2 * MAX_STEPS:
             problem = f"rewriting this schema takes more than the limit of {2 * MAX_STEPS:,} steps"
-            raise self._document.error(place, problem, "Combine fewer subschemas on one value.")
+            raise self._document.error(location, problem, "Combine fewer subschemas on one value.")
         if self._steps > MAX_STEPS and steps > len(ANYTHING.cases):
             raise Overgrown(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")
 
     def _check_progress(self, term: Term) -> None:
         if term in self._expanding:
             cycle = self._expanding[self._expanding.index(term) :]
-            place = next(step.place for step in cycle if isinstance(step, Reference))
+            location = next(step.location for step in cycle if isinstance(step, Reference))
             problem = "this cyclic reference comes back to itself without entering the value"
-            raise self._document.error(place, problem, "Recur only under properties or items.")
+            raise self._document.error(location, problem, "Recur only under properties or items.")
         if isinstance(term, Reference) and self._chain() >= MAX_CHAIN:
             problem = f"references lead on to one another past the limit of {MAX_CHAIN}"
-            raise self._document.error(term.place, problem, "Flatten the schema.")
+            raise self._document.error(term.location, problem, "Flatten the schema.")
 
     def _chain(self) -> int:
         return sum(isinstance(term, Reference) for term in self._expanding)
 
-    def place_of(self, term: Term) -> Place:
+    def location_of(self, term: Term) -> Location:
         match term:
             case Meet():
-                return self.place_of(term.order[0])
+                return self.location_of(term.order[0])
             case Conjunction():
                 return term.parts[0][1]
             case Plain():
                 node = term.node or self._document.root
                 assert isinstance(node, dict)
-                return Place(node, next((key for key in _COSTLY if key in node), "allOf"))
-        return term.place
+                return Location(node, next((key for key in _COSTLY if key in node), "allOf"))
+        return term.location

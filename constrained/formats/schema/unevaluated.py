@@ -12,19 +12,16 @@ from dataclasses import dataclass
 
 from ...errors import FormatError
 from .document import Document, tuple_form
-from .limits import MAX_ALTERNATIVES, MAX_NESTING
-from .regions import partition
-from .scalars import matching
-from .terms import (
+from .formulas import (
     ANYTHING,
     WHOLE_TYPES,
     ArrayDraft,
     Case,
     Disjunction,
     Gap,
+    Location,
     Node,
     ObjectDraft,
-    Place,
     Plain,
     Term,
     every,
@@ -33,6 +30,9 @@ from .terms import (
     only,
     where_typed,
 )
+from .limits import MAX_ALTERNATIVES, MAX_NESTING
+from .regions import partition
+from .scalars import matching
 from .wellformed import REFERENCES
 
 
@@ -56,27 +56,29 @@ class _Way:
         )
 
 
-def rewrite(place: Place, document: Document, read: Callable[[Node | bool], Term]) -> Term:
-    rest = read(place.node[place.keyword])
+def rewrite(location: Location, document: Document, read: Callable[[Node | bool], Term]) -> Term:
+    rest = read(location.node[location.keyword])
     if rest is ANYTHING:
         return ANYTHING
-    kind = "object" if place.keyword == "unevaluatedProperties" else "array"
+    kind = "object" if location.keyword == "unevaluatedProperties" else "array"
     try:
-        ways = _Ways(place, document, read).through(place.node, 0)
-        parts = [every([*way.conditions, _closed(way, kind, rest, place)], place) for way in ways]
+        ways = _Ways(location, document, read).through(location.node, 0)
+        parts = [
+            every([*way.conditions, _closed(way, kind, rest, location)], location) for way in ways
+        ]
     except FormatError as error:
-        gap = Gap(place, str(error), "Use `additionalProperties` or `items` in each branch.")
+        gap = Gap(location, str(error), "Use `additionalProperties` or `items` in each branch.")
         cases = {**WHOLE_TYPES, kind: Case(WHOLE_TYPES[kind].draft, gaps=(gap,))}
         return Plain(list(cases.values()))
     others = Plain([case for name, case in WHOLE_TYPES.items() if name != kind])
-    return Disjunction([*parts, others], place)
+    return Disjunction([*parts, others], location)
 
 
-def _closed(way: _Way, kind: str, rest: Term, place: Place) -> Term:
+def _closed(way: _Way, kind: str, rest: Term, location: Location) -> Term:
     if way.everything:
         return ANYTHING
     if kind == "array":
-        items = Disjunction([*way.contained, rest], place) if way.contained else rest
+        items = Disjunction([*way.contained, rest], location) if way.contained else rest
         return where_typed(kind, ArrayDraft((ANYTHING,) * way.leading, items))
     keyed = [(matching(pattern), ANYTHING) for pattern in dict.fromkeys(way.patterns)]
     regions = partition(list(keyed), rest)
@@ -84,8 +86,8 @@ def _closed(way: _Way, kind: str, rest: Term, place: Place) -> Term:
 
 
 class _Ways:
-    def __init__(self, place: Place, document: Document, read: Callable[[Node | bool], Term]):
-        self._place = place
+    def __init__(self, location: Location, document: Document, read: Callable[[Node | bool], Term]):
+        self._place = location
         self._document = document
         self._read = read
         self._known: dict[int, list[_Way]] = {}

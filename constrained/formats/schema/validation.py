@@ -23,9 +23,9 @@ from jsonschema import (
 from jsonschema.exceptions import best_match
 
 from .document import Document, escape, tuple_form
+from .formulas import Node
 from .scalars import has_format, meets
 from .strings import search
-from .terms import Node
 from .unevaluated import covers_all_items
 from .wellformed import BOUNDS, REFERENCES
 

@@ -6,10 +6,10 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, combinations, count, islice, product
 
+from .formulas import ANY_STRING, identity
 from .numbers import Number
 from .shapes import Array, Literals, Object, Shape, Union
 from .strings import String
-from .terms import ANY_STRING, identity
 
 
 def some_keys(keys: String, shape: Object, limit: int) -> list[str]:

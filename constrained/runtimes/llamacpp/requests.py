@@ -59,7 +59,7 @@ def call_directly(llm: llama_cpp.Llama, processor: LogitsProcessor) -> None:
     custom.apply_func = apply
 
 
-class Request:
+class HostCall:
     """The true history of one request, from its first call to a logits processor on."""
 
     def __init__(self, llm: llama_cpp.Llama, input_ids: NDArray[Any], eos_ids: frozenset[int]):

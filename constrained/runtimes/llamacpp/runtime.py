@@ -24,7 +24,7 @@ from ..tokenizing import encode, with_one_bos
 with requiring("llamacpp"):
     import llama_cpp
 
-    from .logs import SILENT, collecting_errors, logging_to
+    from ...loading.llama_logs import SILENT, collecting_errors, logging_to
     from .memory import Goal, Memory
     from .slots import Cell, ImageCell
     from .vision import MEDIA_MARKER, Projector, Tile

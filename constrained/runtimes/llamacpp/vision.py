@@ -13,7 +13,7 @@ from llama_cpp import mtmd_cpp as mtmd
 
 from ...caching import Cache
 from ...errors import ModelError
-from .logs import SILENT
+from ...loading.llama_logs import SILENT
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -17,7 +17,7 @@ from .processor import Sequence, history_of
 from .sampling import flags_of, masked
 
 
-class Stream:
+class MlxStream:
     """The logits processor of one request, and the reader of the tokens that mlx-lm accepts.
 
     In two-pass mode the header is forced inside the running loop. That appends it to the same

@@ -26,7 +26,7 @@ USUAL = [
     *("true", "false", "null", " null", "\\n", '\\"', "\\u", "é", "\n{", '>{"', ">[", ">1"),
 ]
 SPANNING = [',"a', '{"b', '"a"', '"ab":', '"a":1', ',"b":"', "1,2", "1]", "[1]", "1}}", '"]]}']
-SPANNING += ['a","a"', '1,1]', "1.0", "e-", "} ", '" ', "1 ", "ue,", "00", '61"', "\\/", 'b"]']
+SPANNING += ['a","a"', "1,1]", "1.0", "e-", "} ", '" ', "1 ", "ue,", "00", '61"', "\\/", 'b"]']
 VOCABULARIES = {"usual": USUAL, "spanning": USUAL + SPANNING}
 
 _OBJECT = ["properties", "required", "additionalProperties", "patternProperties", "propertyNames"]

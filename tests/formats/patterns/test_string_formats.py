@@ -62,7 +62,7 @@ def test_pydantic_reads_whatever_a_model_can_write(name):
             live = [
                 c
                 for c in map(chr, range(128))
-                if c != '"' and matcher.after(f'"{text}{c}'.encode())
+                if c not in '"\\' and matcher.after(f'"{text}{c}'.encode())
             ]
             text += rng.choice([*live, *live[-1:] * 3, *[c for c in live if c == "9"] * 9] or [""])
         text += next(string.completions(text))

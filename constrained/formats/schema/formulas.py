@@ -20,7 +20,7 @@ Node: TypeAlias = dict[str, Any]
 
 
 @dataclass(eq=False, slots=True)
-class Place:
+class Location:
     """A keyword of the user's schema."""
 
     node: Node
@@ -30,7 +30,7 @@ class Place:
 class Gap(NamedTuple):
     """A condition that no shape can hold. `test` still decides it for a known scalar."""
 
-    place: Place
+    location: Location
     problem: str
     remedy: str
     test: Callable[[Any], bool] | None = None
@@ -39,9 +39,9 @@ class Gap(NamedTuple):
 class Overgrown(Exception):
     """A rewrite is past a limit, so its keyword becomes a gap."""
 
-    def gap(self, place: Place) -> Gap:
+    def gap(self, location: Location) -> Gap:
         problem = str(self) or f"it makes more than the limit of {MAX_ALTERNATIVES} alternatives"
-        return Gap(place, problem, "Combine fewer conditions on one value.")
+        return Gap(location, problem, "Combine fewer conditions on one value.")
 
 
 class Case(NamedTuple):
@@ -64,21 +64,21 @@ class Plain:
 class Reference:
     """The values of `target`, which is filled in later so that it may lead back here."""
 
-    place: Place
+    location: Location
     target: Term
 
 
 @dataclass(eq=False, slots=True)
 class Disjunction:
     parts: list[Term]
-    place: Place
+    location: Location
 
 
 @dataclass(eq=False, slots=True)
 class Conjunction:
     """Each part comes with the keyword to name if it makes too many alternatives."""
 
-    parts: list[tuple[Term, Place]]
+    parts: list[tuple[Term, Location]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,7 @@ class Negation:
     """The values outside `inner`, or outside all of its branches but the one at `spared`."""
 
     inner: Term | Branches
-    place: Place
+    location: Location
     spared: int = -1
 
 
@@ -119,7 +119,7 @@ class Quota(NamedTuple):
     """From index `start` on, between `least` and `most` items are in `term`."""
 
     term: Term
-    place: Place
+    location: Location
     start: int = 0
     least: int = 1
     most: int | None = None
@@ -133,7 +133,7 @@ class ArrayDraft:
     most: int | None = None
     unique: bool = False
     quotas: tuple[Quota, ...] = ()
-    repeats: Place | None = None
+    repeats: Location | None = None
     """The keyword that asks for two equal items."""
 
     def item(self, index: int) -> Term:
@@ -146,7 +146,7 @@ class Witness(NamedTuple):
     keys: Term
     value: Term
     besides: Collection[str]
-    place: Place
+    location: Location
 
 
 @dataclass(eq=False, slots=True)
@@ -162,7 +162,7 @@ class ObjectDraft:
     declared: Collection[str] = ()
     least: int = 0
     most: int | None = None
-    names: tuple[tuple[Term, Place], ...] = ()
+    names: tuple[tuple[Term, Location], ...] = ()
     witnesses: tuple[Witness, ...] = ()
 
     def member(self, name: str) -> Term:
@@ -211,8 +211,8 @@ def having(*names: str) -> ObjectDraft:
     return ObjectDraft(dict.fromkeys(names, ANYTHING), frozenset(names))
 
 
-def every(parts: Iterable[Term], place: Place) -> Term:
-    kept = [(part, place) for part in parts if part is not ANYTHING]
+def every(parts: Iterable[Term], location: Location) -> Term:
+    kept = [(part, location) for part in parts if part is not ANYTHING]
     return Conjunction(kept) if kept else ANYTHING
 
 
@@ -235,14 +235,14 @@ def both(first: Term, second: Term) -> Term:
     return Meet(known, order) if len(order) > 1 else first
 
 
-def negate(term: Term, place: Place) -> Term:
+def negate(term: Term, location: Location) -> Term:
     if term is ANYTHING:
         return NOTHING
     if term is NOTHING:
         return ANYTHING
     if isinstance(term, Negation) and not isinstance(term.inner, Branches):
         return term.inner
-    return Negation(term, place)
+    return Negation(term, location)
 
 
 def identity(value: Scalar) -> tuple[bool, Scalar]:

@@ -14,11 +14,7 @@ from typing import Protocol
 from ...errors import FormatError
 from . import regions
 from .difference import remedy
-from .intersection import lower
-from .limits import MAX_ALTERNATIVES
-from .shapes import Literals
-from .strings import String
-from .terms import (
+from .formulas import (
     ANYTHING,
     NOTHING,
     TYPES,
@@ -35,6 +31,10 @@ from .terms import (
     negate,
     only,
 )
+from .intersection import lower
+from .limits import MAX_ALTERNATIVES
+from .shapes import Literals
+from .strings import String
 
 _MAX_UNROLLED = 32
 _MAX_OPTIONAL = 6
@@ -75,7 +75,7 @@ def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> l
                     raise Overgrown
             settled = split
         except Overgrown as reason:
-            settled = [(array, (*known, reason.gap(quota.place))) for array, known in settled]
+            settled = [(array, (*known, reason.gap(quota.location))) for array, known in settled]
     return [Case(array, (), known) for array, known in settled]
 
 
@@ -83,8 +83,8 @@ def _fill(
     draft: ArrayDraft, quota: Quota, oracle: Oracle
 ) -> Iterator[tuple[ArrayDraft, tuple[Gap, ...]]]:
     """Decide item by item whether it counts, until the rest are alike."""
-    term, place = quota.term, quota.place
-    outside = negate(term, place)
+    term, location = quota.term, quota.location
+    outside = negate(term, location)
     pending = [(draft, quota.start, quota.least, quota.most)]
     for _ in range(8 * MAX_ALTERNATIVES):
         if not pending:
@@ -111,8 +111,8 @@ def _fill(
                 yield replace(array, most=longest), ()
         elif in_tail and (room is None or room > _MAX_UNROLLED):
             problem = "items of one kind cannot be counted in an array with no small maxItems"
-            advice = "Use `prefixItems`." if place.keyword == "contains" else remedy(place)
-            yield array, (Gap(place, problem, advice),)
+            advice = "Use `prefixItems`." if location.keyword == "contains" else remedy(location)
+            yield array, (Gap(location, problem, advice),)
         else:
             if array.least <= start:
                 yield replace(array, most=lower(array.most, start)), ()
@@ -139,19 +139,21 @@ def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], oracle: Oracle) ->
     rules, witnesses = draft.names, draft.witnesses
     mentioned = {name: draft.member(name) for witness in witnesses for name in witness.besides}
     draft = replace(draft, properties={**draft.properties, **mentioned}, names=(), witnesses=())
-    for names, place in rules:
+    for names, location in rules:
         try:
             draft, more = _restrict_names(draft, names, oracle)
             gaps += more
         except FormatError as error:
-            gaps += (Gap(place, str(error), "Give `propertyNames` one simple pattern."),)
+            gaps += (Gap(location, str(error), "Give `propertyNames` one simple pattern."),)
     settled = [(draft, gaps)]
     for witness in witnesses:
         split = []
         for piece, known in settled:
             split += [(found, known + more) for found, more in _find(piece, witness, oracle)]
         if len(split) > MAX_ALTERNATIVES:
-            split = [(piece, (*known, Overgrown().gap(witness.place))) for piece, known in settled]
+            split = [
+                (piece, (*known, Overgrown().gap(witness.location))) for piece, known in settled
+            ]
         settled = split
     return [Case(piece, (), known) for piece, known in settled if not oracle.is_hollow(piece)]
 
@@ -191,7 +193,7 @@ def _find(
     draft: ObjectDraft, witness: Witness, oracle: Oracle
 ) -> Iterator[tuple[ObjectDraft, tuple[Gap, ...]]]:
     """The witness is one of the named properties, or else an extra key."""
-    place = witness.place
+    location = witness.location
     try:
         listed, described, gaps = _keys(witness.keys, oracle)
         extras = [(keys, term) for keys, term in draft.regions if not oracle.is_void(term)]
@@ -202,12 +204,12 @@ def _find(
             and not oracle.is_void(both(term, witness.value))
         ]
         certain = possible == extras and all(
-            oracle.is_void(both(term, negate(witness.value, place)))
+            oracle.is_void(both(term, negate(witness.value, location)))
             and (keys in described or not regions.minus(keys, described))
             for keys, term in extras
         )
     except FormatError as error:
-        yield draft, (Gap(place, str(error), remedy(place)),)
+        yield draft, (Gap(location, str(error), remedy(location)),)
         return
     for name in dict.fromkeys((*draft.properties, *listed)):
         if name in witness.besides or not (
@@ -227,7 +229,7 @@ def _find(
         yield from ((piece, gaps) for piece in _with_an_extra(draft, optional))
     elif possible:
         problem = "an object cannot be made to have an extra key of a certain kind"
-        yield draft, (Gap(place, problem, remedy(place)),)
+        yield draft, (Gap(location, problem, remedy(location)),)
 
 
 def _with_an_extra(draft: ObjectDraft, optional: list[str]) -> Iterator[ObjectDraft]:
