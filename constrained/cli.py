@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 import click
@@ -37,7 +40,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Each error or warning is one line."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _terminating_cleanly():
         warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
         try:
             status = cli.main(arguments, "constrained", standalone_mode=False)
@@ -58,6 +61,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _say("error", f"{os.fsdecode(error.filename)}: {named}" if named else str(error))
             return 1
     return status if isinstance(status, int) else 0
+
+
+@contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, so that no file is left half written."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _say(kind: str, message: str) -> None:

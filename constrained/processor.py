@@ -100,7 +100,8 @@ class Processor:
         self._error, self._sampling = None, False
         if start is None or shared < start or (len(new) > 1 and self._is_next_turn(new, shared)):
             self._begin(ids)
-            return self.observe(ids)
+            self.observe(ids)
+            return
         cursor = self._cursor
         if shared < history.ids.size:
             self._was_over |= cursor.is_over
@@ -117,7 +118,8 @@ class Processor:
                 if len(new) > 1 and self._was_over:
                     # A longer prompt that happens to start with the last one.
                     self.reset()
-                    return self.observe(ids)
+                    self.observe(ids)
+                    return
                 self._error = error
                 raise
             self._ruling = None

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ..reply import REASONING_FIELDS
 from ..transcripts import RepairReport, repair_file
-from ..transcripts.findings import Finding, Kind
+from ..transcripts.findings import Finding, FindingKind
 
 
 @click.command("repair")
@@ -44,12 +44,13 @@ def command(
     Each row has "messages", or ShareGPT's "conversations". The last assistant turn gets one
     well-formed thought, and earlier turns lose theirs. What cannot be repaired is copied and
     reported by line, and the exit status is then 1, as it is when --check finds a fault.
+    For standard input, give - as IN.jsonl.
     """
     if check and output:
         raise click.UsageError("--check writes nothing, so leave out --output")
     destination = sys.stdout.buffer if output in (None, "-") else output
     report = repair_file(
-        source,
+        Path("/dev/stdin") if source == Path("-") else source,
         None if check else destination,
         profile,
         reasoning_field=reasoning_field,
@@ -72,7 +73,7 @@ def _report_line(number: int, finding: Finding) -> None:
 
 def _summary(report: RepairReport) -> str:
     lines = [f"{_count(report.rows, 'row')} checked; repair would change {report.changed:,}"]
-    for kind in Kind:
+    for kind in FindingKind:
         if count := report.counts[kind]:
             first = report.first_lines[kind]
             numbers = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import uuid
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from copy import deepcopy
+from dataclasses import astuple, replace
 from functools import cached_property
 
+from ..caching import Cache
 from ..errors import OptionError
 from ..formats.calls import grammar
 from ..formats.calls.compiling import compile_parameters
@@ -40,7 +43,8 @@ class Calls:
                 "from an answer; add them, or leave out tools"
             )
         self.choice, self.names = read_choice(settings.tool_choice, settings.tool_names)
-        self._vocabulary, self._profile, self._settings = vocabulary, profile, settings
+        self._vocabulary, self._profile = vocabulary, profile
+        self._settings = deepcopy(settings)  # The caller may change its tools later.
         self._parameters = {
             name: compile_parameters(name, schema_of(tool), vocabulary, strict=settings.strict)
             for tool in settings.tools
@@ -69,7 +73,8 @@ class Calls:
         )
         self.start = enter(Link(calls, None))
         self.masks = CallMasks(vocabulary)
-        self._warn()
+        self.refusals: Cache[Hashable, tuple[int, ...]] = Cache()
+        """Filled in by `CallGate`."""
 
     def binds(self, text: bytes) -> bool:
         """Whether the call that starts with `text`, an opener or a part of one, must be bound."""
@@ -84,6 +89,17 @@ class Calls:
         endings = (ending_of(reading.rest) for reading in self.start)
         return sorted(filter(None, endings), key=len) or list(self._free)
 
+    @cached_property
+    def room(self) -> float:
+        """At least the tokens that any one token adds to the ending of a call."""
+        texts = (astuple(syntax.tagged or syntax) for syntax in self._syntaxes)
+        member = max((len(str(text)) for text in texts), default=0)
+        around = max(map(len, self.shortest), default=0) + member
+        sizes = (each.longest for each in self._parameters.values())
+        room = around + max((size + members * member for size, members in sizes), default=0)
+        return room if self._vocabulary.spells_every_byte else math.inf
+
+    @cached_property
     def instead_of_answer(self) -> CompiledFormat:
         """The format of an answer that may not come: it allows nothing, and ends as a call."""
         matcher = _NoAnswer(Mask.allowing(len(self._vocabulary), ()), self.shortest[0])
@@ -124,7 +140,7 @@ class Calls:
         texts = (opener.replace("{name}", name) for opener in openers for name in self.names)
         return tuple(dict.fromkeys(text.lstrip().encode() for text in texts))
 
-    def _warn(self) -> None:
+    def warn(self) -> None:
         if not self._syntaxes and self.choice != "none":
             problem = f"the tool calls of the profile {self._profile.name!r} cannot be constrained"
             if self._settings.strict:
@@ -133,6 +149,19 @@ class Calls:
         for parameters in self._parameters.values():
             for finding in parameters.schema.unenforced:
                 warnings.warn(finding, stacklevel=1)
+
+
+def calls_of(vocabulary: Vocabulary, profile: Profile, settings: Settings) -> Calls:
+    """The same object for the same tools, as each turn of an agent has, and so the same masks."""
+    options = settings.tool_choice, settings.parallel_tool_calls, settings.strict
+    key = profile, repr((settings.tools, options))
+    calls = vocabulary.table(_known).fetch(key, lambda: Calls(vocabulary, profile, settings))
+    calls.warn()
+    return calls
+
+
+def _known(vocabulary: Vocabulary) -> Cache[Hashable, Calls]:
+    return Cache(20_000)
 
 
 class _NoAnswer(Matcher):

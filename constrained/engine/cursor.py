@@ -33,7 +33,7 @@ class Ruling(NamedTuple):
 
 
 class Cursor:
-    """A section in one reply. Only `advance`, `rollback` and `shorten` change it."""
+    """A place in one reply. Only `advance`, `rollback` and `shorten` change it."""
 
     def __init__(self, setup: Setup, prompt: str):
         self.setup = setup

@@ -62,11 +62,11 @@ class Decider:
             return self._outside_calls(step, left)
         spare = left if self._setup.settings.close_answer else math.inf
         if step.call:
-            wide, mask = self._calls.masks.masks(step.call, spare)
+            wide, mask = self._calls.within(step.call, spare)
             decision = Decision(mask, (("answer_closed", wide),), in_layout=is_layout(step.call))
             return decision if len(mask) < len(wide) else decision._replace(cuts=())
         decision = self._outside_calls(step, left)
-        if refused := tuple(self._calls.refused(step.scan, spare)):
+        if refused := self._calls.refused(step.scan, spare):
             mask = decision.mask
             narrowed = self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
             return decision._replace(mask=narrowed) if len(narrowed) else decision

@@ -49,9 +49,10 @@ class History:
             if isinstance(ids, list):
                 if ids[start:known] == own[start:known]:
                     return known
-            elif ids.dtype is self._dtype:
-                if self._packed.buffer.startswith(ids[start:known].tobytes(), start * ids.itemsize):
-                    return known
+            elif ids.dtype is self._dtype and self._packed.buffer.startswith(
+                ids[start:known].tobytes(), start * ids.itemsize
+            ):
+                return known
         length = min(known, len(ids))
         different = np.flatnonzero(np.asarray(ids[:length]) != np.array(own[:length]))
         return int(different[0]) if len(different) else length

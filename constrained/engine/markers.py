@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from ..caching import Cache
-from ..formats.calls.reading import advance
+from ..formats.calls.reading import Readings, advance, ending_of
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
@@ -72,7 +72,6 @@ class CallGate:
     def __init__(self, setup: Setup):
         assert setup.calls is not None
         self._setup, self._calls = setup, setup.calls
-        self.masks = setup.calls.masks
 
     def allows(self, text: bytes, left: float) -> bool:
         """Whether a call may start with `text`, with `left` tokens to go after that."""
@@ -80,20 +79,33 @@ class CallGate:
             return False
         if not self._calls.binds(text):
             return True
-        return self.masks.fits(advance(self._calls.start, text), left)
+        return self._calls.masks.fits(advance(self._calls.start, text), left)
 
-    def refused(self, scan: Scan, left: float) -> list[int]:
+    def within(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
+        """What a call allows, and the part of that after which it ends in `left` tokens."""
+        room = left - self._calls.room - 2
+        endings = (ending_of(link, written, matcher) for link, written, _, matcher in readings)
+        if left == math.inf or all(it is not None and len(it) < room for it in endings):
+            return (self._calls.masks.mask(readings),) * 2
+        return self._calls.masks.masks(readings, left)
+
+    def refused(self, scan: Scan, left: float) -> tuple[int, ...]:
         """The tokens that would begin a call that is not allowed."""
-        scanner, vocabulary = self._setup.scanner, self._setup.vocabulary
-        openers = (
-            marker for marker, section in scan.section.exits.items() if section is scanner.call
-        )
-        return [
-            token
-            for token in sorted(set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids)
-            if (text := scanner.feed(scan, vocabulary.tokens[token]).tool)
-            and not self.allows(text, left - 1)
-        ]
+        scanner, vocabulary, calls = self._setup.scanner, self._setup.vocabulary, self._calls
+
+        def find() -> tuple[int, ...]:
+            openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
+            return tuple(
+                token
+                for token in sorted(
+                    set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids
+                )
+                if (text := scanner.feed(scan, vocabulary.tokens[token]).tool)
+                and not self.allows(text, left - 1)
+            )
+
+        key = scan.section, scan.held, left if left <= calls.room + 2 else None
+        return calls.refusals.fetch(key, find)
 
 
 class MarkerMasks:
@@ -182,7 +194,7 @@ class MarkerMasks:
 
     def _continuing(self, section: Section, held: bytes) -> Iterator[int]:
         """The tokens that go on with a marker at a junction."""
-        for marker in place.exits:
+        for marker in section.exits:
             if marker.startswith(held):
                 yield from self._vocabulary.prefixes_of(marker[len(held) :])
                 yield from self._vocabulary.starting_with(marker[len(held) :])

@@ -12,16 +12,16 @@ from ..options import Settings
 from ..profiles import Profile, StartState
 from ..profiles.scanner import WHITESPACE, Scanner
 from ..vocabulary import Vocabulary
-from .calls import Calls
+from .calls import calls_of
 
 
 class Setup:
     def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
         format = compile_format(given, vocabulary, settings)
-        self.calls = calls = Calls(vocabulary, profile, settings) if settings.tools else None
+        self.calls = calls = calls_of(vocabulary, profile, settings) if settings.tools else None
         required = calls is not None and calls.choice == "required"
         if calls is not None and required:
-            format = calls.instead_of_answer()
+            format = calls.instead_of_answer
         elif calls is not None and calls.choice == "none" and format is not None:
             self.calls = calls = None  # The format keeps calls out.
         self.vocabulary = vocabulary

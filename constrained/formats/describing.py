@@ -9,7 +9,7 @@ from typing import Any
 
 from .schema import read_format
 from .schema.document import Document, tuple_form
-from .schema.terms import Node
+from .schema.formulas import Node
 from .types import Choice, Grammar, Regex
 
 _LEAD = "Give your answer as"

@@ -6,8 +6,12 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from ..errors import FormatError
+
+MAX_OPTIONS = 50_000
+MAX_CHOICE = 1_000_000
 
 
 @dataclass(frozen=True, init=False)
@@ -38,7 +42,12 @@ class Choice:
     def __init__(self, options: Iterable[str]):
         if isinstance(options, str | bytes) or not isinstance(options, Iterable):
             raise FormatError('Choice takes a list of strings, as in Choice(["yes", "no"])')
-        distinct = tuple(dict.fromkeys(_text(option, "a Choice option") for option in options))
+        given = list(islice(options, MAX_OPTIONS + 1))
+        if len(given) > MAX_OPTIONS:
+            raise FormatError(f"a Choice may have at most {MAX_OPTIONS:,} options")
+        distinct = tuple(dict.fromkeys(_text(option, "a Choice option") for option in given))
+        if sum(map(len, distinct)) > MAX_CHOICE:
+            raise FormatError(f"a Choice may have at most {MAX_CHOICE:,} characters in all")
         if not distinct:
             raise FormatError("Choice needs at least one option")
         object.__setattr__(self, "options", distinct)

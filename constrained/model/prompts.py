@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from ..errors import ModelError, OptionError
+from ..errors import BudgetError, ModelError, OptionError
 from ..profiles import Profile
 from ..profiles.calls import SYNTAXES, CallSyntax
 from ..profiles.templates import ChatTemplate, Segment, Tools
@@ -27,6 +27,7 @@ _TEXT_TYPES = ("text", "input_text")
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _SENTINEL = "a sentinel text"
 _DEVELOPER = re.compile("""["']developer["']""")
+_MOST_CHARACTERS_A_TOKEN = 64  # On average. Only a text that is nearly all padding has more.
 
 
 class Prompter:
@@ -105,7 +106,13 @@ class Prompter:
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
         self._check_vision(sources)
-        check_unicode(Prompt(segments).text)
+        text, context = Prompt(segments).text, self._runtime.context
+        check_unicode(text)
+        if len(text) > context * _MOST_CHARACTERS_A_TOKEN:  # Told now, as tokenizing takes seconds.
+            raise BudgetError(
+                f"the prompt has {len(text):,} characters and the context holds {context:,} "
+                "tokens; shorten it, or load the model with a larger context"
+            )
         if not sources:
             return Prompt(segments)
         from .images import read_image

@@ -132,7 +132,7 @@ class Profile:
             raise ProfileError(f"{path}: {error}") from None
 
     def start_state(self, prompt: str) -> StartState:
-        """Where a reply to `prompt` starts. Its last turn counts: system prompts quote the markers."""
+        """Where a reply to `prompt` starts. Only its last turn counts."""
         if not self.closings:
             return "answer"
         kinds: tuple[tuple[StartState, Iterable[str]], ...] = (

@@ -99,7 +99,7 @@ class Scanner:
                 gap, data = gap + len(data) - len(text), text
                 marker = min(filter(data.startswith, section.exits), key=len, default=None)
                 if marker is None:
-                    if not data or any(other.startswith(data) for other in place.exits):
+                    if not data or any(other.startswith(data) for other in section.exits):
                         break
                     section = self.body
                     continue
@@ -138,7 +138,7 @@ class Scanner:
                 return usual[len(held) :]
         routes = [
             marker[len(held) :] + target.route
-            for marker, target in place.exits.items()
+            for marker, target in section.exits.items()
             if marker.startswith(held) and target is not self.call
         ]
         return min(routes, key=len, default=None if section.junction else section.route)
@@ -195,7 +195,7 @@ class Scanner:
             )
         for section in (between, named, *self._first.values()) if start else ():
             # llm-jp's tokenizer writes a space between a control token and the word after it.
-            spaced = {_TAG_THEN_WORD.sub(b"|> ", m): to for m, to in place.exits.items()}
+            spaced = {_TAG_THEN_WORD.sub(b"|> ", m): to for m, to in section.exits.items()}
             section.exits |= {marker: to for marker, to in spaced.items() if to is not self.call}
         for section in (self.thought, self.body):
             section.watch = _watch(section.exits)
@@ -236,5 +236,5 @@ def _first_marker(section: Section, data: bytes) -> tuple[int, bytes | None]:
     if not match:
         return len(data), None
     # The marker that ends first wins, as it would if the bytes came one by one.
-    found = [(at + len(m), at, m) for m in place.exits if (at := data.find(m)) >= 0]
+    found = [(at + len(m), at, m) for m in section.exits if (at := data.find(m)) >= 0]
     return min(found)[1:] if found else (match.start(), None)

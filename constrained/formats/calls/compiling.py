@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ...caching import Cache
 from ...errors import FormatError, OptionError
 from ...vocabulary import Vocabulary
 from ..compile import CompiledFormat, json_format
+from ..json.bounds import Bounds
+from ..json.frames import Frame, Syntax
 from ..matcher import FormatSettings
 from ..schema import Schema, SchemaSource, compile_schema, read_format
-from ..schema.shapes import Object, Shape, Union
+from ..schema.building import reachable
+from ..schema.shapes import ANY, Object, Shape, Union
+
+_NESTING = 6  # More containers than any token opens.
 
 
 class Parameters:
@@ -22,8 +28,21 @@ class Parameters:
         self.schema = schema
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
         self._vocabulary = vocabulary
+        self._shapes = [shape for union in reachable(schema.root) for shape in union.shapes]
+        # No tool expects other keys beside its declared ones. Unique items may need them to differ.
+        for shape in () if schema.has_unique_items else self._shapes:
+            if isinstance(shape, Object) and _is_record(shape):
+                shape.extras = ()
         self._settings = settings
         self._formats: Cache[Shape, CompiledFormat] = Cache()
+
+    @cached_property
+    def longest(self) -> tuple[float, int]:
+        """At least the bytes of JSON that end the arguments after any start, and their members."""
+        syntax = Syntax(self._settings)
+        size = Bounds(syntax, _NESTING).after_any_token(Frame.top(syntax, self.schema.root))
+        objects = (shape for shape in self._shapes if isinstance(shape, Object))
+        return size, 1 + sum(1 + max(len(it.required), it.min_properties) for it in objects)
 
     def format_of(self, shape: Shape) -> CompiledFormat:
         def build() -> CompiledFormat:
@@ -31,6 +50,12 @@ class Parameters:
             return json_format(part, self._vocabulary, self._settings)
 
         return self._formats.fetch(shape, build)
+
+
+def _is_record(shape: Object) -> bool:
+    """Whether its declared keys say all there is to say."""
+    plain_extras = all(value is ANY for _, value in shape.extras)
+    return bool(shape.properties) and plain_extras and shape.min_properties <= len(shape.required)
 
 
 def compile_parameters(

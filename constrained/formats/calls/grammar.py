@@ -74,7 +74,7 @@ def _literal(template: str, **values: str) -> Sequence[Part]:
 
 
 class _Values:
-    """Objects are taken apart, so that their keys may come in any order."""
+    """A value in JSON has its own matcher. In other notations, containers are taken apart."""
 
     def __init__(self, parameters: Parameters):
         self._objects = parameters.objects
@@ -101,7 +101,7 @@ class _Values:
                         yield [Fixed(text), Means(json.dumps(value))], Literals((value,))
             elif isinstance(shape, String) and notation == "gemma":
                 yield [Fixed(_GEMMA_QUOTE), self._bare(shape, _GEMMA_QUOTE)], shape
-            elif isinstance(shape, Object) and (notation != "json" or _is_record(shape)):
+            elif isinstance(shape, Object) and notation != "json":
                 comma: list[Part] = [
                     _INDENT,
                     Fixed(b","),
@@ -109,7 +109,7 @@ class _Values:
                 ]
                 members = self._object(shape, partial(self._member, notation), comma)
                 yield [Fixed(b"{"), _INDENT, *members, _INDENT, Fixed(b"}")], shape
-            elif isinstance(shape, Array) and (notation != "json" or _holds_records(shape)):
+            elif isinstance(shape, Array) and notation != "json":
                 items = self._items(shape, 0, notation)
                 yield [Fixed(b"["), _INDENT, Means("["), items, Means("]"), Fixed(b"]")], shape
             else:
@@ -229,18 +229,6 @@ def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:
     if shapes == ANY.shapes:
         return shapes[::-1]
     return sorted(shapes, key=lambda shape: len(shortest(Union([shape]))))
-
-
-def _is_record(shape: Object) -> bool:
-    """Whether its declared keys say all there is to say."""
-    plain_extras = all(value is ANY for _, value in shape.extras)
-    counted = shape.min_properties > len(shape.required) or shape.max_properties is not None
-    return bool(shape.properties) and plain_extras and not counted
-
-
-def _holds_records(shape: Array) -> bool:
-    items = shape.items.shapes
-    return not shape.unique and any(isinstance(i, Object) and _is_record(i) for i in items)
 
 
 def _spellings(value: Scalar, notation: Notation) -> list[bytes]:

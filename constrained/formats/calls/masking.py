@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ...caching import Cache
 from ...masks import Flags, Mask, as_ids
 from ...vocabulary import Vocabulary
-from .parts import Bare, Json, Rest
+from ..matcher import Matcher
+from .parts import Bare, Fixed, Json, Rest, Space
 from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,)\]}<`]|$)')
@@ -65,7 +66,15 @@ class CallMasks:
     def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
         self._tokens = vocabulary.table(_Tokens)
-        self._spell = lru_cache(maxsize=256)(partial(vocabulary.spell, special=True))
+        self._known: Cache[Hashable, Any] = Cache()
+
+    def mask(self, readings: Readings) -> Mask:
+        """What the calls allow, however long they take."""
+        places = tuple(map(_place, readings))
+        mask: Mask | None = self._known.get(places)
+        if mask is None and len(readings) == 1 and (matcher := readings[0].matcher):
+            mask = self._known.put(places, self._in_json(readings[0], matcher))
+        return mask or self._known.put(places, self.masks(readings, math.inf)[0])
 
     def masks(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
         """What the calls allow, and the part of that after which they end in `left` tokens."""
@@ -108,12 +117,17 @@ class CallMasks:
         """The tokens of `ending`, or a bound on them that is below `enough`."""
         if ending is not None and len(ending) < enough and self._vocabulary.spells_every_byte:
             return len(ending)
-        ids = None if ending is None else self._spell(ending)
+        if ending is None:
+            return math.inf
+        ids = self._known.fetch(ending, lambda: self._vocabulary.spell(ending, special=True))
         return math.inf if ids is None else len(ids)
 
     def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
         """The tokens that go on from `start`, which has led to `readings`."""
+        firsts = _next_bytes(readings)
         for longer in self._tokens.following(start) if readings else ():
+            if firsts is not None and longer[-1] not in firsts:
+                continue
             if after := advance(readings, longer[-1:]):
                 yield from self._vocabulary.ids_of(longer)
                 yield from self._spelling(after, longer)
@@ -139,7 +153,8 @@ class CallMasks:
             fit = None if abs(room) == math.inf else matcher.fitting(int(max(room, 0)))
             within = (inside if fit is None else inside & fit.flags()) & (room >= 0)
         if isinstance(part, Json):
-            yield from self._leaving(rest, inside, written)
+            assert matcher is not None
+            yield from self._leaving(rest, matcher, written)
         else:
             yield from self._at_edges(part, written)
             if matcher is not None:
@@ -147,18 +162,30 @@ class CallMasks:
         wide |= inside
         fitting |= within
 
-    def _leaving(self, rest: Rest, inside: Flags, written: bytes) -> Iterator[int]:
-        """The tokens that may end a JSON value and go on."""
-        after = enter(rest)
-        ids_of = self._vocabulary.ids_of
-        firsts = {tail[:1] for tail in self._tokens.leaving}
-        viable = {first for first in firsts if advance(after, first)}
+    def _in_json(self, reading: Reading, matcher: Matcher) -> Mask:
+        assert reading.rest is not None
+        inside = matcher.capped(matcher.mask())
+        leaving = tuple(self._leaving(reading.rest.rest, matcher, reading.written))
+        mask: Mask = self._known.fetch((inside, leaving), lambda: inside.plus(leaving))
+        return mask
+
+    def _leaving(self, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
+        """The tokens that end a JSON value and go on."""
         last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(written[:1], b"")
-        for tail, tokens in self._tokens.leaving.items():
-            if tail[:1] in viable and advance(after, tail):
-                for token, start in tokens:
-                    if start.endswith(last) and all(inside[i] for i in ids_of(start)[-1:]):
-                        yield token
+
+        def find() -> dict[bytes, list[int]]:
+            after, starts = enter(rest), dict[bytes, list[int]]()
+            firsts = _next_bytes(after)
+            for tail, tokens in self._tokens.leaving.items():
+                if (firsts is None or tail[0] in firsts) and advance(after, tail):
+                    for token, start in tokens:
+                        if start.endswith(last):
+                            starts.setdefault(start, []).append(token)
+            return starts
+
+        for start, tokens in self._known.fetch((rest, last), find).items():
+            if (ended := matcher.after(start)) is not None and ended.complete:
+                yield from tokens
 
     def _at_edges(self, part: Bare, written: bytes) -> Iterator[int]:
         """The tokens that a bare string's mask is unsure of: escaped, or in its closing."""
@@ -170,3 +197,29 @@ class CallMasks:
                 yield from vocabulary.starting_with(closing[held:])
         if part.format is not None:
             yield from (i for i in self._tokens.escaped.tolist() if len(vocabulary.tokens[i]) < 4)
+
+
+def _place(reading: Reading) -> Hashable:
+    """Equal for readings that allow the same tokens."""
+    link, written, _, matcher = reading
+    part = link and link.part
+    if isinstance(part, Space):
+        return link, len(written)
+    if isinstance(part, Bare) and part.format is None:
+        last = written[-1:]
+        is_plain = last and last.isascii() and last not in part.closing + b"\\"
+        return link, None if is_plain and b"\\" not in written[-6:] else written
+    return link, matcher or written
+
+
+def _next_bytes(readings: Readings) -> bytes | None:
+    """The bytes that may come next, or None if a value or an id may."""
+    found = b""
+    for link, written, _, _ in readings:
+        if link is not None and isinstance(link.part, Fixed):
+            found += link.part.text[len(written) :][:1]
+        elif link is not None and isinstance(link.part, Space):
+            found += b" \t\r\n"
+        elif link is not None:
+            return None
+    return found

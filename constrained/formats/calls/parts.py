@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ...caching import charge
 from ..compile import CompiledFormat
 
 
@@ -70,12 +71,15 @@ class Link:
     rest: Rest
     ending: bytes | None = None
     """Of all from here on, once it has been worked out."""
+    ways: list[Rest] | None = None
+    """Of an `Either`, once they are made. So equal starts of a call meet in the same links."""
 
 
 Rest: TypeAlias = Link | None
 
 
 def chain(parts: Sequence[Part], rest: Rest) -> Rest:
+    charge(300 * len(parts))
     for part in reversed(parts):
         rest = Link(part, rest)
     return rest

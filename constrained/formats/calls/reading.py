@@ -98,8 +98,10 @@ def _enter(rest: Rest, meaning: Meaning) -> Iterator[Reading]:
             case Means(text):
                 meaning = meaning, text
             case Either(ways):
-                for way in ways():
-                    yield from _enter(chain(way, rest.rest), meaning)
+                if rest.ways is None:
+                    rest.ways = [chain(way, rest.rest) for way in ways()]
+                for way in rest.ways:
+                    yield from _enter(way, meaning)
                 return
             case Space():
                 yield Reading(rest, b"", meaning)
@@ -215,14 +217,18 @@ def as_json(part: Bare, text: bytes) -> bytes | None:
 
 
 def forced_text(readings: Readings) -> bytes:
-    """The bytes that every continuation starts with, as far as fixed text tells."""
-    parts = [(reading.rest and reading.rest.part, len(reading.written)) for reading in readings]
-    texts = [part.text[at:] if isinstance(part, Fixed) else b"" for part, at in parts]
-    return commonprefix(texts) or b""  # noqa: RUF071 (they are no paths)
+    """The bytes that every continuation starts with, as far as the current parts tell."""
+    texts = []
+    for link, written, _, matcher in readings:
+        is_fixed = link is not None and isinstance(link.part, Fixed)
+        texts.append(link.part.text[len(written) :] if is_fixed else matcher and matcher.forced())  # type: ignore[union-attr]
+    return commonprefix([text or b"" for text in texts]) or b""  # noqa: RUF071 (they are no paths)
 
 
 def is_layout(readings: Readings) -> bool:
     """Whether whitespace here would be no part of a value."""
+    if any(reading.matcher and reading.matcher.in_layout for reading in readings):
+        return True
     in_value = (r.rest and isinstance(r.rest.part, Bare | Json) and r.written for r in readings)
     return any(map(_is_at_space, readings)) and not any(in_value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
@@ -34,7 +35,6 @@ class Rules:
         self._symbols: dict[str | Term, Symbol] = {}
         self._names: dict[Symbol, str] = {}
         self._plans: dict[Symbol, Plan] = {}
-        self._levels = 0
 
     def rule(self, name: str) -> Term:
         symbol = self._symbol(name)
@@ -54,9 +54,6 @@ class Rules:
         symbol = symbol_of(self.rule(name))
         if symbol in self.bodies:
             raise FormatError(f"the Grammar defines the rule {name!r} twice")
-        self._levels += body.depth
-        if self._levels > MAX_LEVELS:
-            raise FormatError(f"a Grammar's rules may have at most {MAX_LEVELS:,} levels in all")
         self.bodies[symbol] = body
 
     def finish(self, start: str) -> Rules:
@@ -64,6 +61,11 @@ class Rules:
         for symbol, name in self._names.items():
             if symbol not in self.bodies:
                 raise FormatError(f"the Grammar has no rule {name!r}")
+        if self._levels() > MAX_LEVELS:
+            raise FormatError(
+                f"a Grammar may nest at most {MAX_LEVELS:,} levels along a chain of rules, "
+                "where all the rules that recur count as one chain"
+            )
         for symbol in list(self.bodies):
             self._disambiguate(symbol)
         self._drop_unreachable()
@@ -105,6 +107,21 @@ class Rules:
         if self.ignored is not NOTHING:
             lines.append(f"%ignore /{write(self.ignored)}/")
         return "\n".join(lines)
+
+    def _levels(self) -> int:
+        """At least the levels of any chain of different rules."""
+        order = TopologicalSorter({s: _mentioned(body) for s, body in self.bodies.items()})
+        with suppress(CycleError):  # It then goes as far as the cycles allow.
+            order.prepare()
+        levels: dict[Symbol, int] = {}
+        while ready := order.get_ready():
+            for symbol in ready:
+                if body := self.bodies.get(symbol):
+                    below = (levels.get(other, 0) for other in _mentioned(body))
+                    levels[symbol] = body.depth + max(below, default=0)
+                order.done(symbol)
+        recurring = sum(body.depth for s, body in self.bodies.items() if s not in levels)
+        return recurring + max(levels.values(), default=0)
 
     def _symbol(self, key: str | Term) -> Symbol:
         if len(self._symbols) > MAX_SYMBOLS:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
 from ..patterns.numerals import Numeral
-from ..schema.shapes import Object, Union
+from ..schema.shapes import Array, Object, Union
 from ..schema.strings import Progress, String
 from .escapes import encode, span
 from .frames import Frame, Syntax
@@ -145,7 +145,10 @@ class JsonEndings:
         if isinstance(scalar, Scalar):
             # With this many values to try, one of them differs from every item so far.
             width = 1 + sum(len(level.seen) for level in state.frame.outward() if level.item)
-            for move in _completions(scalar, width):
+            completions: Iterator[bytes] = _completions(scalar, width)
+            if _is_whole_item(scalar):  # Any that is free will do.
+                completions = islice((it for it in completions if not _is_taken(scalar, it)), 16)
+            for move in completions:
                 moved = walk(scalar, move)
                 if isinstance(moved, Scalar):
                     moved = moved.closed()
@@ -156,6 +159,21 @@ class JsonEndings:
         elif isinstance(state, Between):
             moves = [b'"', b"[", b"{", b"]", b"}", syntax.comma, syntax.colon]
         yield from ((move, moved) for move in moves if (moved := walk(state, move)) is not None)
+
+
+def _is_whole_item(state: Scalar) -> bool:
+    """Whether it is an item of a unique array, and of nothing else that has to differ."""
+    frame, (shape, _, _) = state.frame, state.frame.options[0]
+    is_outermost = frame.parent is not None and frame.parent.item is None
+    is_plain = isinstance(shape, Array) and shape.unique and not shape.prefix
+    return is_outermost and is_plain and len(frame.options) == 1 and not state.pending
+
+
+def _is_taken(state: Scalar, completion: bytes) -> bool:
+    if state.mode == IN_BARE:
+        text = state.text + completion.decode()
+        return text.isdigit() and int(text) in state.frame.seen
+    return b"\\" not in completion and state.text + completion[:-1].decode() in state.frame.seen
 
 
 def _first_completions(state: Scalar) -> Iterator[tuple[object, bytes]]:
@@ -236,9 +254,9 @@ def _can_differ(state: State) -> bool:
     if frame.item.is_new and (frame.is_object or not frame.seen or mode in (AFTER, OPENED)):
         return True
     shape, _, value = frame.options[0]
-    if isinstance(shape, Object) and shape.max_properties is None:
-        if any(names == _ANY_STRING for names, _ in shape.extras):
-            return True
+    extras = shape.extras if isinstance(shape, Object) and shape.max_properties is None else ()
+    if any(names == _ANY_STRING for names, _ in extras):
+        return True
     if mode in (VALUE, COLON):
         return _ANY_STRING in value.shapes
     in_string = isinstance(state, Scalar) and mode == IN_STRING

@@ -193,9 +193,9 @@ class Frame:
             return None
         keys = [self.syntax.keys(shape) for shape, _, _ in options if type(shape) is Object]
         in_order = self.syntax.key_order == "schema"
-        may_run_out = any([it.are_few or (in_order and it.are_counted) for it in keys])
+        may_run_out = any(it.are_few or (in_order and it.are_counted) for it in keys)
         kept = None
-        if self.item is not None or any([type(s) is Array and s.unique for s, _, _ in options]):
+        if self.item is not None or any(type(s) is Array and s.unique for s, _, _ in options):
             _, taken, is_new, is_picky = self.item or Uniqueness((), NOTHING_SEEN, True, False)
             is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
             is_new &= self.is_object or not self.seen

@@ -244,7 +244,7 @@ class Masks:
 def _is_known(state: Scalar) -> bool:
     """Whether the text is declared or taken."""
     text = state.text
-    return text in state.frame.seen or any([text in names.bits for names in _declared(state)])
+    return text in state.frame.seen or any(text in names.bits for names in _declared(state))
 
 
 def _closed(state: Scalar, rest: str) -> Between | None:

@@ -52,7 +52,7 @@ class Keys(Names):
         super().__init__(shape.properties)
         self.required = sum([self.bits[name] for name in shape.required])
         self.are_counted = shape.min_properties > len(shape.required)
-        self.are_few = any([names.start is not ANY_TEXT for names, _ in shape.extras])
+        self.are_few = any(names.start is not ANY_TEXT for names, _ in shape.extras)
         """Whether a pattern or a length restricts the other keys."""
         self.usable = sum([self.bits[key] for key, it in shape.properties.items() if it.shapes])
 

@@ -241,7 +241,9 @@ class Numerals:
         sign, whole, point, fraction, mark, power = parts.groups("")
         if mark:
             stem = f"{sign}{whole}{point}{fraction}{mark[0]}"
-            literals: Iterator[str] = (stem + it for it in self._powers(sign, whole, fraction, mark[1:], power))
+            literals: Iterator[str] = (
+                stem + it for it in self._powers(sign, whole, fraction, mark[1:], power)
+            )
         else:
             literals = self._unmarked([sign] if prefix else ["", "-"], whole, bool(point), fraction)
         seen, repeats = set(), 0

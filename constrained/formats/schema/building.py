@@ -62,7 +62,7 @@ class Builder:
     def _location(self, term: Term, keyword: str) -> Location:
         """Where `term` comes from: at `keyword` if that is there."""
         location = self._solver.location_of(term)
-        return Location(location.node, keyword) if keyword in place.node else location
+        return Location(location.node, keyword) if keyword in location.node else location
 
     def _union(self, term: Term) -> Union:
         union = self._unions.get(term)

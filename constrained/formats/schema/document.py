@@ -72,7 +72,7 @@ class Document:
         return names
 
     def without(self, node: Node, keyword: str) -> Node:
-        """A variant of `node` that stands in the same location."""
+        """A variant of `node` that stands in the same place."""
         variant = {key: value for key, value in node.items() if key != keyword}
         self._variants.append(variant)
         self._bases[id(variant)] = self._bases[id(node)]

@@ -15,7 +15,7 @@ MAX_DEPTH = 250
 MAX_MINIMUM = 100_000
 """Of minLength, minItems, minProperties and minContains."""
 
-MAX_UNIQUE_ITEMS = 256
+MAX_UNIQUE_ITEMS = 500
 """Of minItems beside uniqueItems. The search for an ending tries each against all before it."""
 
 MAX_PROPERTIES = 2_000

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...errors import FormatError
-from . import settling
+from . import quotas
 from .branches import Rivals
 from .cases import join, leave_out, opposite, tested, tidy
 from .difference import difference, remedy
@@ -68,14 +68,14 @@ class Solver:
         """Cases with nothing pending but gaps."""
         cases = self.expand(term)
         for case in cases:
-            if case.excluded or settling.is_pending(case.draft):
+            if case.excluded or quotas.is_pending(case.draft):
                 break
         else:
             return cases
         if term not in self._resolved:
             self._resolving.add(term)
             left = self._tidy([piece for case in cases for piece in self._exclude(case)])
-            settled = [piece for case in left for piece in settling.settle(case, self)]
+            settled = [piece for case in left for piece in quotas.settle(case, self)]
             self._resolved[term] = self._tidy(settled)
             self._resolving.discard(term)
         return self._resolved[term]

@@ -42,6 +42,8 @@ class SchemaSource(NamedTuple):
 def read_format(format: Any) -> SchemaSource:
     if isinstance(format, os.PathLike):
         path = Path(format)
+        if path.suffix.lower() in (".yaml", ".yml"):
+            raise FormatError(f"{path} is YAML; save it as JSON, or pass yaml.safe_load(text)")
         format = read_json(path, FormatError)
         if not isinstance(format, dict | bool):
             raise FormatError(f"{path} holds no schema; that is a JSON object, true or false")

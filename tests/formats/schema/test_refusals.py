@@ -107,7 +107,6 @@ UNENFORCED = [
     ({"not": {"uniqueItems": True}}, X, "not", [1, 1], [1, 2]),
     ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, X, "oneOf", 1.5, 1),
     ({"const": 2**53 + 1}, X, "const", 2**53 + 1, 2**53),
-    ({"multipleOf": 0.123456789123}, X, "multipleOf", 0.246913578246, 1),
     ({"dependentRequired": PAIRS}, X, "dependentRequired", {"a29": 1, "b29": 1}, {"a29": 1}),
 ]
 
