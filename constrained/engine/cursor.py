@@ -35,6 +35,8 @@ class Ruling(NamedTuple):
 class Cursor:
     """A place in one reply. Only `advance`, `rollback` and `shorten` change it."""
 
+    _decision: Decision | None
+
     def __init__(self, setup: Setup, prompt: str):
         self.setup = setup
         self.start_state, gap_limit = setup.start(prompt)
@@ -186,10 +188,10 @@ class Cursor:
     def _spend(self, budget: Budget) -> None:
         self._budget, self._stepper = budget, Stepper(self.setup, budget)
         self._decider = Decider(self.setup, budget, self._first)
-        self._decision: Decision | None = None
+        self._decision = None
 
     def _ending(self) -> bytes | None:
-        return self.step.matcher and self.step.matcher.ending()
+        return self.step.matcher.ending() if self.step.matcher else None
 
 
 _UNRULED = None, (), b"", False, None

@@ -49,7 +49,9 @@ class Decider:
         self._setup, self._vocabulary, self._budget = setup, setup.vocabulary, budget
         self._common = setup.vocabulary.table(_Common)
         self._calls = CallGate(setup) if setup.calls else None
-        self._markers = first.matcher and MarkerMasks(setup, first.matcher, budget, self._calls)
+        self._markers = (
+            MarkerMasks(setup, first.matcher, budget, self._calls) if first.matcher else None
+        )
 
     def decide(self, step: Step) -> Decision:
         scanner = self._setup.scanner

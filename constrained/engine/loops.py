@@ -41,8 +41,8 @@ def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Ru
     if count % TOKEN_RUN == 0:
         is_data = in_layout is not None and word and _is_data(word, in_layout=in_layout)
         span = 0 if is_data and count < _DATA_RUN else min(size, text.size)
-    if not span and text.size % _CHECK_EVERY < len(data) and text.size >= _FIRST_CHECK:
-        span = _repeating_span(text.text(-2 * _LOOK_BACK))
+    if not span and text.size % _CHECK_EVERY < len(data):
+        span = repeating_span(text.text(-2 * _LOOK_BACK))
         if span and in_layout is not None and _repeats_as_data(text.text(), span, in_layout):
             span = 0
     return (word, count, size), span
@@ -63,12 +63,13 @@ def _is_data(block: bytes, *, in_layout: bool) -> bool:
     return in_layout or b'"' in block or b"|" in block or not _LETTER.search(block)
 
 
-def _repeating_span(text: bytes) -> int:
+def repeating_span(text: bytes) -> int:
     """How many bytes at the end of `text` are one block over and over; 0 if it is no loop.
 
     The last 400 bytes must come three times, each copy one period after the last.
     """
-    length = len(text)
+    if (length := len(text)) < _FIRST_CHECK:
+        return 0
     earlier = text.rfind(text[-_WINDOW:], max(length - _LOOK_BACK, 0), length - 1)
     period = length - _WINDOW - earlier
     span = _WINDOW + 2 * period

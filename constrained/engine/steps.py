@@ -91,9 +91,8 @@ class Stepper:
     def prefilled(self, scan: Scan) -> Step:
         """After the prefill, which is in the prompt and so spends none of the budget."""
         setup, text = self._setup, self._setup.settings.prefill
-        step = Step(
-            scan, setup.format and setup.format.matcher(), seed=setup.calls and uuid.uuid4()
-        )
+        matcher = setup.format.matcher() if setup.format else None
+        step = Step(scan, matcher, seed=uuid.uuid4() if setup.calls else None)
         if not text:
             return step
         if not (ids := setup.spell(text.encode())):
@@ -251,7 +250,7 @@ def _escape(step: Step, span: int) -> bytes | None:
     then = step
     while then.before is not None and then.before.answer.size >= max(step.answer.size - span, 1):
         then = then.before
-    return then.matcher and then.matcher.escape(step.answer.text(then.answer.size))
+    return then.matcher.escape(step.answer.text(then.answer.size)) if then.matcher else None
 
 
 def _ends_sentence(step: Step) -> bool:

@@ -75,7 +75,7 @@ def run_trial(
             seen = len(text)
             text += event.text.encode()
             pieces.append(event.text)
-            if repeating_span(text, seen) or _ends_in_a_run(pieces):
+            if repeating_span(bytes(text)) or _ends_in_a_run(pieces):
                 return trial("loop")
             if seen < _OPENING <= len(text) and not _is_related(text, question):
                 return trial("unrelated")

@@ -142,7 +142,7 @@ class CallMasks:
         after = ending_of(rest) if left < math.inf else b""
         room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
         text = written if isinstance(part, Json) else as_json(part, written) or b""
-        matcher = part.format and (reading.matcher or part.format.matcher().after(text))
+        matcher = (reading.matcher or part.format.matcher().after(text)) if part.format else None
         if matcher is None:
             whole = text.decode(errors="ignore").encode() == text
             inside = self._tokens.opening & whole

@@ -220,9 +220,11 @@ def forced_text(readings: Readings) -> bytes:
     """The bytes that every continuation starts with, as far as the current parts tell."""
     texts = []
     for link, written, _, matcher in readings:
-        is_fixed = link is not None and isinstance(link.part, Fixed)
-        texts.append(link.part.text[len(written) :] if is_fixed else matcher and matcher.forced())  # type: ignore[union-attr]
-    return commonprefix([text or b"" for text in texts]) or b""  # noqa: RUF071 (they are no paths)
+        if link is not None and isinstance(link.part, Fixed):
+            texts.append(link.part.text[len(written) :])
+        else:
+            texts.append(matcher.forced() if matcher else b"")
+    return commonprefix(texts) or b""  # noqa: RUF071 (they are no paths)
 
 
 def is_layout(readings: Readings) -> bool:

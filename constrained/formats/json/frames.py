@@ -188,7 +188,7 @@ class Frame:
             for shape in option.value.shapes:
                 if type(shape) is kind:
                     first = item(shape, 0) if isinstance(shape, Array) else EMPTY
-                    options.append(Option(shape, 0, first))  # type: ignore[arg-type]
+                    options.append(Option(shape, 0, first))
         if not options:
             return None
         keys = [self.syntax.keys(shape) for shape, _, _ in options if type(shape) is Object]

@@ -77,7 +77,7 @@ class Masks:
             return self._within_gap(state, mask)
         found, tokens = _Found(thorough=False), self._vocabulary.tokens
         self._visit(state, self._root, found)
-        refused = []
+        refused: list[int] = []
         for token in dict.fromkeys(found.suspects):
             (refused if self.after(state, tokens[token]) is None else found.singles).append(token)
         return self._within_gap(state, self._union(found.groups, found.singles, refused))
@@ -135,7 +135,7 @@ class Masks:
 
     def _visit(self, state: State, branch: Branch, found: _Found) -> None:
         """Add the tokens of `branch` that go on from `state`."""
-        if type(state) is Scalar:
+        if isinstance(state, Scalar):
             return self._visit_scalar(state, branch, found)
         mode, marks = state.mode, b'"[]{},: \t\r\n'
         if not self._syntax.is_fixed:
@@ -249,7 +249,7 @@ def _is_known(state: Scalar) -> bool:
 
 def _closed(state: Scalar, rest: str) -> Between | None:
     moved = state.extended(Stretch(rest)) if rest else state
-    return moved and moved.closed()
+    return moved.closed() if moved else None
 
 
 def _along(names: Names, text: str, scalars: Scalars) -> list[tuple[int, int]]:

@@ -34,7 +34,7 @@ class Names:
         found = self._starting.get(prefix)
         if found is None and (found := sum(map(self.bits.__getitem__, self.matching(prefix)))):
             self._starting[prefix] = found
-        return found
+        return found or 0
 
     def among(self, chosen: int) -> Iterator[str]:
         while chosen:

@@ -86,7 +86,7 @@ def sort(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart: bool) 
 
 def _within_reach(progress: Progress | Numeral, longest: int) -> Hashable:
     """`progress` without the lengths that no token could tell from greater ones."""
-    if type(progress) is Numeral or not (progress.least or progress.most < np.inf):
+    if isinstance(progress, Numeral) or not (progress.least or progress.most < np.inf):
         return progress
     endings, state, least, most = progress
     if progress.is_free:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, TypeGuard
 
 from ...caching import charge
 from ..patterns.numerals import Numeral
@@ -78,7 +78,7 @@ class Between:
             return between(frame, mode).step(byte)
         if mode >= OPENED and byte == (0x7D if frame.is_object else 0x5D):
             closed = frame.closed()
-            return closed and between(closed, AFTER)
+            return between(closed, AFTER) if closed else None
         if mode in (COLON, AFTER):
             return None
         if frame.is_object and mode != VALUE:
@@ -86,7 +86,7 @@ class Between:
         if byte == 0x22:
             return start(frame, IN_STRING)
         opened = frame.opened(Object if byte == 0x7B else Array) if byte in b"[{" else None
-        return opened and between(opened, OPENED)
+        return between(opened, OPENED) if opened else None
 
 
 class Separator:
@@ -166,14 +166,14 @@ class Scalar:
             key = "keyed", text, *map(id, matched)
             if key not in frame.memo:
                 keyed = frame.keyed(text, matched)
-                frame.memo[key] = keyed and between(keyed, COLON)
+                frame.memo[key] = between(keyed, COLON) if keyed else None
             state: Between | None = frame.memo[key]
             return state
         value: Hashable = text
         if self.mode == IN_BARE and frame.item is not None and text != NOVEL:
             value = (bool, text) if text[0] in "tf" else json.loads(text)  # As True == 1.
         filled = frame.filled(matched, value)
-        return filled and between(filled, AFTER)
+        return between(filled, AFTER) if filled else None
 
 
 State: TypeAlias = Between | Separator | Scalar
@@ -214,7 +214,7 @@ def start(frame: Frame, mode: int) -> Scalar | None:
     return state
 
 
-def is_free(progress: Progress | Numeral) -> bool:
+def is_free(progress: Progress | Numeral) -> TypeGuard[Progress]:
     return type(progress) is Progress and progress.is_free
 
 

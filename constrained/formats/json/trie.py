@@ -181,7 +181,7 @@ class Scalars:
 
     def along(self, text: str, *, needless: bool = False) -> list[int]:
         """The tokens that write a start of `text`, and do not end the scalar."""
-        inner, found = self._inner, []
+        inner, found = self._inner, list[int]()
         last = min(len(text), self.longest) if text[:1] in self.firsts else 0
         for end in range(1, last + 1):
             if (start := text[:end]) in inner:
