@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 import warnings
@@ -12,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+
+from constrained.files import read_text, replacing
 
 from .cases import CASES
 from .errors import SuiteError
@@ -80,16 +81,9 @@ def read_run(path: Path) -> list[Result]:
 
 def write_whole(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a kill leaves either the old file or the new."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with replacing(path) as scratch:
         # A lone surrogate from a server has no UTF-8 form.
-        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def _lines(results: Iterable[Result]) -> str:
@@ -103,31 +97,21 @@ def _lines(results: Iterable[Result]) -> str:
 
 def _read(path: Path) -> list[Result]:
     results = []
-    for number, line in enumerate(_decode(path).splitlines(keepends=True), 1):
+    # Bytes split only at real line ends, where text splits at U+2028 too.
+    data = read_text(path, SuiteError, limit=2**30).encode()
+    for number, line in enumerate(data.splitlines(keepends=True), 1):
         if not line.strip():
             continue
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
             ours = _LINE_START.startswith(line[: len(_LINE_START)])
-            if ours and not line.endswith((b"\n", b"\r")):
+            if ours and not line.endswith(b"\n"):
                 warnings.warn(f"{path} ends in an unfinished line, which is left out", stacklevel=1)
                 break
             raise SuiteError(f"{path}, line {number}, is not one whole JSON record") from error
         results.append(_result(record, f"{path}, line {number},"))
     return results
-
-
-def _decode(path: Path) -> bytes:
-    """UTF-8 without a BOM. Bytes split only at real line ends, where text splits at U+2028 too."""
-    try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig").encode()
-    except OSError as error:
-        raise SuiteError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise SuiteError(f"{path} is not UTF-8 text") from error
 
 
 def _result(record: Any, where: str) -> Result:

@@ -53,7 +53,7 @@ class Cursor:
         """Raises `GenerationError`, and stays, at a token that the format forbids."""
         last = self.step
         plans = self._budget.answer and last.scan.section.phase == "answer"
-        plan = self.decide().plan or last.plan if plans else ()
+        plan = (self._decision or self.decide()).plan or last.plan if plans else ()
         _, blamed, forcing, _, ballot = ruling or _UNRULED
         step = self._stepper.next(last, token, forcing or last.forcing, blamed)
         if plan and plan[0] == token:

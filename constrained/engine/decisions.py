@@ -10,7 +10,7 @@ from ..caching import Cache
 from ..errors import GenerationError
 from ..formats.calls.reading import is_layout
 from ..masks import Mask, as_ids
-from ..profiles.scanner import WHITESPACE
+from ..profiles.scanner import WHITESPACE, Scan
 from ..reply import Intervention
 from ..vocabulary import Vocabulary
 from .budget import Budget
@@ -18,10 +18,12 @@ from .markers import CallGate, MarkerMasks
 from .setup import Setup
 from .steps import Step
 
+Cuts = tuple[tuple[Intervention, Mask], ...]
+
 
 class Decision(NamedTuple):
     mask: Mask
-    cuts: tuple[tuple[Intervention, Mask], ...] = ()
+    cuts: Cuts = ()
     """Each guard that removed tokens, with the mask as it found it."""
     holds_thought: bool = False
     """Whether an end token, which is masked, should close the thought if the model wants one."""
@@ -39,6 +41,7 @@ class _Common:
         self.end = Decision(Mask.allowing(len(vocabulary), vocabulary.eos_ids))
         self.nothing = Mask.allowing(len(vocabulary), ())
         self.blanks = as_ids(i for i, data in enumerate(vocabulary.tokens) if data.isspace())
+        self.cuts: Cache[Hashable, Cuts] = Cache()
         self.variants: Cache[Hashable, Mask] = Cache()
 
 
@@ -60,7 +63,7 @@ class Decider:
             return self._common.end
         if step.forcing and section is not scanner.body:
             return Decision(self.spelling(step.forcing))
-        if self._calls is None:
+        if self._calls is None or section is scanner.body:
             return self._outside_calls(step, left)
         spare = left if self._setup.settings.close_answer else math.inf
         if step.call:
@@ -131,20 +134,25 @@ class Decider:
             fitting, plan = (self.spelling(route), ()) if route else self._planned(step, left)
         if fitting is None or len(fitting) == len(mask):
             return Decision(mask, in_layout=in_layout)
-        # A marker that does not fit is a thought forgone, and whitespace is no loss at all.
+        key = mask, fitting, step.scan.section, step.scan.held
+        cuts = self._common.cuts.fetch(key, lambda: self._cuts(step.scan, mask, fitting))
+        return Decision(fitting, cuts, False, in_layout, plan)
+
+    def _cuts(self, scan: Scan, mask: Mask, fitting: Mask) -> Cuts:
+        """A marker that does not fit is a thought forgone, and whitespace is no loss at all."""
         scanner, spell = self._setup.scanner, self._vocabulary.tokens
         removed: dict[Intervention, list[int]] = {"thinking_closed": [], "answer_closed": []}
         for token in mask.minus(fitting.allowed()).allowed().tolist():
-            after = scanner.feed(step.scan, spell[token])
-            if after.answer or (after.held and step.scan.phase == "answer"):
+            after = scanner.feed(scan, spell[token])
+            if after.answer or (after.held and scan.phase == "answer"):
                 removed["answer_closed"].append(token)
-            elif after.held or after.section is not step.scan.section:
+            elif after.held or after.section is not scan.section:
                 removed["thinking_closed"].append(token)
         cuts, wider = [], fitting
         for name, tokens in removed.items():
             if tokens:
                 cuts.append((name, wider := wider.plus(tokens)))
-        return Decision(fitting, tuple(reversed(cuts)), False, in_layout, plan)
+        return tuple(reversed(cuts))
 
     def _answer(self, step: Step, left: float) -> Decision:
         matcher = step.matcher
@@ -152,7 +160,7 @@ class Decider:
         if step.terminator is not None:
             return Decision(self._ending(None, step.terminator, left))
         mask = matcher.mask()
-        cuts: tuple[tuple[Intervention, Mask], ...] = ()
+        cuts: Cuts = ()
         plan: Sequence[int] = ()
         if self._budget.answer is not None and not matcher.has_room(left - 2):
             fitting = matcher.fitting(int(left) - 2) if left > 1 else self._common.nothing

@@ -59,10 +59,10 @@ class History:
 
     def follow(self, ids: Row, shared: int, new: list[int]) -> None:
         """Become `ids`, of which the first `shared` are known, and the others are `new`."""
-        self.ids = Tape(self.ids.buffer, shared).plus(new)
+        self.ids = self.ids.plus(new, shared)
         if isinstance(ids, list):
             self._dtype = None
         else:
             kept = shared if ids.dtype is self._dtype else 0
-            packed = Tape(self._packed.buffer, kept * ids.itemsize)
-            self._dtype, self._packed = ids.dtype, packed.plus(ids[kept:].tobytes())
+            self._packed = self._packed.plus(ids[kept:].tobytes(), kept * ids.itemsize)
+            self._dtype = ids.dtype

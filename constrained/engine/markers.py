@@ -109,7 +109,7 @@ class CallGate:
 
 
 class MarkerMasks:
-    """For a reply that has a format, which begins at `start`. Cached, except near the cap."""
+    """For a reply that has a format, which begins at `start`."""
 
     def __init__(self, setup: Setup, start: Matcher, budget: Budget, calls: CallGate | None):
         assert setup.format is not None
@@ -144,7 +144,11 @@ class MarkerMasks:
                 starts = self._straddling(scan, marked)
                 if all(self._answer_fits(start, left - 1) for start in starts):
                     return None
-        return self._junction(scan, marked, left)
+        if self._calls is not None:
+            return self._junction(scan, marked, left)
+        key = scan.section, scan.held, marked, self._limit, scan.gap, left, self._budget.answer
+        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, marked, left))
+        return mask
 
     def _straddling(self, scan: Scan, marked: bool) -> set[bytes]:
         """The starts of an answer that a token writes after whitespace or a marker."""

@@ -16,8 +16,9 @@ class Tape:
     def __init__(self, buffer: Any, size: int = 0):
         self.buffer, self.size = buffer, size
 
-    def plus(self, items: Any) -> Tape:
-        buffer, size = self.buffer, self.size
+    def plus(self, items: Any, after: int | None = None) -> Tape:
+        """With `items` at its end, or `after` so many of its own."""
+        buffer, size = self.buffer, self.size if after is None else after
         end = size + len(items)
         if len(buffer) == size:
             buffer += items

@@ -61,7 +61,7 @@ def test_the_packed_mask_is_the_same():
     cursor.fill_bitmask(row)
     assert (
         bytes(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
-        == b'"1t'
+        == b'\t\n\r "1t'
     )
 
 

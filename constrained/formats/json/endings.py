@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
+from ...caching import cached
+from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
 from ..schema.shapes import Array, Object, Union
-from ..schema.strings import Progress, String
+from ..schema.strings import ANY_TEXT, Progress, String
 from .escapes import encode, span
-from .frames import Frame, Syntax
+from .frames import NOVEL, Frame, Syntax
 from .shortest import Shortest
 from .states import (
     AFTER,
@@ -79,7 +81,7 @@ class JsonEndings:
         if mode == IN_KEY:
             assert isinstance(state, Scalar)
             keys = _completions(state, _COMPARED)
-            return _least(_joined(key, self._guess(walk(state, key))) for key in keys)
+            return _least(_joined(key, self._after_key(state, key)) for key in keys)
         if isinstance(state, Scalar):
             return _least(
                 completion + rest
@@ -94,6 +96,14 @@ class JsonEndings:
             value = _least(_joined(self._shortest.value(union), rest) for union, rest in rests)
             return _joined(self._syntax.colon, value) if mode == COLON else value
         return _joined(b'"', self._guess(start(frame, IN_KEY)))
+
+    def _after_key(self, state: Scalar, completion: bytes) -> bytes | None:
+        match state.described, state.frame.options:
+            # Keys that are not declared all end alike, unless a pattern or a count parts them.
+            case [(shape, progress)], [(Object(min_properties=0), _, _)] if progress is ANY_TEXT:
+                if not (state.listed or state.frame.is_risky):
+                    return self._guess(state.closed_as(NOVEL, [shape]))
+        return self._guess(walk(state, completion))
 
     def _rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
         """For what the current member may be, the text that must follow it."""
@@ -207,18 +217,20 @@ def _rests_of(progress: Progress | Numeral, pending: bytes) -> Iterator[str]:
     """Its completions that begin with the `pending` character."""
     if not (pending and isinstance(progress, Progress)):
         return progress.completions()
-    possible = span(pending, needless=progress.is_free)
-    if pending == b"\\":  # A short escape, where there is one.
-        possible = span(pending, needless=False)
+    # After a bare backslash, the best characters are those with a short escape.
+    possible = span(pending, needless=progress.is_free and pending != b"\\")
 
     def through(first: str) -> Iterator[str]:
         moved = progress.after(first)
         return (first + rest for rest in (moved.completions() if moved else ()))
 
-    firsts = [
-        islice(characters & possible, 64) for characters in progress.next_characters(possible)
-    ]
+    firsts = (_best(characters, possible) for characters in progress.next_characters(possible))
     return (rest for each in firsts for first in each for rest in through(first))
+
+
+@cached()
+def _best(characters: Characters, possible: Characters) -> str:
+    return "".join(islice(characters & possible, 64))
 
 
 def _spelled(state: Scalar, rest: str) -> bytes:

@@ -162,6 +162,18 @@ class Masks:
         if branch.goes_on:
             self._visit(state, branch, found)
 
+    def _leave(self, state: Between | None, branch: Branch, found: _Found) -> None:
+        """`_enter` after a scalar. Each token of that scalar comes here, so it is remembered."""
+        if state is None:
+            return
+        known = state.memo.get((branch, found.thorough))
+        if known is None:
+            self._enter(state, branch, known := _Found(found.thorough))
+            state.memo[branch, found.thorough] = known
+        found.groups += known.groups
+        found.singles += known.singles
+        found.suspects += known.suspects
+
     def _visit_scalar(self, state: Scalar, branch: Branch, found: _Found) -> None:
         mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
         pending: bytes | None = None if mode == IN_BARE else state.pending
@@ -178,7 +190,7 @@ class Masks:
                 frame.is_risky or pending or found.thorough or _is_known(state)
             )
             closed = state.closed_as(NOVEL, [described[0][0]]) if is_novel else state.closed()
-            self._enter(closed, closing, found)
+            self._leave(closed, closing, found)
         for _, names, chosen in listed:
             self._visit_names(state, names, chosen, scalars, found, found.thorough or not is_open)
         if not described:
@@ -187,7 +199,7 @@ class Masks:
         tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
         found.groups += tokens.alike if found.thorough else tokens.inner
         for way, rest in tokens.closing:
-            self._enter(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
+            self._leave(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
         if keeps_text or (apart and found.thorough):
             found.suspects += self._suspects(state, scalars, tokens.inner, found.thorough)
 

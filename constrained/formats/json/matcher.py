@@ -47,6 +47,9 @@ class JsonFormat:
         syntax = Syntax(settings)
         self.vocabulary = vocabulary
         self.digit_caps = settings.max_digits
+        self.digits = vocabulary.table(Digits)
+        self.safe_digits = min((settings.max_digits or (0,))[:2]) - self.digits.longest
+        """No token takes a number of this length past a cap, unless it has an exponent."""
         self.endings = JsonEndings(syntax, has_unique_items=schema.has_unique_items)
         self.masks = Masks(syntax, self.endings, vocabulary)
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
@@ -98,13 +101,13 @@ class JsonMatcher(Matcher):
         return None if self.has_room(room) else self._format.masks.fitting(self._state, room)
 
     def capped(self, mask: Mask) -> Mask:
-        state, caps = self._state, self._format.digit_caps
+        state, caps, digits = self._state, self._format.digit_caps, self._format.digits
         if caps is None or state.mode > IN_BARE:
             return mask
-        described = state.described if isinstance(state, Scalar) else ()
-        number = next((it.text for _, it in described if isinstance(it, Numeral)), "")
-        digits = self._format.vocabulary.table(Digits)
-        if len(number) + digits.longest <= min(caps[:2]) and "e" not in number.lower():
+        number = ""
+        if isinstance(state, Scalar):
+            number = next((it.text for _, it in state.described if isinstance(it, Numeral)), "")
+        if len(number) <= self._format.safe_digits and "e" not in number and "E" not in number:
             return mask
         capped = digits.capped(mask, number, caps)
         if capped is not mask and (ending := self.ending() or b"")[:1].isdigit():

@@ -41,19 +41,20 @@ class Sorted:
         self._scalars, self._shapes = scalars, shapes
         self.inner: list[Mask] = []
         """The tokens that stay inside the scalar, for each shape."""
-        ways = np.zeros(len(scalars.texts.lengths), dtype=object if len(shapes) > 62 else np.int64)
+        rows = scalars.closers
+        ways = np.zeros(len(rows), dtype=object if len(shapes) > 62 else np.int64)
         for at, progress in enumerate(shapes):
             run = _run(scalars, progress, exact=False)
             outcomes = [_outcome(progress, *group) for group in run.groups]
             self.inner.append(scalars.mask(run.where(map(_stays, outcomes))))
-            ways[run.where(outcome is True for outcome in outcomes)] += 1 << at
-        rows = scalars.closers[scalars.texts.lengths[scalars.closers] >= apart]
+            ways[rows.searchsorted(run.where(it is True for it in outcomes))] += 1 << at
+        ways[scalars.texts.lengths[rows] < apart] = 0
         self.closing = [
             (
                 [at for at in range(len(shapes)) if way >> at & 1],
-                scalars.branch(rows[ways[rows] == way]),
+                scalars.branch(rows[ways == way]),
             )
-            for way in set(ways[rows].tolist()) - {0}
+            for way in set(ways.tolist()) - {0}
         ]
         """Those that end it, by the shapes that it then has. If `apart`, only after more text."""
 

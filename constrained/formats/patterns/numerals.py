@@ -318,7 +318,7 @@ class Numerals:
 
 
 def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
-    sides: dict[str, tuple[Bound, Bound]] = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
+    sides: dict[str, tuple[Bound, Bound]] = {"": (max(low, 0.0), high), "-": (max(-high, 0.0), -low)}
     return {
         sign: _Range(Fraction(least), most)
         for sign, (least, most) in sides.items()
