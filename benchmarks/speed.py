@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 
-from . import memory, steps, throughput
+from . import hard_steps, memory, steps, throughput
 from .peers import Guidance
 
 VOCABULARIES = {"llama3": "Llama 3 (128k)", "gemma4": "Gemma 4 (262k)"}
@@ -63,16 +63,20 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
 
 
 def measure_steps(arguments: argparse.Namespace) -> None:
-    plotted, histories = {}, []
+    plotted, histories, hard = {}, [], {}
     for name, title in VOCABULARIES.items():
         plotted[title] = wide = steps.bound_steps(
             name, arguments.schemas, arguments.seed, all_peers=False
         )
         step_table(title, wide)
         base = np.mean(wide[Guidance.name].steps)
+        ordinary = np.mean(wide[steps.OURS].steps)
+        for label, (mean, growth) in hard_steps.measure(name).items():
+            hard.setdefault(label, [label]).extend([f"{mean / ordinary:.1f}", f"{growth:.1f}"])
         for kind, (short, long) in steps.long_histories(name).items():
             cells = f"{short:.1f} ({short / base:.2f})", f"{long:.1f}", f"{long / short:.2f}"
             histories.append([title, kind, *cells])
+    table(["In ordinary steps", "128k", "Growth", "262k", "Growth"], list(hard.values()))
     table(["Vocabulary", "Step", "At 1,000 tokens", "At 32,000", "Growth"], histories)
     # Last, as a process that has forked pays for its next touch of each page.
     for name, title in VOCABULARIES.items() if arguments.peer_schemas else ():

@@ -154,7 +154,7 @@ class Calls:
 def calls_of(vocabulary: Vocabulary, profile: Profile, settings: Settings) -> Calls:
     """The same object for the same tools, as each turn of an agent has, and so the same masks."""
     options = settings.tool_choice, settings.parallel_tool_calls, settings.strict
-    key = profile, repr((settings.tools, options))
+    key = repr((profile, settings.tools, options))
     calls = vocabulary.table(_known).fetch(key, lambda: Calls(vocabulary, profile, settings))
     calls.warn()
     return calls

@@ -58,14 +58,14 @@ class Rules:
 
     def finish(self, start: str) -> Rules:
         self.start = self.rule(start)
-        for symbol, name in self._names.items():
-            if symbol not in self.bodies:
-                raise FormatError(f"the Grammar has no rule {name!r}")
         if self._levels() > MAX_LEVELS:
             raise FormatError(
                 f"a Grammar may nest at most {MAX_LEVELS:,} levels along a chain of rules, "
                 "where all the rules that recur count as one chain"
             )
+        for symbol, name in self._names.items():
+            if symbol not in self.bodies:
+                raise FormatError(f"the Grammar has no rule {name!r}")
         for symbol in list(self.bodies):
             self._disambiguate(symbol)
         self._drop_unreachable()

@@ -20,7 +20,7 @@ from .endings import JsonEndings
 from .escapes import Stretch, typical
 from .frames import NOVEL, Seen, Syntax
 from .names import Names
-from .sorting import sort
+from .sorting import sort, sort_roughly
 from .states import (
     AFTER,
     COLON,
@@ -196,7 +196,9 @@ class Masks:
         if not described:
             return
         tokens = scalars.memo.get((apart, described[0][1])) if len(described) == 1 else None
-        tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
+        if tokens is None:
+            shapes = tuple([progress for _, progress in described])
+            tokens = (sort if found.thorough else sort_roughly)(scalars, shapes, apart)
         found.groups += tokens.alike if found.thorough else tokens.inner
         for way, rest in tokens.closing:
             self._leave(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)

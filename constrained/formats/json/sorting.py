@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...caching import charge
+from ...caching import cached, charge
 from ...masks import Ids, Mask
-from ..patterns.automaton import Automaton
+from ..patterns import terms
+from ..patterns.automaton import Automaton, State
 from ..patterns.numerals import Numeral
-from ..patterns.terms import NOTHING
+from ..patterns.terms import NOTHING, Kind, Term
 from ..schema.strings import Progress
 from .escapes import Stretch
 from .states import admits, is_free
 from .trie import Scalars
+
+_FEW_ROUNDS = 6
 
 
 class _Groups(NamedTuple):
@@ -83,6 +87,38 @@ def sort(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart: bool) 
     key = apart, *[_within_reach(progress, scalars.longest) for progress in shapes]
     found: Sorted = scalars.memo.get(key) or scalars.memo.put(key, Sorted(scalars, shapes, apart))
     return found
+
+
+def sort_roughly(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart: bool) -> Sorted:
+    """`sort`, of which `alike` may be wrong. That spares a pattern such as `(\\S+\\s+){0,49}` a
+    new run at each word: if a few more rounds allow the same tokens as any number, so do 49.
+    """
+    match shapes:
+        case [Progress(endings, state, 0, math.inf)] if state.term.plain:
+            few, many = (_with_rounds(state.term, it) for it in (_FEW_ROUNDS, math.inf))
+            if few is not state.term:
+                lower, upper = (
+                    sort(scalars, (Progress(endings, State(it), 0, math.inf),), apart)
+                    for it in (few, many)
+                )
+                if (lower.inner, lower.closing) == (upper.inner, upper.closing):
+                    return upper
+    return sort(scalars, shapes, apart)
+
+
+@cached()
+def _with_rounds(term: Term, most: float) -> Term:
+    """A plain `term`, in which each group that may repeat more than a few times does so `most`."""
+    items = [_with_rounds(item, most) for item in term.items]
+    match term.kind:
+        case Kind.SEQUENCE:
+            return terms.sequence(*items)
+        case Kind.CHOICE:
+            return terms.choice(items)
+        case Kind.REPEAT:
+            is_far = term.low <= _FEW_ROUNDS < term.high < math.inf and items[0].items
+            return terms.repeat(items[0], term.low, most if is_far else term.high)
+    return term
 
 
 def _within_reach(progress: Progress | Numeral, longest: int) -> Hashable:

@@ -318,7 +318,7 @@ class Numerals:
 
 
 def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
-    sides: dict[str, tuple[Bound, Bound]] = {"": (max(low, 0.0), high), "-": (max(-high, 0.0), -low)}
+    sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
     return {
         sign: _Range(Fraction(least), most)
         for sign, (least, most) in sides.items()
@@ -331,10 +331,11 @@ def _inward(low: Bound, exclusive: bool) -> Bound:
     if not -_LARGEST < low < _LARGEST:
         return -_LARGEST if low < 0 else low
     nearest = float(low)
-    is_float = low == Fraction(repr(nearest)) and (abs(low) < 2**53 or low == nearest)
+    is_float = low == Fraction(repr(nearest)) and (abs(nearest) < 2**53 or low == nearest)
     if (exclusive and is_float) or (not is_float and Fraction(nearest) <= low):
         nearest = math.nextafter(nearest, math.inf)
-    return max(low, Fraction(repr(nearest)))
+    inward = Fraction(repr(nearest))
+    return low if low > inward else inward
 
 
 def _log(value: Fraction) -> int:

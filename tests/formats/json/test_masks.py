@@ -133,3 +133,13 @@ def test_the_masks_before_an_answer_do_not_depend_on_earlier_schemas(name, case)
 def test_the_quick_bound_is_no_less_than_the_shortest_answer(name, case):
     format = compiled(case[0], vocabulary_for(name), case[1])
     assert format.bound() >= format.shortest_tokens > 0
+
+
+@pytest.mark.parametrize("words", [0, 5, 11, 12])
+def test_a_pattern_that_counts_words_is_exact_up_to_its_last(words):
+    vocabulary = toy("a b ", "a b c ", 'a "', " a")
+    schema = {"type": "string", "pattern": r"^(\S+\s+){0,12}$"}
+    matcher = compiled(schema, vocabulary, {}).matcher().after(b'"' + b"a " * words)
+    passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
+    assert set(matcher.mask().allowed().tolist()) == passing - vocabulary.special_ids
+    assert bool(matcher.after(b"a b ")) == (words <= 10)
