@@ -31,7 +31,7 @@ def cases(name: str, turn: int) -> Iterator[tuple[str, list[Case]]]:
 
     short = {"type": "string", "maxLength": 30}
     labels = [f"{words[at % 50]}_{at}" for at in range(5000)]
-    optional = {"type": "object", "properties": dict.fromkeys(labels[:2000], {"type": "integer"})}
+    optional = {"type": "object", "properties": {it: {"type": "integer"} for it in labels[:2000]}}
     yield "300 unique integers", one(unique({"type": "integer"}), list(range(turn, 2100, 7))[:300])
     yield (
         "20 unique strings",
@@ -57,9 +57,8 @@ def _calls(turn: int) -> list[Case]:
         if row["kind"] == "simple_python":
             ((tool, accepted),) = row["calls"][0].items()
             arguments = {key: ways[0] for key, ways in accepted.items() if ways[0] != ""}
-            text = (
-                f"<tool_call>\n{json.dumps({'name': tool, 'arguments': arguments})}\n</tool_call>"
-            )
+            call = json.dumps({"name": tool, "arguments": arguments})
+            text = f"<tool_call>\n{call}\n</tool_call>"
             found.append((None, text, {"tools": row["tools"], "profile": "think", "prompt": ""}))
     return found[turn::8]
 

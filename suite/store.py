@@ -12,8 +12,6 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from constrained.files import read_text, replacing
-
 from .cases import CASES
 from .errors import SuiteError
 from .records import Result, Settings, fingerprint
@@ -81,9 +79,16 @@ def read_run(path: Path) -> list[Result]:
 
 def write_whole(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a kill leaves either the old file or the new."""
-    with replacing(path) as scratch:
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
         # A lone surrogate from a server has no UTF-8 form.
-        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def _lines(results: Iterable[Result]) -> str:
@@ -97,8 +102,14 @@ def _lines(results: Iterable[Result]) -> str:
 
 def _read(path: Path) -> list[Result]:
     results = []
-    # Bytes split only at real line ends, where text splits at U+2028 too.
-    data = read_text(path, SuiteError, limit=2**30).encode()
+    try:
+        data = path.read_bytes()
+        # Bytes split only at real line ends, where text splits at U+2028 too.
+        data = data.decode(json.detect_encoding(data)).encode()
+    except OSError as error:
+        raise SuiteError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise SuiteError(f"{path} is not UTF-8 text") from error
     for number, line in enumerate(data.splitlines(keepends=True), 1):
         if not line.strip():
             continue
@@ -106,7 +117,7 @@ def _read(path: Path) -> list[Result]:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
             ours = _LINE_START.startswith(line[: len(_LINE_START)])
-            if ours and not line.endswith(b"\n"):
+            if ours and not line.endswith((b"\n", b"\r")):
                 warnings.warn(f"{path} ends in an unfinished line, which is left out", stacklevel=1)
                 break
             raise SuiteError(f"{path}, line {number}, is not one whole JSON record") from error

@@ -107,3 +107,15 @@ def test_a_file_that_cannot_be_read_says_what_to_do(tmp_path, name, text, remedy
     (tmp_path / name).write_text(text)
     with pytest.raises(FormatError, match=remedy):
         first_mask(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("format", "cause"),
+    [
+        (Grammar('start: WORD "x"\nWORD: /[a-z]+/'), "swallows the start of the next"),
+        ({"type": "number", "not": {"multipleOf": 0.3}}, "excludes the multiples"),
+    ],
+)
+def test_a_refusal_names_the_real_cause(format, cause):
+    with pytest.raises(FormatError, match=cause):
+        Processor(BYTES, format, strict=True)

@@ -178,6 +178,8 @@ def test_the_end_of_the_context_is_a_cap(load_tiny, mode):
         assert reply.valid
         assert "thinking_closed" in reply.interventions
         assert reply.usage.prompt_tokens + reply.usage.completion_tokens <= 64
+        with pytest.raises(BudgetError, match=r"10,000,\d+ characters and the context holds 64"):
+            model.generate("a " * 5_000_000, Person)
         with pytest.raises(BudgetError, match="context holds 64"):
             model.stream("word " * 64, Person, mode=mode)
         with pytest.raises(BudgetError, match="of the context's 64"):

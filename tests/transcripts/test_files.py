@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import pytest
@@ -144,3 +145,28 @@ def test_a_closed_pipe_ends_the_command_quietly(tmp_path):
             check=False,
         )
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+REPAIR = [sys.executable, "-m", "constrained.cli", "repair", "-", "--profile", "think"]
+
+
+def test_a_dash_is_standard_input():
+    result = subprocess.run(REPAIR, input=BROKEN.encode(), capture_output=True, check=True)
+    assert result.stdout.decode() == MENDED + "\n"
+
+
+def test_sigterm_leaves_no_partial_file(tmp_path):
+    with subprocess.Popen([*REPAIR, "-o", tmp_path / "out.jsonl"], stdin=subprocess.PIPE) as child:
+        while child.poll() is None and not any(tmp_path.iterdir()):
+            time.sleep(0.05)
+        child.stdin.write(f"{BROKEN}\n".encode() * 10_000)
+        child.terminate()
+        assert child.wait() != 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_folder_that_cannot_be_written_is_named(source, capsys):
+    source.write_text(BROKEN, encoding="utf-8")
+    target = source.parent / "missing" / "out.jsonl"
+    assert main(["repair", str(source), "--profile", "think", "-o", str(target)]) == 1
+    assert f"cannot write {target}" in capsys.readouterr().err

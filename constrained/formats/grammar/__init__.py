@@ -13,6 +13,7 @@ from ..types import Grammar
 from .gbnf import read_gbnf
 from .lark import read_lark
 from .lexer import Lexer
+from .rules import NO_PLAN
 
 MAX_LENGTH = 1_000_000
 
@@ -29,4 +30,13 @@ def compile_grammar(format: Grammar, vocabulary: Vocabulary) -> TextFormat:
     if gbnf and (term := rules.inlined()) is not None:
         return compile_term("Grammar", term, vocabulary)
     machine = ByteMachine(Lexer(rules))
-    return TextFormat("Grammar", machine, GuidanceEngine(vocabulary, rules.to_lark()), vocabulary)
+    engine = GuidanceEngine(vocabulary, rules.to_lark())
+    try:
+        return TextFormat("Grammar", machine, engine, vocabulary)
+    except FormatError as error:
+        if gbnf or not vocabulary.spells_every_byte or rules.plan(rules.start) == NO_PLAN:
+            raise
+        raise FormatError(
+            "no text matches the Grammar, as a terminal swallows the start of the next; "
+            'separate them, add %ignore " ", or use GBNF'
+        ) from error
