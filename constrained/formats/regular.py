@@ -12,8 +12,8 @@ from ..masks import as_ids
 from ..vocabulary import Vocabulary
 from .patterns.automaton import Automaton, State, automaton_of
 from .patterns.characters import Characters
+from .patterns.completions import Completer
 from .patterns.dialects import Dialect
-from .patterns.endings import Endings
 from .patterns.syntax import MAX_SHORTEST, parse
 from .patterns.terms import NOTHING, UNBOUNDED, Term, all_of, conjuncts
 from .patterns.writing import MAX_STATES, escape, plain, term_of, too_complex, write
@@ -96,10 +96,10 @@ class _Pattern:
 
     def __init__(self, automaton: Automaton):
         self._automaton = automaton
-        self._endings = Endings(automaton)
+        self._completer = Completer(automaton)
         self.start = automaton.start
         self.classes = automaton.classes
-        self.reach = automaton.reach(MAX_STATES)
+        self.longest_ending = automaton.longest_ending(MAX_STATES)
 
     def step(self, state: State, character: str) -> State | None:
         target = self._automaton.step(state, character)
@@ -110,7 +110,7 @@ class _Pattern:
         return self._automaton.accepts(state)
 
     def ending(self, state: State) -> str | None:
-        return self._endings.shortest(state)
+        return self._completer.shortest(state)
 
 
 class _Options:
@@ -122,7 +122,7 @@ class _Options:
         self._options = sorted(options)
         self._vocabulary = vocabulary
         self.classes = [(Characters.of(c), c) for c in sorted(set("".join(self._options)))]
-        self.reach = max(map(len, self._options))
+        self.longest_ending = max(map(len, self._options))
 
     def step(self, state: str, character: str) -> str | None:
         text = state + character

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...caching import Cache
 from ..patterns.automaton import DEAD, Automaton, State
 from ..patterns.characters import partition, rank
-from ..patterns.endings import Endings
+from ..patterns.completions import Completer
 from ..patterns.terms import NOTHING, UNBOUNDED
 from .chart import Chart, Row
 from .rules import Rules, Symbol
@@ -30,14 +30,14 @@ class LexerState(NamedTuple):
 
 
 class Lexer:
-    reach = UNBOUNDED
+    longest_ending = UNBOUNDED
 
     def __init__(self, rules: Rules):
         texts = dict(rules.lexemes)
         if rules.ignored is not NOTHING:
             texts[_IGNORED] = rules.ignored
         self._automata = {symbol: Automaton(text) for symbol, text in texts.items()}
-        self._endings = {symbol: Endings(a) for symbol, a in self._automata.items()}
+        self._completer = {symbol: Completer(a) for symbol, a in self._automata.items()}
         self._chart = Chart(rules)
         self._scans: Cache[tuple[Row, tuple[Symbol, ...]], Row] = Cache()
         self._steps: Cache[tuple[LexerState, str], tuple[LexerState | None]] = Cache()
@@ -62,7 +62,7 @@ class Lexer:
             return ""
         options = []
         for symbol, state in place.reading or self._beginnings(place.row):
-            rest = self._endings[symbol].shortest(state, least=0 if place.reading else 1) or ""
+            rest = self._completer[symbol].shortest(state, least=0 if place.reading else 1) or ""
             if symbol != _IGNORED:
                 length, lexemes = place.row.plans[symbol]
                 options.append((len(rest) + length, chr(symbol) + lexemes, rest, lexemes))
@@ -133,7 +133,7 @@ class Lexer:
         return tuple((symbol, self._automata[symbol].start) for symbol in symbols)
 
     def _filler(self, symbol: Symbol) -> str:
-        return self._endings[symbol].shortest(self._automata[symbol].start, least=1) or ""
+        return self._completer[symbol].shortest(self._automata[symbol].start, least=1) or ""
 
     def _ignores(self, text: str) -> bool:
         automaton = self._automata.get(_IGNORED)

@@ -1,9 +1,9 @@
 """Generating JSON under a schema's shapes, a token at a time.
 
-    frames, names -> states -> endings -> masking -> matcher
-                   trie -> sorting -----/
+    names, frames -> states -> endings -> masking -> matcher
+      texts -> trie -> sorting ----------/
 
-`states` says what is allowed. `trie` and `sorting` group a vocabulary's tokens, for all schemas.
+`states` says what is allowed. The lower row groups a vocabulary's tokens, for all schemas.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from __future__ import annotations
 from ...errors import SchemaError
 from ..matcher import FormatSettings
 from ..schema.shapes import Union
-from .endings import JsonEndings
+from .endings import Endings
 from .frames import Frame, Syntax
 from .shortest import MAX_LENGTH
 from .states import VALUE, between
@@ -21,7 +21,7 @@ def shortest(root: Union) -> str:
     """The shortest valid document."""
     syntax = Syntax(FormatSettings())
     first = between(Frame.top(syntax, root), VALUE)
-    text = JsonEndings(syntax, has_unique_items=True).find(first)
+    text = Endings(syntax, has_unique_items=True).find(first)
     if text is None:
         raise SchemaError(
             f"no valid answer of up to {MAX_LENGTH:,} bytes was found",

@@ -20,7 +20,7 @@ class Bounds:
         self._openings = openings
         """The most containers that one token opens."""
         self._sizes: dict[Union | Shape, float] = {}
-        self._reaches: dict[tuple[Union, int], float] = {}
+        self._longest: dict[tuple[Union, int], float] = {}
 
     def after_any_token(self, frame: Frame) -> float:
         bound = frame.container.bound or self._bound(frame)
@@ -40,15 +40,15 @@ class Bounds:
         for level in reversed(unknown):
             outside, worst = bound
             if level.parent is None:
-                inside, reach = 0.0, self._reach(level.options[0].value, self._openings)
+                inside, longest = 0.0, self._longest_ending(level.options[0].value, self._openings)
             else:
                 # A later frame may have fewer options, so these are taken from where it opened.
                 kind = Object if level.is_object else Array
                 unions = (option.value for option in level.parent.options)
                 shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
                 inside = max(map(self._container, shapes))
-                reach = max(self._member(shape, self._openings) for shape in shapes)
-            bound = level.container.bound = outside + inside, max(worst, outside + inside + reach)
+                longest = max(self._member(shape, self._openings) for shape in shapes)
+            bound = level.container.bound = outside + inside, max(worst, outside + inside + longest)
         return bound
 
     def size(self, union: Union) -> float:
@@ -64,7 +64,7 @@ class Bounds:
             return self._container(shape)
         if isinstance(shape, Literals):
             return 2 + max(map(_width, map(str, shape.values)))
-        return 2 + shape.reach
+        return 2 + shape.longest_ending
 
     def _container(self, shape: Array | Object) -> float:
         size = self._sizes.get(shape)
@@ -84,23 +84,23 @@ class Bounds:
 
     def _member(self, shape: Array | Object, openings: int) -> float:
         """At least the bytes that end any one member, once a token has begun it."""
-        value = max((self._reach(union, openings) for union in members(shape)), default=0)
+        value = max((self._longest_ending(union, openings) for union in members(shape)), default=0)
         if isinstance(shape, Array):
             return self._punctuation + value + _VARIATION * shape.unique
-        extras = [names.reach + _VARIATION for names, _ in shape.extras]
+        extras = [names.longest_ending + _VARIATION for names, _ in shape.extras]
         return self._punctuation + max([0, *map(_width, shape.properties), *extras]) + value
 
-    def _reach(self, union: Union, openings: int) -> float:
-        reach = self._reaches.get((union, openings))
-        if reach is None:
-            reach = 0
+    def _longest_ending(self, union: Union, openings: int) -> float:
+        longest = self._longest.get((union, openings))
+        if longest is None:
+            longest = 0
             for shape in union.shapes:
                 size = self._shape(shape)
                 if openings and isinstance(shape, Array | Object):
                     size += self._member(shape, openings - 1)
-                reach = max(reach, size)
-            self._reaches[union, openings] = reach
-        return reach
+                longest = max(longest, size)
+            self._longest[union, openings] = longest
+        return longest
 
 
 def _width(text: str) -> int:

@@ -39,7 +39,7 @@ _COMPARED = 4  # Of the ways to finish a key, as the shortest key may have a lon
 _ANY_STRING = String()
 
 
-class JsonEndings:
+class Endings:
     """The shortest remainder of each open container is known outright. Only where that repeats an
     item of a unique array is there a search.
     """

@@ -16,7 +16,7 @@ from ...vocabulary import Vocabulary
 from ..patterns.numerals import Numeral
 from ..schema.shapes import Object
 from ..schema.strings import ANY_TEXT, Progress
-from .endings import JsonEndings
+from .endings import Endings
 from .escapes import Stretch, typical
 from .frames import NOVEL, Seen, Syntax
 from .names import Names
@@ -57,10 +57,12 @@ def _unions(vocabulary: Vocabulary) -> Cache[object, Mask]:
 
 
 class Masks:
-    def __init__(self, syntax: Syntax, endings: JsonEndings, vocabulary: Vocabulary):
+    def __init__(self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary):
         self._syntax = syntax
         self._endings = endings
         self._vocabulary = vocabulary
+        limit = syntax.max_whitespace
+        self._longest_run = limit if limit is not None and limit < vocabulary.longest else None
         self._root = vocabulary.table(root)
         self._unions = vocabulary.table(_unions)
 
@@ -139,7 +141,7 @@ class Masks:
             return self._visit_scalar(state, branch, found)
         mode, marks = state.mode, b'"[]{},: \t\r\n'
         if not self._syntax.is_fixed:
-            marks, branch = _PUNCTUATION[mode], branch.squeezed(self._syntax.max_whitespace)
+            marks, branch = _PUNCTUATION[mode], branch.squeezed(self._longest_run)
             if branch.has_here:
                 found.groups.append(branch.here)
         if branch.has_bare and type(state) is Between and (bare := state.bare()):

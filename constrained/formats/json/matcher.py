@@ -15,7 +15,7 @@ from ..schema.shapes import Array, Object
 from ..schema.strings import Progress
 from .bounds import Bounds
 from .digits import Digits
-from .endings import JsonEndings
+from .endings import Endings
 from .escapes import is_plain
 from .frames import Frame, Syntax
 from .masking import Masks
@@ -50,7 +50,7 @@ class JsonFormat:
         self.digits = vocabulary.table(Digits)
         self.safe_digits = min((settings.max_digits or (0,))[:2]) - self.digits.longest
         """No token takes a number of this length past a cap, unless it has an exponent."""
-        self.endings = JsonEndings(syntax, has_unique_items=schema.has_unique_items)
+        self.endings = Endings(syntax, has_unique_items=schema.has_unique_items)
         self.masks = Masks(syntax, self.endings, vocabulary)
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
         self.start = self.matcher(between(Frame.top(syntax, schema.root), VALUE))

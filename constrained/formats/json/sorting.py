@@ -94,11 +94,11 @@ def sort_roughly(scalars: Scalars, shapes: tuple[Progress | Numeral, ...], apart
     new run at each word: if a few more rounds allow the same tokens as any number, so do 49.
     """
     match shapes:
-        case [Progress(endings, state, 0, math.inf)] if state.term.plain:
+        case [Progress(completer, state, 0, math.inf)] if state.term.plain:
             few, many = (_with_rounds(state.term, it) for it in (_FEW_ROUNDS, math.inf))
             if few is not state.term:
                 lower, upper = (
-                    sort(scalars, (Progress(endings, State(it), 0, math.inf),), apart)
+                    sort(scalars, (Progress(completer, State(it), 0, math.inf),), apart)
                     for it in (few, many)
                 )
                 if (lower.inner, lower.closing) == (upper.inner, upper.closing):
@@ -125,11 +125,15 @@ def _within_reach(progress: Progress | Numeral, longest: int) -> Hashable:
     """`progress` without the lengths that no token could tell from greater ones."""
     if isinstance(progress, Numeral) or not (progress.least or progress.most < np.inf):
         return progress
-    endings, state, least, most = progress
+    completer, state, least, most = progress
     if progress.is_free:
         return min(least, longest + 1), min(most, longest + 1)
-    is_far = not least and state.term.plain and most > longest + 1 + endings.automaton.plain_reach
-    return Progress(endings, state, 0, np.inf) if is_far else progress
+    is_far = (
+        not least
+        and state.term.plain
+        and most > longest + 1 + completer.automaton.plain_longest_ending
+    )
+    return Progress(completer, state, 0, np.inf) if is_far else progress
 
 
 def _outcome(progress: Progress | Numeral, state: Any, length: int, kind: Stretch) -> Hashable:
@@ -157,7 +161,10 @@ def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Gro
         each = scalars.memo.fetch(None, lambda: texts.columns(np.arange(len(letters)), letters))
         moves = texts.run(progress, Numeral.after, each, exact=exact)
         return _grouped(scalars, *moves, np.arange(len(scalars.kinds)), counted=False)
-    automaton, counted = progress.endings.automaton, bool(progress.least or progress.most < np.inf)
+    automaton, counted = (
+        progress.completer.automaton,
+        bool(progress.least or progress.most < np.inf),
+    )
 
     exact |= counted
 

@@ -180,7 +180,7 @@ State: TypeAlias = Between | Separator | Scalar
 
 
 def walk(state: State | None, data: bytes) -> State | None:
-    """After `data`. It may be a dead end: `JsonEndings.is_live` tells."""
+    """After `data`. It may be a dead end: `Endings.is_live` tells."""
     at = 0
     while at < len(data) and state is not None:
         if type(state) is Scalar:

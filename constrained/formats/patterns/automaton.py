@@ -110,19 +110,19 @@ class Automaton:
         except _TooLargeError:
             return None
 
-    def reach(self, limit: int) -> float:
+    def longest_ending(self, limit: int) -> float:
         """At least the most characters that any state needs to end; unbounded if not known."""
         if self.term.plain:
-            return _reach(self.term)
+            return _longest_ending(self.term)
         machine = self.explored(limit)
         if machine is None:
             return self.term.longest
         return max(distances(machine).values(), default=0)
 
     @cached_property
-    def plain_reach(self) -> float:
-        """`reach`, where it can be told without exploring."""
-        return _reach(self.term) if self.term.plain else UNBOUNDED
+    def plain_longest_ending(self) -> float:
+        """`longest_ending`, where it can be told without exploring."""
+        return _longest_ending(self.term) if self.term.plain else UNBOUNDED
 
     @cached_property
     def filler_width(self) -> int:
@@ -183,18 +183,18 @@ def distances(machine: FSM) -> dict[int, int]:
     return found
 
 
-def _reach(term: Term) -> float:
+def _longest_ending(term: Term) -> float:
     match term.kind:
         case Kind.SEQUENCE:
             most = rest = 0.0
             for item in reversed(term.items):
-                most = max(most, _reach(item) + rest)
+                most = max(most, _longest_ending(item) + rest)
                 rest += item.shortest
             return most
         case Kind.CHOICE:
-            return max(map(_reach, term.items), default=0)
+            return max(map(_longest_ending, term.items), default=0)
         case Kind.REPEAT:
-            return _reach(term.items[0]) + max(term.low - 1, 0) * term.items[0].shortest
+            return _longest_ending(term.items[0]) + max(term.low - 1, 0) * term.items[0].shortest
     return 1 if term.kind is Kind.CHARACTER else UNBOUNDED
 
 

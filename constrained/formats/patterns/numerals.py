@@ -144,7 +144,7 @@ class Numerals:
         yield from (literal[len(prefix) :] for literal in literals)
 
     @cached_property
-    def reach(self) -> int:
+    def longest_ending(self) -> int:
         """At least the length of the first completion of any prefix."""
         # The bounds that were moved by a float's last digit count in full, but not the extremes.
         ordinary = (end for end in self._bounds if 1e-320 < end < _LARGEST)

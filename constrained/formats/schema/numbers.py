@@ -108,9 +108,9 @@ class Number:
         return self._numerals.completions(prefix)
 
     @property
-    def reach(self) -> int:
+    def longest_ending(self) -> int:
         """At least the length of the first completion of any prefix."""
-        return self._numerals.reach
+        return self._numerals.longest_ending
 
     @cached_property
     def start(self) -> Numeral:

@@ -13,9 +13,9 @@ from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.automaton import State, automaton_of
 from ..patterns.characters import EVERY, Characters
+from ..patterns.completions import Completer, SearchLimitError
 from ..patterns.derivatives import ends
 from ..patterns.dialects import Dialect
-from ..patterns.endings import Endings, SearchLimitError
 from ..patterns.syntax import parse
 from ..patterns.terms import ANYTHING, UNBOUNDED, Kind, Term
 from ..patterns.writing import MAX_STATES, plain, write
@@ -91,8 +91,8 @@ class String:
         if self._term.plain and self.min_length <= self._term.shortest:
             return self._term is terms.NOTHING or self._term.shortest > self._most
         try:
-            endings, state, least, most = self.start
-            return endings.shortest(state, least, most) is None
+            completer, state, least, most = self.start
+            return completer.shortest(state, least, most) is None
         except SearchLimitError:
             return False
 
@@ -118,14 +118,14 @@ class String:
     @cached_property
     def start(self) -> Progress:
         term, most = _counting_lengths(self._term, self._most)
-        endings = _FREE if term is ANYTHING else _endings_of(automaton_of(term))
-        start = Progress(endings, State(term), self.min_length, most)
+        completer = _FREE if term is ANYTHING else _completer_of(automaton_of(term))
+        start = Progress(completer, State(term), self.min_length, most)
         return ANY_TEXT if start == ANY_TEXT else start
 
     @property
-    def reach(self) -> int:
+    def longest_ending(self) -> int:
         """At least the JSON bytes of the first completion of any prefix."""
-        return self.min_length if self._term is ANYTHING else _reach(self)
+        return self.min_length if self._term is ANYTHING else _longest_ending(self)
 
     @cached_property
     def _most(self) -> float:
@@ -143,7 +143,7 @@ class String:
 class Progress(NamedTuple):
     """How far a string has come: `least` to `most` characters may still follow."""
 
-    endings: Endings
+    completer: Completer
     state: State
     least: int
     most: float
@@ -160,7 +160,7 @@ class Progress(NamedTuple):
     @property
     def ending(self) -> str | None:
         try:
-            return self.endings.shortest(self.state, self.least, self.most)
+            return self.completer.shortest(self.state, self.least, self.most)
         except SearchLimitError:
             return None
 
@@ -170,7 +170,7 @@ class Progress(NamedTuple):
             return self
         state = self.state
         if state.term is not ANYTHING:
-            state = self.endings.automaton.walk(state, text)
+            state = self.completer.automaton.walk(state, text)
         return self.at(state, len(text))
 
     def at(self, state: State, characters: int) -> Progress | None:
@@ -180,21 +180,21 @@ class Progress(NamedTuple):
             if not least and most == UNBOUNDED:
                 return ANY_TEXT
             return Progress(_FREE, _FREE.automaton.start, least, most) if most >= 0 else None
-        progress = Progress(self.endings, state, least, most)
+        progress = Progress(self.completer, state, least, most)
         if term.plain and least <= term.shortest:
             return None if term is terms.NOTHING or term.shortest > most else progress
         return None if progress.ending is None else progress
 
     def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
         """The classes of the characters that may follow, if they overlap `among`."""
-        automaton = self.endings.automaton
+        automaton = self.completer.automaton
         for characters, filler in automaton.classes:
             if characters.overlaps(among) and self.at(automaton.step(self.state, filler), 1):
                 yield characters
 
     def completions(self) -> Iterator[str]:
         with suppress(SearchLimitError):
-            yield from self.endings.all(self.state, self.least, self.most)
+            yield from self.completer.all(self.state, self.least, self.most)
 
 
 def search(pattern: str, text: str) -> bool:
@@ -221,8 +221,8 @@ def _search_by_backtracking(pattern: str, text: str) -> bool:
         raise ValueError(f"the pattern {pattern!r} takes too long to check") from None
 
 
-_endings_of = cached(2000)(Endings)
-_FREE = Endings(automaton_of(ANYTHING))
+_completer_of = cached(2000)(Completer)
+_FREE = Completer(automaton_of(ANYTHING))
 ANY_TEXT = Progress(_FREE, State(ANYTHING), 0, UNBOUNDED)
 """Where anything may follow. It is always this object."""
 
@@ -240,12 +240,12 @@ def _any_of(values: Iterable[str]) -> Term:
 
 
 @cached()
-def _reach(string: String) -> int:
+def _longest_ending(string: String) -> int:
     automaton = automaton_of(string._term)
     padding = string.min_length if string.min_length > string._term.shortest else 0
     # Where the length gives a bound anyway, a better one is not worth a long exploration.
     limit = MAX_STATES // 10 if string.is_finite else MAX_STATES
-    characters = min(padding + automaton.reach(limit), string._most)
+    characters = min(padding + automaton.longest_ending(limit), string._most)
     return int(min(characters * automaton.filler_width, _ENDLESS))
 
 

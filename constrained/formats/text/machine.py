@@ -24,7 +24,7 @@ class Machine(Protocol):
         """The characters that act alike, each class with its best filler."""
 
     @property
-    def reach(self) -> float:
+    def longest_ending(self) -> float:
         """At least the characters of any state's ending."""
 
     def step(self, state: Any, character: str) -> Hashable | None: ...
@@ -63,7 +63,9 @@ class ByteMachine:
         self.start = Position(machine.start)
         self._fillers = [filler for _, filler in machine.classes]
         # At least the bytes of any ending, which may begin inside a character.
-        self.reach = 3 + machine.reach * max((len(f.encode()) for f in self._fillers), default=0)
+        self.longest_ending = 3 + machine.longest_ending * max(
+            (len(f.encode()) for f in self._fillers), default=0
+        )
         changes = {
             last + 1: _DEAD for members, _ in machine.classes for _, last in members.ranges()
         }

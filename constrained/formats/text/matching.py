@@ -99,7 +99,7 @@ class TextMatcher(Matcher):
         return self._format.routes.best(self._position).text
 
     def has_room(self, room: float) -> bool:
-        return not self._format.routes.gaps and self._format.machine.reach <= room
+        return not self._format.routes.gaps and self._format.machine.longest_ending <= room
 
     def fitting(self, room: int) -> Mask | None:
         if self.has_room(room):

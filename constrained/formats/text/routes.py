@@ -38,7 +38,7 @@ class Routes:
         self._direct: Cache[Position, Route] = Cache()
         self._detours: Cache[Position, Route] = Cache()
         self._moves: Cache[Position, dict[Position, bytes]] = Cache()
-        visits = _MAX_GRAMMAR_VISITS if machine.reach == math.inf else _MAX_VISITS
+        visits = _MAX_GRAMMAR_VISITS if machine.longest_ending == math.inf else _MAX_VISITS
         self._visits = min(visits, 1 + _MAX_TOKENS // len(vocabulary))
         classes = machine.machine.classes
         needed = {byte for _, filler in classes for byte in filler.encode()}

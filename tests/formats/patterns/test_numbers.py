@@ -34,7 +34,7 @@ def check_walks(number, walks=8):
         for _ in range(rng.choice([6, 45])):
             suffixes = list(islice(number.completions(literal), 3))
             assert suffixes, (number, literal)
-            assert len(suffixes[0]) <= number.reach, (number, literal)
+            assert len(suffixes[0]) <= number.longest_ending, (number, literal)
             assert all(allows(matcher, literal + suffix) for suffix in suffixes), (number, literal)
             assert allows(matcher, literal) == number.accepts(literal), (number, literal)
             if number.accepts(literal):

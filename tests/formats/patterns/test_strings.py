@@ -43,7 +43,7 @@ def check_random_walks(string, walks=2, steps=25):
         for _ in range(steps):
             suffix = next(string.completions(text))
             assert allows(matcher, quoted(text + suffix)), (string, text, suffix)
-            assert len(quoted(suffix).encode()) - 2 <= string.reach, (string, text)
+            assert len(quoted(suffix).encode()) - 2 <= string.longest_ending, (string, text)
             assert allows(matcher, quoted(text)) == string.accepts(text), (string, text)
             rng.shuffle(characters)
             live = (c for c in characters if matcher.after(quoted(text + c)[:-1].encode()))

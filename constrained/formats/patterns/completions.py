@@ -37,7 +37,7 @@ class _Family(NamedTuple):
     tail: str
 
 
-class Endings:
+class Completer:
     """Searches an automaton for endings, and remembers the last ones."""
 
     def __init__(self, automaton: Automaton):
