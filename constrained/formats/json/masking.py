@@ -8,17 +8,14 @@ may act unlike its group is a suspect, and is walked by itself.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
 
 from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary
-from ..patterns.numerals import Numeral
-from ..schema.shapes import Object
-from ..schema.strings import ANY_TEXT, Progress
+from ..schema.strings import ANY_TEXT
 from .endings import Endings
 from .escapes import Stretch, typical
-from .frames import NOVEL, Seen, Syntax
+from .frames import NOVEL, Syntax
 from .names import Names
 from .sorting import sort, sort_roughly
 from .states import (
@@ -35,6 +32,7 @@ from .states import (
     between,
     walk,
 )
+from .suspects import closable, is_known, known_texts, suspects_of
 from .trie import Branch, Scalars, root
 
 _PUNCTUATION = {VALUE: b'"[{', KEY: b'"', COLON: b":", OPENED: b'"[{]}', AFTER: b",]}"}
@@ -68,9 +66,8 @@ class Masks:
 
     def after(self, state: State, data: bytes) -> State | None:
         moved = walk(state, data)
-        return (
-            moved if moved and (not moved.frame.is_risky or self._endings.is_live(moved)) else None
-        )
+        is_dead = moved is None or (moved.frame.is_risky and not self._endings.is_live(moved))
+        return None if is_dead else moved
 
     def mask(self, state: State) -> Mask:
         if type(state) is Between and state.gap:
@@ -138,7 +135,8 @@ class Masks:
     def _visit(self, state: State, branch: Branch, found: _Found) -> None:
         """Add the tokens of `branch` that go on from `state`."""
         if isinstance(state, Scalar):
-            return self._visit_scalar(state, branch, found)
+            self._visit_scalar(state, branch, found)
+            return
         mode, marks = state.mode, b'"[]{},: \t\r\n'
         if not self._syntax.is_fixed:
             marks, branch = _PUNCTUATION[mode], branch.squeezed(self._longest_run)
@@ -150,7 +148,6 @@ class Masks:
         for byte in marks:
             if byte in children and (moved := state.step(byte)) is not None:
                 self._enter(moved, children[byte], found)
-        return None
 
     def _enter(self, state: State | None, branch: Branch, found: _Found) -> None:
         """Add the tokens of `branch`, whose start has led to `state`."""
@@ -180,7 +177,7 @@ class Masks:
         mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
         pending: bytes | None = None if mode == IN_BARE else state.pending
         is_open = len(described) == 1 and described[0][1] is ANY_TEXT
-        if pending and is_open and not (listed or any(_known(state))):
+        if pending and is_open and not (listed or any(known_texts(state))):
             pending = typical(pending)
         scalars = branch.scalars(pending)
         if not scalars.firsts:
@@ -189,7 +186,7 @@ class Masks:
         apart = keeps_text or bool(listed)
         if apart and (closing := scalars.closing.get("")):
             is_novel = is_open and not (
-                frame.is_risky or pending or found.thorough or _is_known(state)
+                frame.is_risky or pending or found.thorough or is_known(state)
             )
             closed = state.closed_as(NOVEL, [described[0][0]]) if is_novel else state.closed()
             self._leave(closed, closing, found)
@@ -205,7 +202,7 @@ class Masks:
         for way, rest in tokens.closing:
             self._leave(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
         if keeps_text or (apart and found.thorough):
-            found.suspects += self._suspects(state, scalars, tokens.inner, found.thorough)
+            found.suspects += suspects_of(state, scalars, tokens.inner, found.thorough)
 
     def _visit_names(
         self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: _Found, inner: bool
@@ -217,7 +214,7 @@ class Masks:
             found.singles += [
                 token for token, bits in _along(names, text, scalars) if bits & chosen
             ]
-        for rest in _closable(names, text, scalars):
+        for rest in closable(names, text, scalars):
             if names.bits[text + rest] & chosen:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
 
@@ -228,39 +225,6 @@ class Masks:
             return chosen
         ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
         return sum(names.bits[name] for name, end in ends if end and self._endings.is_live(end))
-
-    def _suspects(
-        self, state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool
-    ) -> list[int]:
-        """The tokens that may make the text one that is declared or taken, or leave it no other."""
-        text, suspects = (
-            state.text,
-            scalars.tangled + scalars.far_reaching * (thorough or state.frame.is_risky),
-        )
-        if state.mode == IN_BARE:
-            return [*suspects, *_numeric_suspects(state, scalars, inner, thorough)]
-        stems = [rest for names in _declared(state) for rest in _closable(names, text, scalars)]
-        for seen in filter(None, _taken(state)):
-            if len(seen) > len(scalars.closing):
-                stems += [stem for stem in scalars.closing if text + stem in seen]
-            else:
-                stems += [it[len(text) :] for it in _starting(seen, text)]
-        for stem in stems:
-            if stem and stem in scalars.closing:
-                suspects += [token for _, token in scalars.closing[stem].entries]
-        for _, progress in state.described:
-            assert isinstance(progress, Progress)
-            if thorough or not (progress.is_free and progress.most == math.inf):
-                for rest in (known[len(text) :] for known in _known(state)):
-                    if thorough or _is_last(progress, rest):
-                        suspects += scalars.along(rest, needless=progress.is_free)
-        return suspects
-
-
-def _is_known(state: Scalar) -> bool:
-    """Whether the text is declared or taken."""
-    text = state.text
-    return text in state.frame.seen or any(text in names.bits for names in _declared(state))
 
 
 def _closed(state: Scalar, rest: str) -> Between | None:
@@ -279,64 +243,3 @@ def _along(names: Names, text: str, scalars: Scalars) -> list[tuple[int, int]]:
         names.memo[key] = list(sets.items())
     found: list[tuple[int, int]] = names.memo[key]
     return found
-
-
-def _closable(names: Names, text: str, scalars: Scalars) -> list[str]:
-    """What is left of each of `names` that one token could both finish and close."""
-    key = text, scalars
-    if key not in names.memo:
-        rests = [name[len(text) :] for name in names.matching(text)]
-        names.memo[key] = [rest for rest in rests if rest in scalars.closing and rest]
-    found: list[str] = names.memo[key]
-    return found
-
-
-def _declared(state: Scalar) -> list[Names]:
-    """All the fixed texts that have a meaning here, allowed or not."""
-    frame = state.frame
-    if state.mode != IN_KEY:
-        return [names for _, names, _ in state.listed]
-    return [frame.syntax.keys(shape) for shape, _, _ in frame.options if type(shape) is Object]
-
-
-def _taken(state: Scalar) -> list[Seen]:
-    frame = state.frame
-    return [frame.item.taken] if frame.item else [frame.seen] if state.mode == IN_KEY else []
-
-
-def _known(state: Scalar) -> Iterator[str]:
-    """The declared and the taken texts that start with that of `state`."""
-    for names in _declared(state):
-        yield from names.matching(state.text)
-    for seen in _taken(state):
-        yield from _starting(seen, state.text)
-
-
-def _starting(values: Iterable[object], text: str) -> list[str]:
-    return [it for it in values if type(it) is str and it.startswith(text) and it != NOVEL]
-
-
-def _is_last(progress: Progress | Numeral, rest: str) -> bool:
-    """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
-    moved = progress.after(rest)
-    if isinstance(moved, Progress):
-        return moved.most == 0 or not (moved.is_free or any(moved.next_characters()))
-    return moved is not None and not moved.after("0")
-
-
-def _numeric_suspects(
-    state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool
-) -> Iterator[int]:
-    frame, text = state.frame, state.text
-    yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
-    if frame.item is None or not frame.item.taken:
-        return
-    if text.strip("-0123456789"):
-        yield from (token for mask in inner for token in mask.allowed().tolist())
-        return
-    yield from scalars.unlike_digits
-    for _, progress in state.described:
-        if thorough or not isinstance(progress, Numeral) or not progress.is_endless:
-            numbers = (str(int(it)) for it in frame.item.taken if type(it) in (int, float))
-            for rest in (known[len(text) :] for known in _starting(numbers, text)):
-                yield from scalars.along(rest) if thorough or _is_last(progress, rest) else ()

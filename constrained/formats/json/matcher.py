@@ -38,6 +38,8 @@ MAX_REPEATED_NESTING = 256
 """Containers that open in a regular pattern are a loop only beyond this depth."""
 
 _MOST_FORCED = 256  # Longer forced text is handed out in pieces.
+# The likely ones first, as two that are legal end the search for a forced one.
+_BYTES = [bytes([byte]) for byte in sorted(range(256), key=lambda b: chr(b) not in ' ,:"0123\\')]
 
 
 class JsonFormat:
@@ -69,8 +71,8 @@ class JsonMatcher(Matcher):
         self._mask: Mask | None = None
         self._bound = -1.0
         is_top, mode = state.frame.parent is None, state.mode
-        is_bare = isinstance(state, Scalar) and mode == IN_BARE
-        self.complete = is_top and (mode == AFTER or (is_bare and state.closed() is not None))  # type: ignore[union-attr]
+        may_end = is_top and isinstance(state, Scalar) and mode == IN_BARE and state.closed()
+        self.complete = bool(may_end) or (is_top and mode == AFTER)
         self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
@@ -175,9 +177,6 @@ class JsonMatcher(Matcher):
             if state and (state.mode < IN_BARE if depth is None else state.frame.depth < depth):
                 return ending[:end]
         return ending or None
-
-
-_BYTES = [bytes([byte]) for byte in sorted(range(256), key=lambda b: chr(b) not in ' ,:"0123\\')]
 
 
 def _is_endless_string(state: Scalar, span: int) -> bool:
