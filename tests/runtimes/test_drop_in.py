@@ -187,7 +187,7 @@ def test_ctrl_c_is_not_swallowed(llm, monkeypatch):
         raise KeyboardInterrupt
 
     processor = logits_processor(llm, Person)
-    monkeypatch.setattr(llama_requests.Request, "advance", interrupt)
+    monkeypatch.setattr(llama_requests.HostCall, "advance", interrupt)
     assert complete(llm, processor)["usage"]["completion_tokens"] == 1
     with pytest.raises(KeyboardInterrupt):
         processor.reply()
