@@ -15,7 +15,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 F = TypeVar("F", bound=Callable[..., Any])
 
-BUDGET = 128 * 2**20
+BUDGET = 256 * 2**20
 """In bytes, by estimate. The tables that are built once for a vocabulary are outside it."""
 
 _spent = 0

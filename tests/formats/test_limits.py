@@ -20,6 +20,10 @@ def linked(count, link):
     return {"$defs": {**steps, f"n{count}": {"type": "null"}}, "$ref": "#/$defs/n0"}
 
 
+def holding(member):
+    return {"type": "object", "properties": {"a": member}, "required": ["a"]}
+
+
 def wide(count):
     def group(first):
         sizes = range(first, min(first + 1000, count))
@@ -47,7 +51,7 @@ LIMITS = {
     "characters": (lambda n: {"description": "a" * n}, 3_999_000, 4_000_001, "4,000,000"),
     "nesting": (nested, 98, 101, "100"),
     "references": (lambda n: linked(n, lambda ref: ref), 48, 52, "50"),
-    "depth": (lambda n: linked(n, lambda ref: {"type": "array", "items": ref}), 247, 252, "250"),
+    "depth": (lambda n: linked(n, holding), 247, 252, "250"),
     "subschemas": (wide, 29_000, 30_500, "30,000"),
     "properties": (
         lambda n: {"properties": {f"p{at}": {} for at in range(n)}},

@@ -7,16 +7,20 @@ from itertools import takewhile
 
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
 from .frames import Frame, Syntax
+from .shortest import Shortest
 
 _ESCAPE = 12  # The bytes of a character that a token has only begun.
+_DEEPEST = 24  # Past it the shortest text is taken, which needs no recursion.
 _VARIATION = 8  # What an item may have to grow by, to differ from the others.
 
 
 class Bounds:
-    """In bytes. Sizes are infinite where a shape requires itself, which is safe and rare."""
+    """In bytes. A size counts as infinite while it is being worked out, so that cycles end."""
 
     def __init__(self, syntax: Syntax, openings: int):
         self._punctuation = len(syntax.comma) + len(syntax.colon) + 2
+        self._shortest = Shortest(syntax)
+        self._depth = 0
         self._openings = openings
         """The most containers that one token opens."""
         self._sizes: dict[Union | Shape, float] = {}
@@ -57,6 +61,8 @@ class Bounds:
         if size is None:
             self._sizes[union] = math.inf
             size = self._sizes[union] = min(map(self._shape, union.shapes), default=0)
+            if size == math.inf:
+                del self._sizes[union]
         return size
 
     def _shape(self, shape: Shape) -> float:
@@ -69,7 +75,9 @@ class Bounds:
     def _container(self, shape: Array | Object) -> float:
         size = self._sizes.get(shape)
         if size is None:
-            self._sizes[shape] = math.inf
+            if self._depth > _DEEPEST:
+                return math.inf
+            self._sizes[shape], self._depth = math.inf, self._depth + 1
             if isinstance(shape, Array):
                 size, lacking = 2.0, shape.min_items
             else:
@@ -79,7 +87,9 @@ class Bounds:
             if lacking > 0:
                 each = self._member(shape, 1 if lacking > 1 else 0)
                 size += lacking * each * (lacking if _holds_unique_containers(shape) else 1)
-            self._sizes[shape] = size
+            if size == math.inf and (text := self._shortest.remainder(shape, 0, 0, ())):
+                size = (len(text) + _VARIATION) * (1 + max(lacking, 0)) ** 2
+            self._sizes[shape], self._depth = size, self._depth - 1
         return size
 
     def _member(self, shape: Array | Object, openings: int) -> float:
@@ -99,7 +109,8 @@ class Bounds:
                 if openings and isinstance(shape, Array | Object):
                     size += self._member(shape, openings - 1)
                 longest = max(longest, size)
-            self._longest[union, openings] = longest
+            if longest < math.inf:
+                self._longest[union, openings] = longest
         return longest
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -181,8 +181,12 @@ def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Gro
             scalars, *texts.run(progress.state, step, columns, exact=exact), kinds, counted=counted
         )
 
-    found: _Groups = scalars.memo.fetch((automaton, progress.state, counted, exact), run)
-    return found
+    if not counted:
+        return run()
+    # Each length that is left sorts the same groups in another way.
+    if (found := scalars.memo.get(key := (automaton, progress.state))) is None:
+        charge(16 * len((found := scalars.memo.put(key, run())).rows))
+    return cast(_Groups, found)
 
 
 def _classes(scalars: Scalars, automaton: Automaton) -> tuple[Any, Ids]:
@@ -218,5 +222,4 @@ def _grouped(
         (states[state], length, scalars.kinds[kind])
         for state, kind, length in zip(*(part.tolist() for part in parts), strict=True)
     ]
-    charge(16 * len(rows) + 100 * len(groups))
     return _Groups(rows, group_of, groups)
