@@ -65,6 +65,6 @@ def values_of(shape: Literals, *, quoted: bool) -> Names:
     # JavaScript writes 2.0 as 2, and 1e-07 as 1e-7.
     floats = [value for value in shape.values if isinstance(value, float)]
     texts += [str(int(value)) for value in floats if value.is_integer()]
-    texts += [f"{Decimal(repr(value)):f}" for value in floats]
+    texts += [f"{Decimal(repr(value)):f}" for value in floats if not value.is_integer()]
     texts += [repr(value).replace("e-0", "e-") for value in floats]
     return Names(sorted(texts, key=len))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
-from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -129,24 +127,6 @@ def constant_cases(values: list[Any], location: Location) -> list[Case]:
         elif isinstance(value, dict):
             fields = {name: Plain(constant_cases([item], location)) for name, item in value.items()}
             cases.append(Case(ObjectDraft(fields, frozenset(fields), (), fields)))
-        elif isinstance(value, int | float) and value % 1 == 0 and not isinstance(value, bool):
-            if _survives_as_float(int(value)):
-                scalars[False, value] = int(value)
-            else:
-                cases.append(_long_integer(value, location))
         elif not isinstance(value, float) or math.isfinite(value):
             scalars[identity(value)] = value
     return [Case(Literals(tuple(scalars.values()))), *cases] if scalars else cases
-
-
-def _survives_as_float(value: int) -> bool:
-    """llguidance holds a constant as a float, and writes a long one by its shortest digits."""
-    if abs(value) > sys.float_info.max or float(value) != value:
-        return False
-    return abs(value) < 2**63 or Decimal(repr(float(value))) == value
-
-
-def _long_integer(value: float, location: Location) -> Case:
-    problem = "a number here has more digits than the engine keeps"
-    gap = Gap(location, problem, "Write it as a string.", lambda other: bool(other == value))
-    return Case(Number(integer=True), gaps=(gap,))

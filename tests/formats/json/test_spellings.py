@@ -139,6 +139,9 @@ def test_required_keys_are_still_forced():
         ({"type": "number", "minimum": 0}, "3e-05"),
         ({"type": "number", "maximum": 1e22, "multipleOf": 0.5}, "1e+21"),
         ({"enum": [2.0, 1e-7]}, "2"),
+        ({"enum": [2.0, 1e-7]}, "2.0"),
+        ({"const": 1e30}, "1e+30"),
+        ({"const": 2**53 + 1}, str(2**53 + 1)),
         ({"enum": [2.0, 1e-7]}, "1e-7"),
     ],
 )
@@ -154,6 +157,7 @@ def test_a_legal_spelling_passes(schema, text):
         ({"uniqueItems": True}, "[1, 1.0e0]"),
         (TEXT, r'"\ud800"'),
         (NUMBER, "1e999"),
+        ({"const": 2**53 + 1}, str(2**53)),
     ],
 )
 def test_a_spelling_dodges_no_rule(schema, text):

@@ -90,7 +90,9 @@ def holds(union, value):
 
 def _fits(shape, value):
     if isinstance(shape, Literals):
-        return json.dumps(value) in map(json.dumps, shape.values)
+        return any(
+            value == it and (type(value) is bool) == (type(it) is bool) for it in shape.values
+        )
     if isinstance(shape, String):
         return isinstance(value, str) and shape.accepts(value)
     if isinstance(shape, Number):

@@ -106,7 +106,6 @@ UNENFORCED = [
     ({"not": {"multipleOf": 2}}, X, "not", 3, 4),
     ({"not": {"uniqueItems": True}}, X, "not", [1, 1], [1, 2]),
     ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, X, "oneOf", 1.5, 1),
-    ({"const": 2**53 + 1}, X, "const", 2**53 + 1, 2**53),
     ({"dependentRequired": PAIRS}, X, "dependentRequired", {"a29": 1, "b29": 1}, {"a29": 1}),
 ]
 
