@@ -140,8 +140,7 @@ class Mask:
                 # Beside NaN, `fmin` gives the other number, whatever it is.
                 self._ceiling = np.where(self.flags(), np.float32("nan"), np.float32("-inf"))
             np.fmin(scores, self._ceiling, out=scores, casting="unsafe")
-            if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
-                scores[self.allowed()] = 0
+            self._tie_if_none_is_left(scores)
         elif self.sparse:
             kept = scores[self.ids]
             # Copying a block is half again as quick as `fill`.
@@ -153,5 +152,8 @@ class Mask:
             scores[self.ids] = -np.inf
             if len(scores) > self.size:
                 scores[self.size :] = -np.inf
-            if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
-                scores[self.allowed()] = 0
+            self._tie_if_none_is_left(scores)
+
+    def _tie_if_none_is_left(self, scores: Scores) -> None:
+        if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
+            scores[self.allowed()] = 0

@@ -163,3 +163,13 @@ class Vocabulary:
             for size in range(min(len(data), _BUCKET) + 1):
                 buckets.setdefault(data[:size], []).append(data)
         return {start: tuple(spellings) for start, spellings in buckets.items()}
+
+
+def marked_spelling(vocabulary: Vocabulary, text: bytes) -> list[int]:
+    """The fewest tokens of `text`, control tokens included. Empty if it cannot be spelled."""
+    known = vocabulary.table(_marked_spellings)
+    return known.fetch(text, lambda: vocabulary.spell(text, special=True) or [])
+
+
+def _marked_spellings(vocabulary: Vocabulary) -> Cache[bytes, list[int]]:
+    return Cache()

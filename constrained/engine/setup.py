@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from ..caching import Cache, cached
+from ..caching import cached
 from ..errors import OptionError
 from ..formats.compile import CompiledFormat, compile_format
 from ..options import Settings
 from ..profiles import Profile, StartState
 from ..profiles.scanner import WHITESPACE, Scanner
-from ..vocabulary import Vocabulary
+from ..vocabulary import Vocabulary, marked_spelling
 from .calls import calls_of
 
 
@@ -75,9 +75,7 @@ class Setup:
                 )
 
     def spell(self, text: bytes) -> list[int]:
-        """The fewest tokens of `text`, control tokens included. None of them if it has none."""
-        spellings = self.vocabulary.table(_spellings)
-        return spellings.fetch(text, lambda: self.vocabulary.spell(text, special=True) or [])
+        return marked_spelling(self.vocabulary, text)
 
     def _wrap_up(self) -> tuple[bytes, int]:
         sentence, scanner = self.settings.wrap_up.encode(), self.scanner
@@ -88,10 +86,6 @@ class Setup:
         if not self.vocabulary.special_ids.isdisjoint(ids):
             raise OptionError("wrap_up must not spell a control token")
         return (text, len(ids)) if ids else (b"", 0)
-
-
-def _spellings(vocabulary: Vocabulary) -> Cache[bytes, list[int]]:
-    return Cache()
 
 
 def _blank(format: CompiledFormat | None) -> bytes:

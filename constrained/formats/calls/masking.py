@@ -11,7 +11,8 @@ import numpy as np
 
 from ...caching import Cache
 from ...masks import Flags, Mask, as_ids
-from ...vocabulary import Vocabulary
+from ...profiles.scanner import WHITESPACE
+from ...vocabulary import Vocabulary, marked_spelling
 from ..matcher import Matcher
 from .parts import Bare, Fixed, Json, Rest, Space
 from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
@@ -96,7 +97,7 @@ class CallMasks:
             after = self.after(readings, token)
             wide[token], fitting[token] = bool(after), self.fits(after, left - 1)
         if not fitting.any():
-            ending = vocabulary.spell(least_ending(readings) or b"", special=True)
+            ending = marked_spelling(vocabulary, least_ending(readings) or b"")
             fitting = wide if not ending else Mask.allowing(len(wide), ending[:1]).flags()
         return Mask.from_flags(wide), Mask.from_flags(fitting)
 
@@ -119,8 +120,7 @@ class CallMasks:
             return len(ending)
         if ending is None:
             return math.inf
-        ids = self._known.fetch(ending, lambda: self._vocabulary.spell(ending, special=True))
-        return math.inf if ids is None else len(ids)
+        return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
     def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
         """The tokens that go on from `start`, which has led to `readings`."""
@@ -219,7 +219,7 @@ def _next_bytes(readings: Readings) -> bytes | None:
         if link is not None and isinstance(link.part, Fixed):
             found += link.part.text[len(written) :][:1]
         elif link is not None and isinstance(link.part, Space):
-            found += b" \t\r\n"
+            found += WHITESPACE
         elif link is not None:
             return None
     return found

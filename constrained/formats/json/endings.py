@@ -11,8 +11,9 @@ from itertools import count, islice
 from ...caching import cached
 from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
+from ..schema.formulas import ANY_STRING
 from ..schema.shapes import Array, Object, Union
-from ..schema.strings import ANY_TEXT, Progress, String
+from ..schema.strings import ANY_TEXT, Progress
 from .escapes import encode, span
 from .frames import NOVEL, Frame, Syntax
 from .shortest import Shortest
@@ -36,7 +37,6 @@ from .states import (
 _MOST_MOVES = 150_000
 _PATIENCE = 256
 _COMPARED = 4  # Of the ways to finish a key, as the shortest key may have a long value.
-_ANY_STRING = String()
 
 
 class Endings:
@@ -267,10 +267,10 @@ def _can_differ(state: State) -> bool:
         return True
     shape, _, value = frame.options[0]
     extras = shape.extras if isinstance(shape, Object) and shape.max_properties is None else ()
-    if any(names == _ANY_STRING for names, _ in extras):
+    if any(names == ANY_STRING for names, _ in extras):
         return True
     if mode in (VALUE, COLON):
-        return _ANY_STRING in value.shapes
+        return ANY_STRING in value.shapes
     in_string = isinstance(state, Scalar) and mode == IN_STRING
     return in_string and any(
         isinstance(it, Progress) and it.is_free and it.most == math.inf

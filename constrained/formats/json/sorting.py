@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..patterns.terms import NOTHING, Kind, Term
 from ..schema.strings import Progress
 from .escapes import Stretch
 from .states import admits, is_free
+from .texts import Texts
 from .trie import Scalars
 
 _FEW_ROUNDS = 6
@@ -157,15 +158,11 @@ def _stays(outcome: Hashable) -> bool:
 def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Groups:
     texts = scalars.texts
     if isinstance(progress, Numeral):
-        letters = list(map(chr, texts.alphabet.tolist()))
-        each = scalars.memo.fetch(None, lambda: texts.columns(np.arange(len(letters)), letters))
+        each = scalars.memo.fetch(None, lambda: _each_letter(texts))
         moves = texts.run(progress, Numeral.after, each, exact=exact)
         return _grouped(scalars, *moves, np.arange(len(scalars.kinds)), counted=False)
-    automaton, counted = (
-        progress.completer.automaton,
-        bool(progress.least or progress.most < np.inf),
-    )
-
+    automaton = progress.completer.automaton
+    counted = bool(progress.least or progress.most < np.inf)
     exact |= counted
 
     def step(state: Any, letter: str) -> Any:
@@ -177,16 +174,19 @@ def _run(scalars: Scalars, progress: Progress | Numeral, *, exact: bool) -> _Gro
 
     def run() -> _Groups:
         columns, kinds = scalars.memo.fetch(automaton, lambda: _classes(scalars, automaton))
-        return _grouped(
-            scalars, *texts.run(progress.state, step, columns, exact=exact), kinds, counted=counted
-        )
+        moves = texts.run(progress.state, step, columns, exact=exact)
+        charge(16 * len(moves[0]) if counted else 0)
+        return _grouped(scalars, *moves, kinds, counted=counted)
 
-    if not counted:
-        return run()
-    # Each length that is left sorts the same groups in another way.
-    if (found := scalars.memo.get(key := (automaton, progress.state))) is None:
-        charge(16 * len((found := scalars.memo.put(key, run())).rows))
-    return cast(_Groups, found)
+    # Only a counted run is kept: each length that is left sorts the same groups in another way.
+    groups: _Groups = scalars.memo.fetch((automaton, progress.state), run) if counted else run()
+    return groups
+
+
+def _each_letter(texts: Texts) -> Any:
+    """The columns of a machine that tells all letters apart."""
+    letters = list(map(chr, texts.alphabet.tolist()))
+    return texts.columns(np.arange(len(letters)), letters)
 
 
 def _classes(scalars: Scalars, automaton: Automaton) -> tuple[Any, Ids]:

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from typing import Any, Final, TypeAlias, TypeGuard
 
 from ...caching import charge
+from ...profiles.scanner import WHITESPACE
 from ..patterns.numerals import Numeral
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape
@@ -27,8 +28,6 @@ SEPARATOR: Final = 5  # The rest of a fixed separator.
 IN_BARE: Final = 6  # More of a number, true, false or null.
 IN_STRING: Final = 7
 IN_KEY: Final = 8
-
-WHITESPACE = b" \t\r\n"
 
 Listed: TypeAlias = tuple[tuple[Shape, Names, int], ...]
 """The fixed texts that a scalar may still become: a set for each shape that has some."""

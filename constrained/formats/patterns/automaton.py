@@ -113,7 +113,7 @@ class Automaton:
     def longest_ending(self, limit: int) -> float:
         """At least the most characters that any state needs to end; unbounded if not known."""
         if self.term.plain:
-            return _longest_ending(self.term)
+            return self.plain_longest_ending
         machine = self.explored(limit)
         if machine is None:
             return self.term.longest
