@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .caching import charge
+from .caching import Cache, charge
 
 Ids = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Scores = NDArray[Any]
 
-_BANNED = np.full(4096, -np.inf, dtype=np.float32)
+_BANNED = -np.inf
 _MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
-    return np.array(sorted(set(ids)), dtype=np.intp)
+    """Sorted and distinct."""
+    if not isinstance(ids, np.ndarray):
+        return np.array(sorted(set(ids)), dtype=np.intp)
+    ordered, is_new = np.sort(ids).astype(np.intp, copy=False), np.ones(len(ids), dtype=np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    return ordered[is_new]
 
 
 class Mask:
@@ -50,23 +56,6 @@ class Mask:
     def from_flags(cls, flags: Flags) -> Mask:
         sparse = 2 * np.count_nonzero(flags) <= len(flags)
         return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
-
-    @classmethod
-    def union(
-        cls, size: int, masks: Sequence[Mask], more: Sequence[int] | Ids, less: Sequence[int]
-    ) -> Mask:
-        """What any of `masks` allows, with `more` ids and then `less`."""
-        parts = [mask.ids for mask in masks if mask.sparse]
-        ids = np.concatenate([*parts, np.array(more, dtype=np.intp)])
-        if len(parts) == len(masks) and len(ids) <= _MOST_LISTED and not less:
-            ids.sort()
-            return cls(size, ids[np.append(True, ids[1:] != ids[:-1])[: len(ids)]], sparse=True)
-        flags = np.zeros(size, dtype=np.bool_)
-        for mask in masks:
-            if not mask.sparse:
-                flags |= mask.flags()
-        flags[ids], flags[list(less)] = True, False
-        return cls.from_flags(flags)
 
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
@@ -118,42 +107,68 @@ class Mask:
         return self._changed(ids, listed=not self.sparse)
 
     def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
-        others = ids if isinstance(ids, np.ndarray) else as_ids(ids)
-        if not len(others) or (self.holds(others) == (listed == self.sparse)).all():
+        others, own = ids if isinstance(ids, np.ndarray) else as_ids(ids), self.ids
+        if not len(others):
             return self
-        flags = np.zeros(self.size, dtype=np.bool_)
-        flags[self.ids] = True
-        flags[others] = listed
-        return Mask.from_flags(flags if self.sparse else ~flags)
+        at = own.searchsorted(others)
+        known = own.take(at, mode="clip") == others if len(own) else at > 0
+        if listed:
+            changed = as_ids(np.concatenate([own, others[~known]])) if not known.all() else own
+        else:
+            changed = np.delete(own, at[known])
+        return self if len(changed) == len(own) else Mask(self.size, changed, sparse=self.sparse)
 
     def apply(self, scores: Scores) -> None:
         """Set every other score in the row to minus infinity, in place.
 
         If that leaves nothing to sample, as another processor may cause, the allowed tokens tie.
         """
-        if len(scores) < self.size:
+        ids, spare = self.ids, len(scores) - self.size
+        if spare < 0:
             # A tokenizer may know tokens that its model cannot produce.
             Mask.from_flags(self.flags(len(scores))).apply(scores)
-        elif len(self.ids) > _MOST_LISTED and len(scores) == self.size:
+            return
+        if len(ids) > _MOST_LISTED and not spare:
             if self._ceiling is None:
                 charge(4 * self.size)
                 # Beside NaN, `fmin` gives the other number, whatever it is.
                 self._ceiling = np.where(self.flags(), np.float32("nan"), np.float32("-inf"))
             np.fmin(scores, self._ceiling, out=scores, casting="unsafe")
-            self._tie_if_none_is_left(scores)
         elif self.sparse:
-            kept = scores[self.ids]
-            # Copying a block is half again as quick as `fill`.
-            blocks = len(scores) // len(_BANNED)
-            scores[: blocks * len(_BANNED)].reshape(blocks, len(_BANNED))[:] = _BANNED
-            scores[blocks * len(_BANNED) :] = -np.inf
-            scores[self.ids] = kept if kept.item(kept.argmax()) > -np.inf else 0
+            kept = scores[ids]
+            scores.fill(_BANNED)
+            scores[ids] = kept if kept.item(kept.argmax()) > _BANNED else 0
+            return
         else:
-            scores[self.ids] = -np.inf
-            if len(scores) > self.size:
-                scores[self.size :] = -np.inf
-            self._tie_if_none_is_left(scores)
-
-    def _tie_if_none_is_left(self, scores: Scores) -> None:
-        if not (scores.item(scores[:256].argmax()) > -np.inf or scores.max() > -np.inf):
+            scores[ids] = _BANNED
+            if spare:
+                scores[self.size :] = _BANNED
+        if not (scores.item(scores[:512].argmax()) > _BANNED or scores.max() > _BANNED):
             scores[self.allowed()] = 0
+
+
+class Unions(Cache[Any, Mask]):
+    """`unions[parts, refused]` allows `parts`, which are masks and ids, less the `refused` ids.
+
+    Equal arguments give the same object.
+    """
+
+    def __init__(self, size: int):
+        super().__init__(800)
+        self._size = size
+
+    def __missing__(self, key: tuple[tuple[Mask | int, ...], tuple[int, ...] | Mask]) -> Mask:
+        parts, refused = key
+        masks = [part for part in parts if isinstance(part, Mask)]
+        singles = np.array([part for part in parts if not isinstance(part, Mask)], dtype=np.intp)
+        ids = np.concatenate([singles, *[mask.ids for mask in masks if mask.sparse]])
+        dense = [mask for mask in masks if not mask.sparse]
+        if len(dense) > 1 or len(ids) > _MOST_LISTED:
+            flags = np.zeros(self._size, dtype=np.bool_)
+            flags[ids] = True
+            union = Mask.from_flags(reduce(np.logical_or, map(Mask.flags, dense), flags))
+        elif dense:
+            union = dense[0].plus(ids)
+        else:
+            union = Mask.allowing(self._size, ids)
+        return self.put(key, union.minus(refused.ids if isinstance(refused, Mask) else refused))

@@ -94,18 +94,18 @@ class Processor:
 
     def observe(self, input_ids: TokenIds) -> None:
         """Move to this history. Raises `GenerationError` at a token that the format forbids."""
-        ids, history, start = as_row(input_ids), self._history, self._prompt_length
-        shared = history.shared(ids)
+        ids, start, known = as_row(input_ids), self._prompt_length, self._history.size
+        shared = self._history.follow(ids)
         new = ids[shared:] if isinstance(ids, list) else ids[shared:].tolist()
         self._error, self._sampling = None, False
-        if start is None or shared < start or (len(new) > 1 and self._is_next_turn(new, shared)):
+        is_leap = len(new) > 1
+        if start is None or shared < start or (is_leap and self._is_next_turn(new, known - shared)):
             self._begin(ids)
-            self.observe(ids)
             return
         cursor = self._cursor
-        if shared < history.ids.size:
+        if shared < known:
             self._was_over |= cursor.is_over
-            cursor.rollback(history.ids.size - shared - 1)
+            cursor.rollback(known - shared - 1)
             self._ruling = cursor.step.ruling
             cursor.rollback(1)
             if shared == start:  # The processor is used again, for the same prompt.
@@ -114,16 +114,12 @@ class Processor:
             try:
                 cursor.advance(int(token), self._ruling)
             except GenerationError as error:
-                history.follow(ids[: shared + at], shared, new[:at])
-                if len(new) > 1 and self._was_over:
-                    # A longer prompt that happens to start with the last one.
-                    self.reset()
-                    self.observe(ids)
+                if is_leap and self._was_over:
+                    self._begin(ids)  # A longer prompt that happens to start with the last one.
                     return
-                self._error = error
+                self._history.size, self._error = shared + at, error
                 raise
             self._ruling = None
-        history.follow(ids, shared, new)
 
     def mask(self, input_ids: TokenIds, scores: Scores | None = None) -> Mask:
         """The tokens that may follow this history. Equal masks are mostly the same object.
@@ -195,13 +191,15 @@ class Processor:
             )
         self.reset()
         self._cursor = Cursor(self._setup, prompt)
-        self._history.follow(row[:length], 0, ids[:length])
+        self._history.follow(row[:length])
         self._prompt_length = length
+        if length < len(ids):
+            self.observe(row)
 
-    def _is_next_turn(self, new: list[int], shared: int) -> bool:
+    def _is_next_turn(self, new: list[int], undone: int) -> bool:
         """Whether a leap in the history goes past the end of a reply, as a longer chat does."""
         then = self._cursor.fork()
-        then.rollback(self._history.ids.size - shared)
+        then.rollback(undone)
         return then.step.ended or not self._setup.vocabulary.eos_ids.isdisjoint(new[:-1])
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from .caching import Cache
 from .errors import OptionError
+from .masks import Unions
 
 T = TypeVar("T")
 _BUCKET = 3
@@ -163,6 +164,11 @@ class Vocabulary:
             for size in range(min(len(data), _BUCKET) + 1):
                 buckets.setdefault(data[:size], []).append(data)
         return {start: tuple(spellings) for start, spellings in buckets.items()}
+
+
+def unions(vocabulary: Vocabulary) -> Unions:
+    """Get it with `vocabulary.table(unions)`."""
+    return Unions(len(vocabulary))
 
 
 def marked_spelling(vocabulary: Vocabulary, text: bytes) -> list[int]:

@@ -209,17 +209,16 @@ def _blamed(decision: Decision, scores: Scores) -> tuple[Intervention, ...]:
 
 
 def _best(scores: Scores, mask: Mask) -> float:
-    if mask.sparse:
-        return float(scores[mask.ids[: mask.ids.searchsorted(len(scores))]].max(initial=-np.inf))
-    return float(np.max(scores, where=mask.flags(len(scores)), initial=-np.inf))
+    if not mask.sparse:
+        return float(np.max(scores, where=mask.flags(len(scores)), initial=-np.inf))
+    kept = scores[mask.ids if len(scores) >= mask.size else mask.ids[mask.ids < len(scores)]]
+    return float(kept[kept.argmax()]) if len(kept) else -np.inf
 
 
 def _wants_other_text(scores: Scores, mask: Mask, vocabulary: Vocabulary) -> bool:
     """Whether the model prefers a masked token to all that are allowed, and not for its layout."""
-    first = int(scores[: mask.size].argmax())
-    if first in mask or vocabulary.tokens[first].isspace():
-        return False
-    return bool(scores.item(first) > _best(scores, mask))
+    first = scores[: mask.size].argmax()
+    return scores.item(first) > _best(scores, mask) and not vocabulary.tokens[first].isspace()
 
 
 def _ranks_end_first(scores: Scores, vocabulary: Vocabulary) -> bool:

@@ -87,7 +87,7 @@ class Decider:
         decision = (
             self._answer(step, left) if section is scanner.body else self._junction(step, left)
         )
-        if decision.mask.sparse and not len(decision.mask.ids):
+        if not len(decision.mask):
             raise GenerationError(
                 f"no token of this vocabulary can follow {step.answer.text(-40)!r}"
             )

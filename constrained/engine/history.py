@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import OptionError
-from .tape import Tape
 
 TokenIds = Sequence[int] | NDArray[Any]
 Row = list[int] | NDArray[Any]
@@ -34,35 +33,31 @@ def as_row(input_ids: TokenIds) -> Row:
 
 
 class History:
-    """A private copy of the ids so far: hosts overwrite the arrays that they pass."""
+    """A private copy of the ids so far: hosts overwrite the arrays that they pass.
+
+    It is the start of a list, or of the bytes of an array, which clones share and only add to.
+    """
 
     def __init__(self) -> None:
-        self.ids = Tape([])
+        self.size = 0
         self._dtype: np.dtype[Any] | None = None
-        self._packed = Tape(bytearray())  # The same ids, as the bytes of the host's array.
+        self._buffer: Any = []
 
-    def shared(self, ids: Row) -> int:
-        """How many leading ids are the same in `ids`."""
-        known, own = self.ids.size, self.ids.buffer
-        if 0 <= len(ids) - known <= 1:
-            start = known - WINDOW if len(ids) > known > WINDOW else 0
-            if isinstance(ids, list):
-                if ids[start:known] == own[start:known]:
-                    return known
-            elif ids.dtype is self._dtype and self._packed.buffer.startswith(
-                ids[start:known].tobytes(), start * ids.itemsize
-            ):
+    def follow(self, ids: Row) -> int:
+        """Become `ids`, and give how many of the first were known."""
+        known, size, buffer = self.size, len(ids), self._buffer
+        dtype, width = (None, 1) if isinstance(ids, list) else (ids.dtype, ids.itemsize)
+        self.size = size
+        if dtype is self._dtype and 0 <= size - known <= 1:
+            start = known - WINDOW if size > known > WINDOW else 0
+            last = ids[start:] if isinstance(ids, list) else ids[start:].tobytes()
+            if len(buffer) == known * width:
+                buffer += last[(known - start) * width :]
+            if buffer[start * width : size * width] == last:
                 return known
-        length = min(known, len(ids))
-        different = np.flatnonzero(np.asarray(ids[:length]) != np.array(own[:length]))
+        length = min(known, size)
+        own = buffer[:length] if self._dtype is None else np.frombuffer(buffer[:], self._dtype)
+        different = np.flatnonzero(np.asarray(ids[:length]) != np.asarray(own[:length]))
+        self._dtype = dtype
+        self._buffer = ids[:] if isinstance(ids, list) else bytearray(ids.tobytes())
         return int(different[0]) if len(different) else length
-
-    def follow(self, ids: Row, shared: int, new: list[int]) -> None:
-        """Become `ids`, of which the first `shared` are known, and the others are `new`."""
-        self.ids = self.ids.plus(new, shared)
-        if isinstance(ids, list):
-            self._dtype = None
-        else:
-            kept = shared if ids.dtype is self._dtype else 0
-            self._packed = self._packed.plus(ids[kept:].tobytes(), kept * ids.itemsize)
-            self._dtype = ids.dtype

@@ -13,7 +13,7 @@ from ..formats.calls.reading import Readings, advance, ending_of
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
-from ..vocabulary import Vocabulary
+from ..vocabulary import Vocabulary, unions
 from .budget import Budget
 from .setup import Setup
 
@@ -27,7 +27,6 @@ class _Spacing:
         self.first_bytes = np.array([data[0] if data else 0 for data in vocabulary.tokens])
         self.nothing = Mask.allowing(len(vocabulary), ())
         self.led = functools.cache(functools.partial(_Led, vocabulary))
-        self.masks: Cache[Hashable, Mask] = Cache()
         self.widened: Cache[Hashable, tuple[Mask, list[int]]] = Cache(2000)
 
 
@@ -193,8 +192,8 @@ class MarkerMasks:
             starts, unsure = self._with_whitespace(starts, scan, left)
             tried.update(unsure)
         allowed = {token for token in tried if self._allows(scan, marked, token, left)}
-        key = (starts,), (*ends, *sorted(allowed)), tuple(sorted(tried - allowed))
-        return self._spacing.masks.fetch(key, lambda: Mask.union(len(vocabulary), *key))
+        parts = starts, *ends, *sorted(allowed)
+        return vocabulary.table(unions)[parts, tuple(sorted(tried - allowed))]
 
     def _continuing(self, section: Section, held: bytes) -> Iterator[int]:
         """The tokens that go on with a marker at a junction."""

@@ -39,9 +39,14 @@ class Stretch(NamedTuple):
     """Whether a `PLAIN` character is escaped."""
 
 
+def is_plain_bytes(data: bytes) -> bool:
+    """Whether `data` is ASCII that stands for itself in a string."""
+    return data.isascii() and _PLAIN_BYTES(data) is not None
+
+
 def read_string(data: bytes) -> Stretch | None:
     """`data` as it goes on with a string. None if JSON or UTF-8 forbids that."""
-    if data.isascii() and _PLAIN_BYTES(data):
+    if is_plain_bytes(data):
         return Stretch(data.decode())
     end = _BODY.match(data).end()  # type: ignore[union-attr]
     try:

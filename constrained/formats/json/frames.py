@@ -6,7 +6,7 @@ in the same frames, whatever their values, and find their masks there.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ class Syntax:
     """What is the same in every frame of a schema."""
 
     def __init__(self, settings: FormatSettings):
+        self.settings = settings
         self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
         self.is_fixed = settings.separators is not None
         self.max_whitespace = 0 if self.is_fixed else settings.max_whitespace
@@ -98,6 +99,8 @@ class Container:
     is_object: bool
     may_run_out: bool
     """Whether a key may leave no way to end, as others are few or it skips too many."""
+    keys: Sequence[Keys] = ()
+    """Of each shape that an object had when it opened."""
     bound: tuple[float, float] | None = None
     """Filled in by `Bounds`."""
 
@@ -200,7 +203,7 @@ class Frame:
             is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
             is_new &= self.is_object or not self.seen
             kept = Uniqueness((), taken, is_new, is_picky)
-        container = Container(self.depth + 1, kind is Object, may_run_out)
+        container = Container(self.depth + 1, kind is Object, may_run_out, keys)
         return Frame(self.syntax, self, list(dict.fromkeys(options)), container, item=kept)
 
     def closed(self) -> Frame | None:

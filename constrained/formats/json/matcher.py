@@ -16,7 +16,7 @@ from ..schema.strings import Progress
 from .bounds import Bounds
 from .digits import Digits
 from .endings import Endings
-from .escapes import is_plain
+from .escapes import is_plain, is_plain_bytes
 from .frames import Frame, Syntax
 from .masking import Masks
 from .states import (
@@ -63,30 +63,31 @@ class JsonFormat:
 
 
 class JsonMatcher(Matcher):
-    __slots__ = ("_bound", "_format", "_mask", "_next", "_state", "complete", "in_layout")
+    __slots__ = ("_bound", "_format", "_is_free", "_mask", "_state", "complete", "in_layout")
 
     def __init__(self, format: JsonFormat, state: State):
         self._format, self._state = format, state
-        self._next: dict[bytes, JsonMatcher] = {}
         self._mask: Mask | None = None
         self._bound = -1.0
         is_top, mode = state.frame.parent is None, state.mode
         may_end = is_top and isinstance(state, Scalar) and mode == IN_BARE and state.closed()
         self.complete = bool(may_end) or (is_top and mode == AFTER)
+        self._is_free = type(state) is Scalar and state.is_free
         self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
-        matcher = self._next.get(data)
+        if self._is_free and is_plain_bytes(data):
+            return self
+        matcher: JsonMatcher | None = self._state.memo.get(data)
         if matcher is None and (state := self._format.masks.after(self._state, data)) is not None:
             matcher = self._format.matcher(state)
             if matcher is not self:  # Free text would only fill the table.
-                self._next[data] = matcher
+                self._state.memo[data] = matcher
         return matcher
 
     def mask(self) -> Mask:
         if self._mask is None:
-            memo = self._state.memo
-            self._mask = memo["mask"] = memo.get("mask") or self._format.masks.mask(self._state)
+            self._mask = self._format.masks.mask(self._state)
         return self._mask
 
     def ending(self) -> bytes | None:

@@ -15,12 +15,13 @@ from ..schema.strings import ANY_TEXT
 class Names:
     """A set of them is a number, with one bit for each name in the order given."""
 
-    __slots__ = ("_sorted", "_starting", "bits", "every", "memo", "texts")
+    __slots__ = ("_sorted", "_starting", "bits", "every", "lasts", "memo", "texts")
 
     def __init__(self, texts: Iterable[str]):
         self.texts = list(dict.fromkeys(texts))
         self.bits = {text: 1 << at for at, text in enumerate(self.texts)}
         self.every = (1 << len(self.texts)) - 1
+        self.lasts = {text[-1:] for text in self.texts}
         self.memo: dict[Any, Any] = {}
         self._sorted = sorted(self.texts)
         self._starting = {"": self.every}

@@ -5,7 +5,7 @@ schema allows: masks and endings are both worked out from these steps.
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, Final, TypeAlias, TypeGuard
 
 from ...caching import charge
@@ -13,7 +13,7 @@ from ...profiles.scanner import WHITESPACE
 from ..patterns.numerals import Numeral
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape
-from ..schema.strings import Progress, String
+from ..schema.strings import ANY_TEXT, Progress, String
 from .escapes import Stretch, read_bare, read_string, span
 from .frames import NOVEL, Frame
 from .names import Names, values_of
@@ -29,21 +29,44 @@ IN_BARE: Final = 6  # More of a number, true, false or null.
 IN_STRING: Final = 7
 IN_KEY: Final = 8
 
+_OBJECT_MARKS = {VALUE: b"", KEY: b'"', COLON: b":", OPENED: b'"}', AFTER: b",}"}
+_ARRAY_MARKS = {VALUE: b"", OPENED: b"]", AFTER: b",]"}
+
 Listed: TypeAlias = tuple[tuple[Shape, Names, int], ...]
 """The fixed texts that a scalar may still become: a set for each shape that has some."""
 Described: TypeAlias = tuple[tuple[Shape, Progress | Numeral], ...]
 """How far it has come in each of its other shapes."""
 
 
+class Starts:
+    """How a value of some shapes may start, wherever it stands."""
+
+    __slots__ = ("marks", "scalars")
+
+    def __init__(self, shapes: Collection[Shape]):
+        self.scalars = {mode: _scalars(shapes, mode) for mode in (IN_BARE, IN_STRING)}
+        kinds = set(map(type, shapes))
+        self.marks = b'"' * any(self.scalars[IN_STRING]) + b"[" * (Array in kinds)
+        self.marks += b"{" * (Object in kinds)
+
+
 class Between:
     """Outside any scalar, after `gap` bytes of whitespace."""
 
-    __slots__ = ("frame", "gap", "memo", "mode")
+    __slots__ = ("frame", "gap", "marks", "memo", "mode", "starts")
 
     def __init__(self, frame: Frame, mode: int, gap: int = 0):
         charge(1000)
         self.frame, self.mode, self.gap = frame, mode, gap
         self.memo: dict[Hashable, Any] = {}
+        self.marks = (_OBJECT_MARKS if frame.is_object else _ARRAY_MARKS)[mode]
+        """All the punctuation that may come next, and perhaps more."""
+        self.starts = None
+        if mode == VALUE or (mode == OPENED and not frame.is_object):
+            self.starts = _starts(frame)
+            self.marks += self.starts.marks
+        if frame.syntax.is_fixed:
+            self.marks += WHITESPACE  # A separator may start with it.
 
     def step(self, byte: int) -> State | None:
         """After a byte that is no part of a bare scalar."""
@@ -54,9 +77,7 @@ class Between:
 
     def bare(self) -> Scalar | None:
         """At the start of a bare scalar, if one may come."""
-        frame = self.frame
-        wants_value = self.mode == VALUE or (self.mode == OPENED and not frame.is_object)
-        return start(frame, IN_BARE) if wants_value else None
+        return start(self.frame, IN_BARE) if self.starts else None
 
     def _step(self, byte: int) -> State | None:
         frame, mode, syntax = self.frame, self.mode, self.frame.syntax
@@ -91,11 +112,12 @@ class Between:
 class Separator:
     """Inside a fixed separator, of which `rest` is to come."""
 
-    __slots__ = ("frame", "memo", "rest", "then")
+    __slots__ = ("frame", "marks", "memo", "rest", "then")
     mode: Final = SEPARATOR
+    starts: Final = None
 
     def __init__(self, rest: bytes, then: Between):
-        self.frame, self.rest, self.then = then.frame, rest, then
+        self.frame, self.marks, self.rest, self.then = then.frame, rest[:1], rest, then
         self.memo: dict[Hashable, Any] = {}
 
     def step(self, byte: int) -> State | None:
@@ -126,14 +148,21 @@ class Scalar:
         """Whether the text matters even once it is none of the listed ones."""
         return self.mode == IN_KEY or self.frame.item is not None
 
+    @property
+    def is_free(self) -> bool:
+        """Whether any more text leaves it as it is."""
+        is_open = len(self.described) == 1 and self.described[0][1] is ANY_TEXT
+        return is_open and not (self.listed or self.pending or self.keeps_text)
+
     def extended(self, stretch: Stretch) -> Scalar | None:
         added, pending, _, needless = stretch
         text = self.text + added
         listed: Listed = ()
-        for shape, names, chosen in () if needless else self.listed:
+        for entry in () if needless else self.listed:
+            shape, names, chosen = entry
             if left := chosen & names.starting(text):
                 left = _admitting(names, left, len(text), pending) if pending else left
-                listed += ((shape, names, left),) * bool(left)
+                listed += (entry if left == chosen else (shape, names, left),) if left else ()
         described: Described = ()
         for shape, progress in self.described:
             moved = progress.after(added) if not needless or is_free(progress) else None
@@ -207,7 +236,7 @@ def between(frame: Frame, mode: int) -> Between:
 def start(frame: Frame, mode: int) -> Scalar | None:
     """Before the first character of a key, a string or a bare scalar."""
     if mode not in frame.memo:
-        listed, described = _keys(frame) if mode == IN_KEY else _values(frame, mode)
+        listed, described = _keys(frame) if mode == IN_KEY else _starts(frame).scalars[mode]
         frame.memo[mode] = Scalar(frame, mode, listed, described) if listed or described else None
     state: Scalar | None = frame.memo[mode]
     return state
@@ -222,8 +251,8 @@ def admits(progress: Progress | Numeral, pending: bytes) -> bool:
     assert type(progress) is Progress
     if progress.is_free:
         return progress.most > 0
-    possible = span(pending, needless=False)
-    return any(progress.next_characters(possible))
+    possible, moves = span(pending, needless=False), progress.completer.automaton.moves
+    return any(it.overlaps(possible) and progress.at(to, 1) for it, to in moves(progress.state))
 
 
 def _keys(frame: Frame) -> tuple[Listed, Described]:
@@ -238,20 +267,26 @@ def _keys(frame: Frame) -> tuple[Listed, Described]:
     return tuple(listed), tuple(described.values())
 
 
-def _values(frame: Frame, mode: int) -> tuple[Listed, Described]:
-    memo, key = frame.syntax.memo, (mode, *[option.value for option in frame.options])
-    if key not in memo:
-        shapes = {id(shape): shape for option in frame.options for shape in option.value.shapes}
-        listed, described = [], []
-        for shape in shapes.values():
-            if type(shape) is Literals:
-                names = values_of(shape, quoted=mode == IN_STRING)
-                listed += [(shape, names, names.every)] if names.every else []
-            elif isinstance(shape, String if mode == IN_STRING else Number):
-                described.append((shape, shape.start))
-        memo[key] = tuple(listed), tuple(described)
-    found: tuple[Listed, Described] = memo[key]
-    return found
+def _starts(frame: Frame) -> Starts:
+    memo, options = frame.syntax.memo, frame.options
+    key = options[0].value if len(options) == 1 else tuple([option.value for option in options])
+    starts: Starts | None = memo.get(key)
+    if starts is None:
+        shapes = {id(shape): shape for option in options for shape in option.value.shapes}
+        starts = memo[key] = Starts(shapes.values())
+    return starts
+
+
+def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
+    listed: Listed = ()
+    described: Described = ()
+    for shape in shapes:
+        if type(shape) is Literals:
+            names = values_of(shape, quoted=mode == IN_STRING)
+            listed += ((shape, names, names.every),) if names.every else ()
+        elif isinstance(shape, String if mode == IN_STRING else Number):
+            described += ((shape, shape.start),)
+    return listed, described
 
 
 def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:

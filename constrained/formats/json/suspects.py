@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
 
 from ...masks import Mask
 from ..patterns.numerals import Numeral
-from ..schema.shapes import Object
-from ..schema.strings import Progress
-from .frames import NOVEL, Seen
+from ..schema.strings import ANY_TEXT, Progress
+from .frames import NOTHING_SEEN, NOVEL, Seen
 from .names import Names
 from .states import IN_BARE, IN_KEY, Scalar
 from .trie import Scalars
 
 
-def suspects_of(state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool) -> list[int]:
+def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) -> list[int]:
     """The tokens that may make the text one that is declared or taken, or leave it no other."""
     text, suspects = state.text, list(scalars.tangled)
     if thorough or state.frame.is_risky:
         suspects += scalars.far_reaching
     if state.mode == IN_BARE:
         return [*suspects, *_numeric_suspects(state, scalars, inner, thorough)]
-    stems = [rest for names in _declared(state) for rest in closable(names, text, scalars)]
-    for seen in filter(None, _taken(state)):
-        if len(seen) > len(scalars.closing):
-            stems += [stem for stem in scalars.closing if text + stem in seen]
-        else:
-            stems += [it[len(text) :] for it in _starting(seen, text)]
+    stems, seen = [], _taken(state)
+    for names in _declared(state):
+        stems += closable(names, text, scalars)
+    if len(seen) > len(scalars.closing):
+        stems += [stem for stem in scalars.closing if text + stem in seen]
+    elif seen is not NOTHING_SEEN:
+        stems += [it[len(text) :] for it in _starting(seen, text)]
     for stem in stems:
         if stem and stem in scalars.closing:
             suspects += [token for _, token in scalars.closing[stem].entries]
     for _, progress in state.described:
         assert isinstance(progress, Progress)
-        if thorough or not (progress.is_free and progress.most == math.inf):
+        if thorough or not (progress is ANY_TEXT or (progress.is_free and progress.most == inf)):
             for rest in (known[len(text) :] for known in known_texts(state)):
                 if thorough or _is_last(progress, rest):
                     suspects += scalars.along(rest, needless=progress.is_free)
@@ -42,39 +42,37 @@ def suspects_of(state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bo
 
 def is_known(state: Scalar) -> bool:
     """Whether the text is declared or taken."""
-    text = state.text
-    return text in state.frame.seen or any(text in names.bits for names in _declared(state))
+    for names in _declared(state):
+        if state.text in names.bits:
+            return True
+    return state.text in state.frame.seen
 
 
 def closable(names: Names, text: str, scalars: Scalars) -> list[str]:
     """What is left of each of `names` that one token could both finish and close."""
-    key = text, scalars
-    if key not in names.memo:
-        rests = [name[len(text) :] for name in names.matching(text)]
-        names.memo[key] = [rest for rest in rests if rest in scalars.closing and rest]
-    found: list[str] = names.memo[key]
-    return found
+    if names.lasts.isdisjoint(scalars.lasts):
+        return []
+    rests = (name[len(text) :] for name in names.matching(text) if name[-1:] in scalars.lasts)
+    return [rest for rest in rests if rest in scalars.closing and rest]
 
 
-def _declared(state: Scalar) -> list[Names]:
+def _declared(state: Scalar) -> Sequence[Names]:
     """All the fixed texts that have a meaning here, allowed or not."""
-    frame = state.frame
-    if state.mode != IN_KEY:
-        return [names for _, names, _ in state.listed]
-    return [frame.syntax.keys(shape) for shape, _, _ in frame.options if type(shape) is Object]
+    if state.mode == IN_KEY:
+        return state.frame.container.keys
+    return [names for _, names, _ in state.listed]
 
 
-def _taken(state: Scalar) -> list[Seen]:
+def _taken(state: Scalar) -> Seen:
     frame = state.frame
-    return [frame.item.taken] if frame.item else [frame.seen] if state.mode == IN_KEY else []
+    return frame.item.taken if frame.item else frame.seen if state.mode == IN_KEY else NOTHING_SEEN
 
 
 def known_texts(state: Scalar) -> Iterator[str]:
     """The declared and the taken texts that start with that of `state`."""
     for names in _declared(state):
         yield from names.matching(state.text)
-    for seen in _taken(state):
-        yield from _starting(seen, state.text)
+    yield from _starting(_taken(state), state.text)
 
 
 def _starting(values: Iterable[object], text: str) -> list[str]:
@@ -90,14 +88,14 @@ def _is_last(progress: Progress | Numeral, rest: str) -> bool:
 
 
 def _numeric_suspects(
-    state: Scalar, scalars: Scalars, inner: list[Mask], thorough: bool
+    state: Scalar, scalars: Scalars, inner: Mask, thorough: bool
 ) -> Iterator[int]:
     frame, text = state.frame, state.text
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
     if frame.item is None or not frame.item.taken:
         return
     if text.strip("-0123456789"):
-        yield from (token for mask in inner for token in mask.allowed().tolist())
+        yield from inner.allowed().tolist()
         return
     yield from scalars.unlike_digits
     for _, progress in state.described:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...caching import Cache, cached
-from ...masks import Ids, Mask
+from ...caching import Cache, cached, charge
+from ...masks import Flags, Mask
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
-from .texts import Texts
+from .texts import Rows, Texts, indexes_of
 
 Entries = Sequence[tuple[bytes, int]]
 """Tokens, each as what is left of its bytes, and its id."""
@@ -32,7 +32,10 @@ _FOLLOWS = re.compile(rb"(?:(?=[]},: \t\r\n])%s)?" % _LEXEMES.pattern, re.DOTALL
 _IN_WORDS = {word[a:b] for word in (b"true", b"false", b"null") for a in range(5) for b in range(6)}
 _MAY_BE_BARE = re.compile(rb"(?:[-+.\deE]*|%s)(?![-+.\w])" % b"|".join(_IN_WORDS))
 _NEXT_KEY = re.compile(rb':.*,\s*".', re.DOTALL)
+_INROAD = re.compile(rb'[\[{,:]\s*"')
 _FAR = re.compile(rb'".|:.*,|,\s*[^\s"]', re.DOTALL)
+_MOST_SORTED = 30_000  # Of more rows, it is quicker to take the others away from all.
+_PLAIN_STOP = Stretch("")[1:]
 _BARE_STARTS = {bytes([byte]) for byte in b"-0123456789tfn"}
 _OPENING = re.compile(rb"\[|\{+")  # A brace is followed by a key, so a run of them opens just one.
 
@@ -40,10 +43,10 @@ _OPENING = re.compile(rb"\[|\{+")  # A brace is followed by a key, so a run of t
 class Branch:
     """The tokens that share a start. The root is `vocabulary.table(root)`."""
 
-    def __init__(self, size: int, entries: Entries):
-        self.size = size
+    def __init__(self, tokens: Sequence[bytes], entries: Entries):
+        self._tokens, self.size = tokens, len(tokens)
         self.entries = tuple(entries)  # The garbage collector skips a tuple of plain values.
-        self.here = Mask.allowing(size, [token for data, token in entries if not data])
+        self.here = Mask.allowing(self.size, [token for data, token in entries if not data])
         """Those that end with that start."""
         self.has_here = len(self.here) > 0
         self.goes_on = len(self.here) < len(entries)
@@ -59,12 +62,13 @@ class Branch:
         for data, token in self.entries:
             if data:
                 by_byte.setdefault(data[0], []).append((data[1:], token))
-        return {byte: Branch(self.size, entries) for byte, entries in by_byte.items()}
+        return {byte: Branch(self._tokens, entries) for byte, entries in by_byte.items()}
 
     @cached_property
-    def padded(self) -> Mask:
-        """Those that end with whitespace, which may not follow the whole text."""
-        return Mask.allowing(self.size, [i for data, i in self.entries if data[-1:].isspace()])
+    def unpadded(self) -> Mask:
+        """`here`, less those that end with whitespace, which may not follow the whole text."""
+        ids = self.here.ids.tolist()
+        return self.here.minus(token for token in ids if self._tokens[token][-1:].isspace())
 
     def squeezed(self, limit: int | None) -> Branch:
         """From outside a scalar: those that could be JSON, less their whitespace.
@@ -75,7 +79,7 @@ class Branch:
             legal = (entry for entry in self.entries if _LEXEMES.fullmatch(entry[0]))
             texts = ((_squeeze(data), token) for data, token in legal)
             entries = [(text, i) for (text, run), i in texts if limit is None or run <= limit]
-            self._squeezed[limit] = Branch(self.size, entries)
+            self._squeezed[limit] = Branch(self._tokens, entries)
         return self._squeezed[limit]
 
     def wider(self, width: int) -> Mask:
@@ -99,6 +103,14 @@ class Branch:
         return 1 + max((len(_OPENING.findall(data)) for data, _ in entries), default=0)
 
     @cached_property
+    def inroads(self) -> tuple[set[str], set[str]]:
+        """Of the strings that tokens open after punctuation: the initials, and the whole ones."""
+        quoted = (data for data, _ in self.entries if b'"' in data)
+        rests = {data[it.end() :] for data in quoted for it in _INROAD.finditer(data)}
+        strings = list(filter(None, map(read_string, rests)))
+        return {it.text[:1] for it in strings}, {it.text for it in strings if it.rest is not None}
+
+    @cached_property
     def _indented(self) -> list[tuple[int, int]]:
         widths = ((len(data) - len(data.lstrip(b" \t\r\n")), token) for data, token in self.entries)
         return [entry for entry in widths if entry[0]]
@@ -113,20 +125,24 @@ class Branch:
             entries = (entry for entry in self.entries if entry[0] and entry[0][0] in firsts)
             found = ((read_string(pending + data), token) for data, token in entries)
         rows = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
-        return Scalars(self.size, rows)
+        return Scalars(self._tokens, rows)
 
 
 class Scalars:
     """Tokens as they go on with a scalar: looked up by their text, or all at once as arrays."""
 
-    def __init__(self, size: int, rows: list[tuple[Any, ...]]):
+    def __init__(self, tokens: Sequence[bytes], rows: list[tuple[Any, ...]]):
         """Each of the `rows` is a `Stretch` and its token's id."""
+        # The few that do more than add text come first, so that sets of them are small numbers.
+        rows.sort(key=lambda row: (row[1:4] == _PLAIN_STOP, -len(row[0])))
         texts = [row[0] for row in rows]
-        self.size = size
+        self._tokens = tokens
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
-        kinds, kind_of = {Stretch(""): 0}, [0] * len(rows)
+        self.texts = Texts(texts)
+        self._ids = np.array([row[4] for row in rows], dtype=np.intp)
+        self._stops: dict[Stretch, Rows] = {}
         self._inner: dict[str, tuple[int, ...]] = {}
         self._odd: dict[tuple[str, bool], list[tuple[bytes, bool, int]]] = {}
         closing: dict[str, list[tuple[bytes, int]]] = {}
@@ -139,8 +155,8 @@ class Scalars:
             if rest is None and not (pending or needless):
                 self._inner[text] = (*self._inner.get(text, ()), token)
                 continue
-            kind = Stretch("", pending, None if rest is None else b"", needless)
-            kind_of[at] = kinds.setdefault(kind, len(kinds))
+            stop = Stretch("", pending, None if rest is None else b"", needless)
+            self._stops[stop] = self._stops.get(stop, 0) | 1 << at
             if rest is None:
                 self._odd.setdefault((text, pending.isascii()), []).append(
                     (pending, needless, token)
@@ -151,27 +167,30 @@ class Scalars:
             self.far_reaching += [token] * bool(text and _FAR.search(rest))
             if not needless:
                 closing.setdefault(text, []).append((rest, token))
-        self.texts = Texts(size, [row[4] for row in rows], texts, kind_of)
-        self.closers = np.flatnonzero([row[2] is not None for row in rows])
-        """The rows of the tokens that end the scalar."""
-        self.kinds = list(kinds)
-        """How a token may stop: all of a `Stretch` but its text and its rest."""
-        self.closing = {text: Branch(size, entries) for text, entries in closing.items()}
+        self._stops[Stretch("")] = self.texts.every - sum(self._stops.values())
+        self.closing = {text: Branch(tokens, entries) for text, entries in closing.items()}
         """What follows the scalar in the tokens that end it, by the text that they add first."""
+        self.lasts = {text[-1] for text in closing if text}
+
+    def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, Rows]]:
+        """The rows by how they stop: all of a `Stretch` but its text and its rest.
+
+        Begun characters that go on alike, and that none of the `borders` parts, count as one.
+        """
+        alike: dict[Hashable, tuple[Stretch, Rows]] = {}
+        for stop, rows in self._stops.items():
+            key: Hashable = stop
+            if not stop.pending.isascii():
+                first, *_, end = span(stop.pending).bounds
+                if (at := bisect_right(borders, first)) == bisect_left(borders, end):
+                    key = typical(stop.pending), stop.needless, at
+            sample, others = alike.get(key, (stop, 0))
+            alike[key] = sample, rows | others
+        return list(alike.values())
 
     @cached_property
-    def begun(self) -> tuple[Ids, Ids, Ids]:
-        """For each of `kinds`: the range of the character that it begins, and a number that it
-        shares with those that go on alike in a free string.
-        """
-        numbers: dict[Stretch, int] = {}
-        rows = []
-        for kind in self.kinds:
-            first, *_, stop = span(kind.pending).bounds if kind.pending else (0, 0)
-            usual = kind._replace(pending=kind.pending and typical(kind.pending))
-            rows.append((first, stop, numbers.setdefault(usual, len(numbers))))
-        starts, stops, likeness = np.array(rows).T
-        return starts, stops, likeness
+    def _flags(self) -> Flags:
+        return Mask.allowing(len(self._tokens), self._ids).flags()
 
     @cached_property
     def unlike_digits(self) -> list[int]:
@@ -196,19 +215,28 @@ class Scalars:
                     found += [token] * bool((fits or not pending) and (needless or not escapes))
         return found
 
-    def mask(self, rows: Ids) -> Mask:
+    def mask(self, rows: Rows) -> Mask:
         """The tokens of some `rows` of `texts`. Equal rows give the same object."""
-        key = hashlib.blake2b(rows.tobytes()).digest()
-        mask: Mask = self.memo.fetch(key, lambda: self.texts.mask(rows))
+
+        def build() -> Mask:
+            charge(rows.bit_length() // 8)
+            if rows.bit_count() < _MOST_SORTED:
+                return Mask.allowing(len(self._tokens), self._ids[indexes_of(rows)])
+            flags = self._flags.copy()
+            flags[self._ids[indexes_of(self.texts.every ^ rows)]] = False
+            return Mask.from_flags(flags)
+
+        mask: Mask = self.memo.fetch(rows, build)
         return mask
 
-    def branch(self, rows: Ids) -> Branch:
+    def branch(self, rows: Rows) -> Branch:
         """What follows the scalar in the tokens of some `rows`."""
-        ids = self.texts.ids[rows]
-        branch: Branch = self.memo.fetch(
-            ("rests", ids.tobytes()),
-            lambda: Branch(self.size, [(self._rests[i], i) for i in ids.tolist()]),
-        )
+
+        def build() -> Branch:
+            ids = self._ids[indexes_of(rows)].tolist()
+            return Branch(self._tokens, [(self._rests[token], token) for token in ids])
+
+        branch: Branch = self.memo.fetch(("rests", rows), build)
         return branch
 
 
@@ -221,9 +249,7 @@ def _squeeze(data: bytes) -> tuple[bytes, int]:
 
 def root(vocabulary: Vocabulary) -> Branch:
     tokens, special = vocabulary.tokens, vocabulary.special_ids
-    branch = Branch(
-        len(tokens), [(it, i) for i, it in enumerate(tokens) if it and i not in special]
-    )
+    branch = Branch(tokens, [(it, i) for i, it in enumerate(tokens) if it and i not in special])
     for pending in (b"", b"\\", None):  # Now, so that no step of a reply has to wait for them.
         branch.scalars(pending)
     return branch

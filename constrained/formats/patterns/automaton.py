@@ -49,6 +49,9 @@ class Automaton:
         self._states: dict[State, State] = {}
         self._fillers: dict[str, str] = {}
         self._edges: dict[State, tuple[Edge, ...]] = {}
+        self._merged: dict[State, list[tuple[Characters, State]]] = {}
+        self._unions: dict[int, Characters] = {}
+        self._heads: dict[Term, frozenset[int]] = {}
         self._derived: dict[tuple[int, int], dict[Term, Term]] = {}
         self._held = 0
 
@@ -58,6 +61,11 @@ class Automaton:
         sets = {part.characters for part in self.term.parts() if part.characters}
         classes = [(characters, next(iter(characters))) for characters in partition(sets)]
         return sorted(classes, key=lambda entry: rank(entry[1]))
+
+    @cached_property
+    def borders(self) -> tuple[int, ...]:
+        """Where one class gives way to another, beyond ASCII."""
+        return tuple(sorted({at for it, _ in self.classes for at in it.bounds if at > 0x7F}))
 
     def accepts(self, state: State) -> bool:
         return ends(*state)
@@ -84,6 +92,18 @@ class Automaton:
             moves = (Edge(*entry, self.step(state, entry[1])) for entry in self.classes)
             edges = self._edges[state] = tuple(edge for edge in moves if edge.target != DEAD)
         return edges
+
+    def moves(self, state: State) -> list[tuple[Characters, State]]:
+        """`edges`, with one for each target. Classes that the state treats alike derive once."""
+        moves = self._merged.get(state)
+        if moves is None:
+            targets: dict[State, int] = {}
+            for chosen in self._alike(state.term):
+                target = self.step(state, self.classes[chosen.bit_length() - 1][1])
+                targets[target] = targets.get(target, 0) | chosen
+            targets.pop(DEAD, 0)
+            moves = self._merged[state] = [(self._union(targets[it]), it) for it in targets]
+        return moves
 
     def explored(self, limit: int) -> FSM | None:
         """The whole automaton over the indexes of `classes`, or None past `limit` states."""
@@ -134,6 +154,37 @@ class Automaton:
         worst = max(map(rank, fillers), default=0)
         return max(_width(f) for _, f in self.classes if rank(f) <= worst or not fillers)
 
+    def _alike(self, term: Term) -> list[int]:
+        """Sets of classes, a bit for each, that `term` does not tell apart and may start with."""
+        if not term.plain:
+            return [1 << at for at in range(len(self.classes))]
+        parts, rest = list[int](), -1
+        for head in self._first(term):
+            halves = (half for part in parts for half in (part & head, part & ~head))
+            parts, rest = list(filter(None, (*halves, rest & head))), rest & ~head
+        return parts
+
+    def _first(self, term: Term) -> frozenset[int]:
+        """The set of classes of each character that a plain `term` may start with."""
+        heads = self._heads.get(term)
+        if heads is None:
+            heads = frozenset()
+            if term.kind is Kind.CHARACTER:
+                codes = (ord(filler) for _, filler in self.classes)
+                heads |= {sum(1 << at for at, code in enumerate(codes) if code in term.characters)}
+            for item in term.items:
+                heads |= self._first(item)
+                if item.shortest and term.kind is Kind.SEQUENCE:
+                    break
+            self._heads[term] = heads
+        return heads
+
+    def _union(self, chosen: int) -> Characters:
+        if chosen not in self._unions:
+            members = (it for at, (it, _) in enumerate(self.classes) if chosen >> at & 1)
+            self._unions[chosen] = Characters.between(*(r for it in members for r in it.ranges()))
+        return self._unions[chosen]
+
     def _filler(self, character: str) -> str:
         """The character that stands for all that act like this one."""
         code = ord(character)
@@ -145,7 +196,7 @@ class Automaton:
     def _derive(self, state: State, code: int) -> State:
         if self._held > _MEMORY:
             self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
-            self._held = 0
+            self._merged, self._heads, self._held = {}, {}, 0
         step = Derivation(code, state.before, self._derived.setdefault((code, state.before), {}))
         term = step.rest(state.term)
         self._held += 1 + step.work

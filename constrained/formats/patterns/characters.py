@@ -52,10 +52,12 @@ class Characters:
         return bisect_right(self.bounds, code) % 2 == 1
 
     def overlaps(self, other: Characters) -> bool:
-        bounds = self.bounds
-        for first, stop in zip(other.bounds[::2], other.bounds[1::2], strict=True):
-            at = bisect_right(bounds, first)
-            if at % 2 or (at < len(bounds) and bounds[at] < stop):
+        bounds, others = self.bounds, other.bounds
+        if len(others) > len(bounds):
+            bounds, others = others, bounds
+        for start in range(0, len(others), 2):
+            at = bisect_right(bounds, others[start])
+            if at % 2 or (at < len(bounds) and bounds[at] < others[start + 1]):
                 return True
         return False
 

@@ -19,6 +19,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from ...caching import Cache
+from .characters import Characters
 
 _PREFIX = re.compile(
     r"(-?)(0|[1-9][0-9]*|$)(?:(\.)([0-9]+|$))?(?:(?<=[0-9])([eE][+-]?)([0-9]*))?", re.ASCII
@@ -45,6 +46,7 @@ class Numeral:
     def __init__(self, numerals: Numerals, text: str):
         self._numerals = numerals
         self._next: dict[str, Numeral | None] = {}
+        self._moves: list[tuple[Characters, Numeral]] | None = None
         self.text = text
 
     @cached_property
@@ -60,6 +62,16 @@ class Numeral:
                 numeral._next[character] = self._numerals.numeral(numeral.text + character)
             numeral = numeral._next[character]
         return numeral
+
+    def moves(self) -> list[tuple[Characters, Numeral]]:
+        """Where the characters that may follow lead."""
+        if self._moves is None:
+            targets: dict[Numeral, str] = {}
+            for character in "+-.0123456789Ee":
+                if (target := self.after(character)) is not None:
+                    targets[target] = targets.get(target, "") + character
+            self._moves = [(Characters.of(text), target) for target, text in targets.items()]
+        return self._moves
 
     def completions(self) -> Iterator[str]:
         return self._numerals.completions(self.text)

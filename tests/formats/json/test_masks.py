@@ -106,6 +106,35 @@ def test_a_mask_holds_the_tokens_that_pass_one_by_one(name, case, seed):
             assert matcher.after(matcher.ending()).complete, text
 
 
+def record(**properties):
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "texts", "last", "more"),
+    [
+        (record(x={}), record(y={}), ['{"k":{"x":1', '{"k":{"y":1'], b"}}", b"},"),
+        ({"pattern": "^x"}, {"pattern": "^y"}, ['{"k":"x', '{"k":"y'], b'"}', b'",'),
+    ],
+)
+def test_places_that_look_alike_keep_what_their_branch_requires(first, second, texts, last, more):
+    vocabulary = vocabulary_for("usual")
+    kind = {"type": first.get("type", "string")}
+    schema = {"anyOf": [record(k=first | kind), record(k=second | kind, z={})]}
+    ends, goes_on = (after(vocabulary, schema, text) for text in texts)
+    assert (last in ends, more in ends) == (True, False)
+    assert (last in goes_on, more in goes_on) == (False, True)
+
+
+def test_a_key_that_a_token_can_reach_is_not_taken_for_another_schemas():
+    vocabulary = toy('","#', '","#":')
+    assert b'","#' not in after(vocabulary, record(a={}, b={}), '{"a":"')
+    assert b'","#' in after(vocabulary, record(a={}, **{"#": {}}), '{"a":"')
+    assert b'","#":' in after(vocabulary, {"type": "object"}, '{"a":"')
+    assert b'","#":' not in after(vocabulary, {"type": "object"}, '{"#":"')
+
+
 def test_one_token_cannot_take_the_last_key_and_ask_for_another():
     vocabulary = vocabulary_for("usual")
     assert b'":"",' in after(vocabulary, {"propertyNames": {"pattern": "^[ab]$"}}, '{"a')

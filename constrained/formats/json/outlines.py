@@ -1,0 +1,95 @@
+"""As much of a state as a token can tell. States of all schemas that agree in it share a walk.
+
+A token that crosses some punctuation can begin few texts, such as `","#`. So it seldom matters
+which names lie ahead, only that some do. What has no outline stands for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ...caching import Cache
+from ..schema.shapes import ANY, Array, Literals, Object, Shape, Union
+from .escapes import is_plain
+from .frames import Frame, Syntax
+from .names import Names, values_of
+from .states import COLON, VALUE, Between, Scalar, State
+from .trie import Branch
+
+_DEEPEST = 32  # Deeper frames stand for themselves, so that no nesting needs deep recursion.
+
+
+class Outlines:
+    """`known` gives equal outlines one short name."""
+
+    def __init__(self, syntax: Syntax, root: Branch, known: Cache[Hashable, object]):
+        self._syntax, self._known, self._openings = syntax, known, root.openings
+        self._initials, self._whole_texts = root.inroads
+        self._shapes: dict[tuple[Shape, int], Hashable] = {}
+
+    def of(self, state: State) -> Hashable:
+        """For tokens that do not begin in a key, or in a string that may be a listed one."""
+        frame, mode = state.frame, state.mode
+        around = frame.memo.get("outline") or self._around(frame)
+        if type(state) is Scalar and around is not frame:
+            return mode, around, state.pending, *[progress for _, progress in state.described]
+        if type(state) is not Between:
+            return state
+        if mode in (VALUE, COLON):
+            return mode, around, *self._union(frame.options[0].value, self._openings)
+        return mode, around
+
+    def _around(self, frame: Frame) -> Hashable:
+        """What may follow the current member."""
+        (shape, used, _), parent = frame.options[0], frame.parent
+        outline: Hashable = frame
+        if len(frame.options) > 1 or frame.is_risky or frame.depth > _DEEPEST:
+            pass
+        elif shape is None or parent is None:
+            outline = "top"
+        elif (own := self._shape(shape, self._openings)) is not shape:
+            closes, place = True, (frame.count, False)
+            if isinstance(shape, Object):
+                free, takes_extras = frame.open_keys(shape, used)
+                closes, place = (
+                    not self._syntax.keys(shape).required & ~used,
+                    (free > 0, takes_extras),
+                )
+            if not (frame.seen and any(text in frame.seen for text in self._whole_texts)):
+                outer = closes and (parent.memo.get("outline") or self._around(parent))
+                # A parent with several options goes on by which shape this one has.
+                key = own, place, outer, outer is parent and shape
+                outline = self._known.fetch(key, object)
+        frame.memo["outline"] = outline
+        return outline
+
+    def _union(self, union: Union, openings: int) -> list[Hashable]:
+        return [ANY] if union is ANY else [self._shape(shape, openings) for shape in union.shapes]
+
+    def _shape(self, shape: Shape, openings: int) -> Hashable:
+        if not isinstance(shape, Array | Object | Literals):
+            return shape.start
+        outline = self._shapes.get((shape, openings))
+        if outline is None:
+            parts = self._parts(shape, openings - 1) if openings >= 0 else ()
+            outline = shape if parts is None else self._known.fetch(parts, object)
+            self._shapes[shape, openings] = outline
+        return outline
+
+    def _parts(self, shape: Array | Object | Literals, openings: int) -> Hashable:
+        if isinstance(shape, Literals):
+            strings, others = (values_of(shape, quoted=way) for way in (True, False))
+            return (strings.every > 0, *others.texts) if self._is_out_of_reach(strings) else None
+        if isinstance(shape, Array):
+            items = [tuple(self._union(item, openings)) for item in (*shape.prefix, shape.items)]
+            return None if shape.unique else (Array, shape.min_items, shape.max_items, *items)
+        keys = self._syntax.keys(shape)
+        is_limited = keys.are_few or keys.are_counted or shape.max_properties is not None
+        if is_limited or not self._is_out_of_reach(keys):
+            return None
+        extras = [tuple(self._union(value, openings)) for _, value in shape.extras]
+        return Object, keys.usable > 0, keys.required > 0, *extras
+
+    def _is_out_of_reach(self, names: Names) -> bool:
+        initials = {text[:1] for text in names.texts}
+        return is_plain(initials) and self._initials.isdisjoint(initials)

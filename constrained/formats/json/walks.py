@@ -1,0 +1,153 @@
+"""Walking the vocabulary's trie beside a state, to take whole groups of tokens at once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from ...caching import Cache
+from ...masks import Mask
+from ...vocabulary import Vocabulary
+from ..schema.strings import ANY_TEXT
+from .endings import Endings
+from .escapes import Stretch, typical
+from .frames import NOVEL, Syntax
+from .names import Names
+from .outlines import Outlines
+from .sorting import sort
+from .states import AFTER, IN_BARE, IN_KEY, IN_STRING, KEY, OPENED, Between, Scalar, State
+from .suspects import closable, is_known, known_texts, suspects_of
+from .trie import Branch, Scalars, root
+
+Found = list[Mask | int | tuple[int, ...]]
+"""Groups of tokens that are allowed, single ones, and suspects, which may be unlike their group."""
+
+
+class Walk:
+    """If it is `thorough`, the tokens of a group have the same ending."""
+
+    def __init__(self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary, *, thorough: bool):
+        self._syntax, self._endings, self._thorough = syntax, endings, thorough
+        limit = syntax.max_whitespace
+        self._longest_run = limit if limit is not None and limit < vocabulary.longest else None
+        self._root = vocabulary.table(root)
+        self._known = vocabulary.table(_known).fetch(syntax.settings, lambda: Cache(800))
+        self._outlines = Outlines(syntax, self._root, self._known)
+
+    def __call__(self, state: State) -> Found:
+        found: Found = []
+        (self._enter if _meets_names(state) else self._recall)(state, self._root, found)
+        return found
+
+    def _recall(self, state: State | None, branch: Branch, found: Found) -> None:
+        """`_enter`, for tokens that cross punctuation before they reach any name."""
+        if state is None or self._thorough:
+            self._enter(state, branch, found)
+        elif (known := self._known.get(key := (branch, self._outlines.of(state)))) is None:
+            first = len(found)
+            self._enter(state, branch, found)
+            self._known.put(key, tuple(found[first:]))
+        else:
+            found += known
+
+    def _enter(self, state: State | None, branch: Branch, found: Found) -> None:
+        """Add the tokens of `branch`, whose start has led to `state`."""
+        if state is None or (state.frame.is_risky and not self._endings.is_live(state)):
+            return
+        if state.mode == AFTER and state.frame.parent is None:
+            found.append(branch.unpadded)
+            return
+        if type(state) is Between and not self._syntax.is_fixed:
+            branch = branch.squeezed(self._longest_run)
+        if branch.has_here:
+            found.append(branch.here)
+        if not branch.goes_on:
+            return
+        if isinstance(state, Scalar):
+            self._scalar(state, branch, found)
+            return
+        children = branch.children
+        if branch.has_bare and type(state) is Between and (bare := state.bare()):
+            self._scalar(bare, branch, found)
+        for byte in state.marks:
+            if byte in children:
+                go = self._recall if byte in b"[]{}" else self._enter
+                go(state.step(byte), children[byte], found)
+
+    def _scalar(self, state: Scalar, branch: Branch, found: Found) -> None:
+        mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
+        pending: bytes | None = None if mode == IN_BARE else state.pending
+        is_open, thorough = len(described) == 1 and described[0][1] is ANY_TEXT, self._thorough
+        if pending and is_open and not (listed or any(known_texts(state))):
+            pending = typical(pending)
+        scalars = branch.scalars(pending)
+        if not scalars.firsts:
+            return
+        keeps_text = mode == IN_KEY or frame.item is not None
+        apart = keeps_text or bool(listed)
+        if apart and (closing := scalars.closing.get("")):
+            is_novel = is_open and not (frame.is_risky or pending or thorough or is_known(state))
+            closed = state.closed_as(NOVEL, [described[0][0]]) if is_novel else state.closed()
+            self._recall(closed, closing, found)
+        # Where any text will do, the suspects cover all that the names change.
+        for _, names, chosen in () if is_open and keeps_text and not thorough else listed:
+            self._names(state, names, chosen, scalars, found)
+        if not described:
+            return
+        tokens: Any = scalars.memo.get((apart, described[0][1])) if len(described) == 1 else None
+        tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
+        found += tokens.alike if thorough else (tokens.inner,)
+        for way, rest in tokens.closing:
+            self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
+        has_meaning = keeps_text or (apart and thorough)
+        if has_meaning and (suspects := suspects_of(state, scalars, tokens.inner, thorough)):
+            found.append(tuple(suspects))
+
+    def _names(
+        self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: Found
+    ) -> None:
+        text = state.text
+        if state.frame.is_risky:
+            chosen = self._live_names(state, names, chosen)
+        found += [token for token, bits in _along(names, text, scalars) if bits & chosen]
+        for rest in closable(names, text, scalars):
+            if names.bits[text + rest] & chosen:
+                self._enter(_closed(state, rest), scalars.closing[rest], found)
+
+    def _live_names(self, state: Scalar, names: Names, chosen: int) -> int:
+        """Those of `chosen` after which the text can end."""
+        if state.mode == IN_KEY and not (state.frame.item or self._syntax.key_order == "schema"):
+            return chosen
+        ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
+        return sum(names.bits[name] for name, end in ends if end and self._endings.is_live(end))
+
+
+def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
+    """For each way to lay JSON out, the outlines and what was found beside them."""
+    return Cache()
+
+
+def _meets_names(state: State) -> bool:
+    """Whether a token can write a text that has a meaning, with no punctuation before it."""
+    if isinstance(state, Scalar):
+        return bool(state.listed) or state.keeps_text
+    if state.starts is not None:
+        return bool(state.starts.scalars[IN_STRING][0])
+    return state.mode in (KEY, OPENED)
+
+
+def _closed(state: Scalar, rest: str) -> Between | None:
+    moved = state.extended(Stretch(rest)) if rest else state
+    return moved.closed() if moved else None
+
+
+def _along(names: Names, text: str, scalars: Scalars) -> tuple[tuple[int, int], ...]:
+    """Each token that goes on with some of `names` from `text`, and the set of those."""
+    found: tuple[tuple[int, int], ...] | None = names.memo.get((text, scalars))
+    if found is None:
+        sets: dict[int, int] = {}
+        for name in names.matching(text):
+            for token in scalars.along(name[len(text) :]) if name != text else ():
+                sets[token] = sets.get(token, 0) | names.bits[name]
+        found = names.memo[text, scalars] = tuple(sets.items())
+    return found
