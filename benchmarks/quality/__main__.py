@@ -50,27 +50,36 @@ class Arms:
         self.vocabulary = released.Vocabulary(known.tokens, known.eos_ids, known.special_ids)
         self.profile = released.Profile.from_template(self.model.template, self.vocabulary)
 
-    async def run(self, case: Case, cap: int) -> dict[str, dict]:
-        async def ask(prompt, format, **options):
+    async def run(self, case: Case, settings: list[str]) -> dict[str, dict]:
+        """By setting, the answer of each arm. A lower cap goes later, and reuses the thought."""
+        found: dict[str, dict] = {setting: {} for setting in settings}
+        settings = sorted(settings, key=CAPS.get, reverse=True)
+
+        async def ask(setting, arm, prompt, format, **options):
             reply = await self.model.agenerate(
-                prompt, format, think=case.think, max_tokens=cap, **options
+                prompt, format, think=case.think, max_tokens=CAPS[setting], **options
             )
-            return self.score(case, reply)
+            found[setting][arm] = self.score(case, reply)
 
         told = f"{case.prompt}\n\n{constrained.describe(case.format)}"
-        old = self.released.Processor(
-            self.vocabulary, case.format, profile=self.profile, max_tokens=cap
-        )
         self.runtime.held[case.prompt] = []
-        arms = {"free": await ask(told, None), "ours": await ask(case.prompt, case.format)}
-        arms["bound at once"] = await ask(case.prompt, case.format, profile="none")
+        for setting in settings:
+            await ask(setting, "free", told, None)
+            await ask(setting, "ours", case.prompt, case.format)
+        for setting in settings:
+            await ask(setting, "bound at once", case.prompt, case.format, profile="none")
         self.runtime.held[case.prompt] = []
-        arms[RELEASED] = await ask(case.prompt, None, logits_processors=[old])
+        for setting in settings:
+            old = self.released.Processor(
+                self.vocabulary, case.format, profile=self.profile, max_tokens=CAPS[setting]
+            )
+            await ask(setting, RELEASED, case.prompt, None, logits_processors=[old])
         del self.runtime.held[case.prompt]
-        return arms
+        return found
 
-    async def call(self, case: CallCase, cap: int) -> dict[str, dict]:
+    async def call(self, case: CallCase) -> dict[str, dict]:
         """Both arms get the same prompt. Any JSON with a name counts as a call of the free one."""
+        cap = CAPS["calls"]
         self.runtime.held[case.prompt] = held = []
         ours = await self.model.agenerate(
             case.prompt, tools=case.tools, think=False, max_tokens=cap
@@ -109,19 +118,25 @@ class Arms:
         }
 
 
-async def measure(arms: Arms, todo: list[tuple[str, Case]], results: Path) -> None:
+async def measure(arms: Arms, todo: list[tuple[Case, list[str]]], results: Path) -> None:
     turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def work() -> None:
         while todo:
-            setting, case = todo.pop(0)
-            run = arms.call if setting == "calls" else arms.run
+            case, settings = todo.pop(0)
             async with turns[case.prompt]:  # Some cases ask the same of other tools.
-                answers = await run(case, CAPS[setting])
-            row = {"setting": setting, "id": case.id, "arms": answers}
-            with results.open("a", encoding="utf-8") as file:
-                print(json.dumps(row), file=file)
-            print(setting, case.id, [arm for arm in answers if answers[arm]["right"]], flush=True)
+                is_call = isinstance(case, CallCase)
+                found = (
+                    {"calls": await arms.call(case)} if is_call else await arms.run(case, settings)
+                )
+            for setting, answers in found.items():
+                with results.open("a", encoding="utf-8") as file:
+                    print(
+                        json.dumps({"setting": setting, "id": case.id, "arms": answers}), file=file
+                    )
+                print(
+                    setting, case.id, [arm for arm in answers if answers[arm]["right"]], flush=True
+                )
 
     await asyncio.gather(*(work() for _ in range(AT_ONCE)))
 
@@ -144,12 +159,14 @@ def main() -> None:
     if not given.report:
         warnings.simplefilter("ignore")
         done = {(row["setting"], row["id"]) for row in read(given.results)}
+        todo: dict[tuple[type, str], tuple[Case, list[str]]] = {}
+        for setting in given.setting or CAPS:
+            for case in cases(setting, tuning=bool(given.tune))[: given.tune]:
+                if (setting, case.id) not in done:
+                    todo.setdefault((type(case), case.id), (case, []))[1].append(setting)
         with tempfile.TemporaryDirectory() as folder:
             arms = Arms(given.model, given.threads, import_released(folder))
-            for setting in given.setting or CAPS:
-                chosen = cases(setting, tuning=bool(given.tune))[: given.tune]
-                todo = [(setting, case) for case in chosen if (setting, case.id) not in done]
-                asyncio.run(measure(arms, todo, given.results))
+            asyncio.run(measure(arms, list(todo.values()), given.results))
     print(report(read(given.results)))
 
 
