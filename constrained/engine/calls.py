@@ -18,7 +18,7 @@ from ..formats.calls import grammar
 from ..formats.calls.compiling import compile_parameters
 from ..formats.calls.masking import CallMasks
 from ..formats.calls.parts import Link
-from ..formats.calls.reading import END, Reading, ending_of, enter, meaning_of
+from ..formats.calls.reading import END, Reading, Readings, advance, ending_of, enter, meaning_of
 from ..formats.compile import CompiledFormat
 from ..formats.matcher import Matcher
 from ..masks import Mask
@@ -73,6 +73,7 @@ class Calls:
         )
         self.start = enter(Link(calls, None))
         self.masks = CallMasks(vocabulary)
+        self._opened: Cache[bytes, Readings] = Cache()
         self.refusals: Cache[Hashable, tuple[int, ...]] = Cache()
         """Filled in by `CallGate`."""
 
@@ -82,6 +83,12 @@ class Calls:
         if text.startswith(self._bound):
             return True
         return not any(text.startswith(free) or free.startswith(text) for free in self._free)
+
+    def opened(self, text: bytes) -> Readings:
+        """After the start of a call. The tokens that may finish an opener share most of it."""
+        if (readings := self._opened.get(text) if text else self.start) is None:
+            readings = self._opened.put(text, advance(self.opened(text[:-1]), text[-1:]))
+        return readings
 
     @cached_property
     def shortest(self) -> list[bytes]:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from ..caching import Cache
-from ..formats.calls.reading import Readings, advance, ending_of
+from ..formats.calls.reading import Readings, ending_of
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
@@ -78,15 +78,20 @@ class CallGate:
             return False
         if not self._calls.binds(text):
             return True
-        return self._calls.masks.fits(advance(self._calls.start, text), left)
+        return self._calls.masks.fits(self._calls.opened(text), left)
 
     def within(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
         """What a call allows, and the part of that after which it ends in `left` tokens."""
-        room = left - self._calls.room - 2
-        endings = (ending_of(link, written, matcher) for link, written, _, matcher in readings)
-        if left == math.inf or all(it is not None and len(it) < room for it in endings):
-            return (self._calls.masks.mask(readings),) * 2
-        return self._calls.masks.masks(readings, left)
+        masks, room = self._calls.masks, left - self._calls.room - 2
+        for link, written, _, matcher in readings if left < math.inf else ():
+            # An ending is quicker to bound than to find.
+            is_bound = link is not None and matcher is not None and matcher.has_room(room / 2)
+            ending = (
+                ending_of(link.rest) if link and is_bound else ending_of(link, written, matcher)
+            )
+            if ending is None or len(ending) >= room / (1 + is_bound):
+                return masks.mask(readings), masks.mask(readings, left)
+        return (masks.mask(readings),) * 2
 
     def refused(self, scan: Scan, left: float) -> tuple[int, ...]:
         """The tokens that would begin a call that is not allowed."""
@@ -103,8 +108,8 @@ class CallGate:
                 and not self.allows(text, left - 1)
             )
 
-        key = scan.section, scan.held, left if left <= calls.room + 2 else None
-        return calls.refusals.fetch(key, find)
+        left = left if left <= calls.room + 2 else math.inf
+        return calls.refusals.fetch((scan.section, scan.held, left), find)
 
 
 class MarkerMasks:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ...caching import Cache
-from ...masks import Flags, Mask, as_ids
+from ...masks import Ids, Mask
 from ...profiles.scanner import WHITESPACE
-from ...vocabulary import Vocabulary, marked_spelling
+from ...vocabulary import Vocabulary, marked_spelling, unions
 from ..matcher import Matcher
 from .parts import Bare, Fixed, Json, Rest, Space
 from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,)\]}<`]|$)')
+_OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
 _ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f\x7f]')
 
 
@@ -26,28 +29,61 @@ class _Tokens:
 
     def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
-        self._following: Cache[bytes, list[bytes]] = Cache()
-        self.text = np.zeros(len(vocabulary), dtype=np.bool_)
-        """The ordinary tokens that are whole characters."""
-        self.opening = self.text.copy()
-        """Those, and the ones that stop inside their last character."""
+        self._known: Cache[Hashable, Any] = Cache()
+        self._leaving: list[tuple[int, bytes, bytes]] = []
         self.closing: list[int] = []
-        """Those that start inside a character."""
-        escaped = []
-        self.leaving: dict[bytes, list[tuple[int, bytes]]] = {}
-        """By what follows it, each token that may end a JSON value, and its start up to there."""
+        """The ordinary tokens that start inside a character."""
+        text, opening, escaped = [], [], []
         for token, data in enumerate(vocabulary.tokens):
             if not data or token in vocabulary.special_ids:
                 continue
-            self.text[token] = data.decode(errors="ignore").encode() == data
-            self.opening[token] = self.text[token] or as_json(Bare(None, b""), data) is not None
+            is_text = data.decode(errors="ignore").encode() == data
+            text += [token] * is_text
+            opening += [token] * (is_text or as_json(Bare(None, b""), data) is not None)
             self.closing += [token] if 0x80 <= data[0] < 0xC0 else []
             escaped += [token] if _ESCAPED_IN_JSON.search(data) else []
             for end in () if data.strip().isalnum() else _ENDS_VALUE.finditer(data):
-                if rest := data[end.end() :]:
-                    self.leaving.setdefault(rest, []).append((token, data[: end.end()]))
-        self.escaped = as_ids(escaped)
+                start, rest = data[: end.end()], data[end.end() :]
+                if rest and _OUTSIDE_STRINGS.fullmatch(start.rpartition(b'"')[2]):
+                    self._leaving.append((token, start, rest))
+        self.text, self.opening = (
+            Mask.from_flags(Mask.allowing(len(vocabulary), ids).flags()) for ids in (text, opening)
+        )
+        """Those that are whole characters; and also those that stop inside their last one."""
+        self.escaped = Mask.allowing(len(vocabulary), escaped)
         """Those that mean one thing in a JSON string, and another in a bare one."""
+
+    def leaving(self, last: bytes) -> dict[bytes, list[tuple[int, bytes]]]:
+        """By what follows it, each token that may end a JSON value with `last`, and its start."""
+
+        def find() -> dict[bytes, list[tuple[int, bytes]]]:
+            found = defaultdict(list)
+            for token, start, rest in self._leaving:
+                if start.endswith(last):
+                    found[rest].append((token, start))
+            return found
+
+        leaving: dict[bytes, list[tuple[int, bytes]]] = self._known.fetch(("leaving", last), find)
+        return leaving
+
+    def gaps(self, start: bytes, room: int) -> tuple[Mask, dict[int, list[bytes]]]:
+        """The tokens that add only whitespace to `start`, up to `room` bytes of it. Then by the
+        byte that follows such a gap, the starts of the tokens that go on.
+        """
+
+        def find() -> tuple[Mask, dict[int, list[bytes]]]:
+            blank, exits, starts = list[int](), defaultdict(list), [start]
+            for known in starts:
+                for longer in self.following(known):
+                    if longer[-1] not in WHITESPACE:
+                        exits[longer[-1]] += [longer] * (known != start)
+                    elif len(longer) - len(start) <= room:
+                        starts.append(longer)
+                        blank += self._vocabulary.ids_of(longer)
+            return Mask.allowing(len(self._vocabulary), blank), exits
+
+        gaps: tuple[Mask, dict[int, list[bytes]]] = self._known.fetch((start, room), find)
+        return gaps
 
     def following(self, start: bytes) -> list[bytes]:
         """Each start of a token that is one byte longer than `start`."""
@@ -58,7 +94,8 @@ class _Tokens:
             tokens = (self._vocabulary.tokens[i] for i in self._vocabulary.starting_with(start))
             return sorted({data[: len(start) + 1] for data in tokens} - {start})
 
-        return self._following.fetch(start, find)
+        following: list[bytes] = self._known.fetch(start, find)
+        return following
 
 
 class CallMasks:
@@ -67,39 +104,43 @@ class CallMasks:
     def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
         self._tokens = vocabulary.table(_Tokens)
+        self._unions = vocabulary.table(unions)
         self._known: Cache[Hashable, Any] = Cache()
 
-    def mask(self, readings: Readings) -> Mask:
-        """What the calls allow, however long they take."""
+    def mask(self, readings: Readings, left: float = math.inf) -> Mask:
+        """The tokens after which the calls can end in `left`, or else the first of an ending."""
+        if left < math.inf:
+            if len(fitting := self._mask(readings, left)):
+                return fitting
+            if ending := marked_spelling(self._vocabulary, least_ending(readings) or b""):
+                return Mask.allowing(len(self._vocabulary), ending[:1])
         places = tuple(map(_place, readings))
-        mask: Mask | None = self._known.get(places)
-        if mask is None and len(readings) == 1 and (matcher := readings[0].matcher):
-            mask = self._known.put(places, self._in_json(readings[0], matcher))
-        return mask or self._known.put(places, self.masks(readings, math.inf)[0])
+        mask: Mask = self._known.get(places) or self._known.put(
+            places, self._mask(readings, math.inf)
+        )
+        return mask
 
-    def masks(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
-        """What the calls allow, and the part of that after which they end in `left` tokens."""
-        vocabulary = self._vocabulary
-        wide = np.zeros(len(vocabulary), dtype=np.bool_)
-        fitting = wide.copy()
+    def _mask(self, readings: Readings, left: float) -> Mask:
+        allowed: list[Mask | int] = []
         tried: set[int] = set()
         literal = []
         for reading in readings:
             part = reading.rest and reading.rest.part
             if part is None:
-                wide[list(vocabulary.eos_ids)] = fitting[list(vocabulary.eos_ids)] = True
+                allowed += self._vocabulary.eos_ids
             elif isinstance(part, Json | Bare):
-                tried.update(self._add_value(part, reading, left, wide, fitting))
+                tried.update(self._add_value(part, reading, left, allowed))
             else:
                 literal.append(reading)
-        tried.update(self._spelling(tuple(literal), b""))
-        for token in tried:
-            after = self.after(readings, token)
-            wide[token], fitting[token] = bool(after), self.fits(after, left - 1)
-        if not fitting.any():
-            ending = marked_spelling(vocabulary, least_ending(readings) or b"")
-            fitting = wide if not ending else Mask.allowing(len(wide), ending[:1]).flags()
-        return Mask.from_flags(wide), Mask.from_flags(fitting)
+        for found in self._spelling(tuple(literal), b""):
+            if left < math.inf or (type(found) is int and found in self._vocabulary.special_ids):
+                tried.update(found.ids.tolist() if isinstance(found, Mask) else [found])
+            else:
+                allowed.append(found)
+        refused: list[int] = []
+        for token in sorted(tried):
+            (allowed if self.fits(self.after(readings, token), left - 1) else refused).append(token)
+        return self._unions[tuple(allowed), tuple(refused)]
 
     def after(self, readings: Readings, token: int) -> Readings:
         control = token in self._vocabulary.special_ids
@@ -122,68 +163,68 @@ class CallMasks:
             return math.inf
         return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
-    def _spelling(self, readings: Readings, start: bytes) -> Iterator[int]:
+    def _spelling(self, readings: Readings, start: bytes) -> Iterator[Mask | int]:
         """The tokens that go on from `start`, which has led to `readings`."""
         firsts = _next_bytes(readings)
-        for longer in self._tokens.following(start) if readings else ():
-            if firsts is not None and longer[-1] not in firsts:
-                continue
-            if after := advance(readings, longer[-1:]):
-                yield from self._vocabulary.ids_of(longer)
-                yield from self._spelling(after, longer)
+        longer = self._tokens.following(start) if readings else []
+        # Hundreds of tokens are whitespace, and where only a gap can take it, they act alike.
+        gaps = [it for it in readings if it.rest is not None and isinstance(it.rest.part, Space)]
+        if gaps and firsts is not None and firsts.isdisjoint(WHITESPACE):
+            room = max(it.rest.part.most - len(it.written) for it in gaps)  # type: ignore[union-attr]
+            blank, exits = self._tokens.gaps(start, room)
+            yield blank
+            longer = [*longer, *(it for byte in firsts for it in exits.get(byte, ()))]
+        elif gaps:
+            firsts = None
+        for each in longer:
+            if (firsts is None or each[-1] in firsts) and (
+                after := advance(readings, each[len(start) :])
+            ):
+                yield from self._vocabulary.ids_of(each)
+                yield from self._spelling(after, each)
 
     def _add_value(
-        self, part: Json | Bare, reading: Reading, left: float, wide: Flags, fitting: Flags
+        self, part: Json | Bare, reading: Reading, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
-        """Flag the tokens that stay inside the value, and give those that have to be tried."""
+        """Allow the tokens that stay inside the value, and give those that have to be tried."""
         assert reading.rest is not None
-        rest, written = reading.rest.rest, reading.written
-        closing = part.closing if isinstance(part, Bare) else b""
-        after = ending_of(rest) if left < math.inf else b""
-        room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
+        rest, written, room = reading.rest.rest, reading.written, math.inf
+        if left < math.inf:
+            after, closing = ending_of(rest), part.closing if isinstance(part, Bare) else b""
+            room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
         text = written if isinstance(part, Json) else as_json(part, written) or b""
         matcher = (reading.matcher or part.format.matcher().after(text)) if part.format else None
         if matcher is None:
-            whole = text.decode(errors="ignore").encode() == text
-            inside = self._tokens.opening & whole
-            within = inside if room > 3 else inside & self._tokens.text & (room >= 1)
-            yield from () if whole else self._tokens.closing
-        else:
-            inside = matcher.capped(matcher.mask()).flags()
-            fit = None if abs(room) == math.inf else matcher.fitting(int(max(room, 0)))
-            within = (inside if fit is None else inside & fit.flags()) & (room >= 0)
-        if isinstance(part, Json):
-            assert matcher is not None
-            yield from self._leaving(rest, matcher, written)
-        else:
+            if text.decode(errors="ignore").encode() != text:
+                yield from self._tokens.closing
+            elif room >= 1:
+                allowed.append(self._tokens.opening if room > 3 else self._tokens.text)
+        elif room >= 0:
+            fitting = None if room == math.inf else matcher.fitting(int(room))
+            inside = matcher.capped(fitting or matcher.mask())
+            is_json = isinstance(part, Json)
+            allowed.append(inside if is_json else self._unions[(inside,), self._tokens.escaped])
+        if isinstance(part, Bare):
             yield from self._at_edges(part, written)
-            if matcher is not None:
-                inside[self._tokens.escaped] = within[self._tokens.escaped] = False
-        wide |= inside
-        fitting |= within
+        elif matcher is not None:
+            yield from self._leaving(part, rest, matcher, written)
 
-    def _in_json(self, reading: Reading, matcher: Matcher) -> Mask:
-        assert reading.rest is not None
-        inside = matcher.capped(matcher.mask())
-        leaving = tuple(self._leaving(reading.rest.rest, matcher, reading.written))
-        mask: Mask = self._known.fetch((inside, leaving), lambda: inside.plus(leaving))
-        return mask
-
-    def _leaving(self, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
+    def _leaving(self, part: Json, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
         """The tokens that end a JSON value and go on."""
-        last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(written[:1], b"")
+        first = written[:1] or bytes(_first_bytes(part))
+        last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(first, b"")
 
-        def find() -> dict[bytes, list[int]]:
-            after, starts = enter(rest), dict[bytes, list[int]]()
-            firsts = _next_bytes(after)
-            for tail, tokens in self._tokens.leaving.items():
-                if (firsts is None or tail[0] in firsts) and advance(after, tail):
-                    for token, start in tokens:
-                        if start.endswith(last):
-                            starts.setdefault(start, []).append(token)
-            return starts
+        def find() -> tuple[list[tuple[bytes, list[int]]], Ids]:
+            after, starts = enter(rest), defaultdict(list)
+            for tail, tokens in self._tokens.leaving(last).items():
+                for token, start in tokens if advance(after, tail) else ():
+                    starts[start].append(token)
+            ids = [(*self._vocabulary.ids_of(start), -1)[0] for start in starts]
+            return list(starts.items()), np.array(ids, dtype=np.intp)
 
-        for start, tokens in self._known.fetch((rest, last), find).items():
+        # A start that is a token itself has to be in the value's mask.
+        starts, ids = self._known.fetch((rest, last), find)
+        for start, tokens in compress(starts, matcher.mask().holds(ids) | (ids < 0)):
             if (ended := matcher.after(start)) is not None and ended.complete:
                 yield from tokens
 
@@ -196,7 +237,9 @@ class CallMasks:
                 yield from vocabulary.prefixes_of(closing[held:])
                 yield from vocabulary.starting_with(closing[held:])
         if part.format is not None:
-            yield from (i for i in self._tokens.escaped.tolist() if len(vocabulary.tokens[i]) < 4)
+            yield from (
+                i for i in self._tokens.escaped.ids.tolist() if len(vocabulary.tokens[i]) < 4
+            )
 
 
 def _place(reading: Reading) -> Hashable:
@@ -212,14 +255,26 @@ def _place(reading: Reading) -> Hashable:
     return link, matcher or written
 
 
-def _next_bytes(readings: Readings) -> bytes | None:
-    """The bytes that may come next, or None if a value or an id may."""
-    found = b""
-    for link, written, _, _ in readings:
-        if link is not None and isinstance(link.part, Fixed):
-            found += link.part.text[len(written) :][:1]
-        elif link is not None and isinstance(link.part, Space):
-            found += WHITESPACE
-        elif link is not None:
+def _next_bytes(readings: Readings) -> set[int] | None:
+    """The bytes that may come next, or after a gap. None if that is not known."""
+    found: set[int] = set()
+    for link, written, _, matcher in readings:
+        if link is None:
+            continue
+        if isinstance(link.part, Space) and (later := _next_bytes(enter(link.rest))) is not None:
+            found |= later
+        elif isinstance(link.part, Fixed):
+            found.add(link.part.text[len(written)])
+        elif isinstance(link.part, Json) and matcher is None:
+            found |= _first_bytes(link.part)
+        else:
             return None
     return found
+
+
+def _first_bytes(part: Json) -> set[int]:
+    start = part.format.matcher()
+    firsts: set[int] = part.format.derived.fetch(
+        "first bytes", lambda: {byte for byte in b'"[{-0123456789tfn' if start.after(bytes([byte]))}
+    )
+    return firsts

@@ -50,7 +50,8 @@ def enter(rest: Rest) -> Readings:
 
 def advance(readings: Readings, data: bytes, *, control: bool = False) -> Readings:
     """After `data`. A `control` token may spell a marker, but is no part of a value."""
-    return _distinct(after for one in readings for after in _read(one, data, control))
+    found = [after for one in readings for after in _read(one, data, control)]
+    return _distinct(found) if len(found) > 1 else tuple(found)
 
 
 def least_ending(readings: Readings) -> bytes | None:

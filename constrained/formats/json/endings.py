@@ -12,8 +12,9 @@ from ...caching import cached
 from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
 from ..schema.formulas import ANY_STRING
+from ..schema.numbers import Number
 from ..schema.shapes import Array, Object, Union
-from ..schema.strings import ANY_TEXT, Progress
+from ..schema.strings import ANY_TEXT, Progress, String
 from .escapes import encode, span
 from .frames import NOVEL, Frame, Syntax
 from .shortest import Shortest
@@ -22,7 +23,6 @@ from .states import (
     COLON,
     IN_BARE,
     IN_KEY,
-    IN_STRING,
     KEY,
     OPENED,
     VALUE,
@@ -270,12 +270,16 @@ def _can_differ(state: State) -> bool:
     if any(names == ANY_STRING for names, _ in extras):
         return True
     if mode in (VALUE, COLON):
-        return ANY_STRING in value.shapes
-    in_string = isinstance(state, Scalar) and mode == IN_STRING
-    return in_string and any(
-        isinstance(it, Progress) and it.is_free and it.most == math.inf
-        for _, it in state.described  # type: ignore[union-attr]
-    )
+        return any(_is_roomy(it.start) for it in value.shapes if isinstance(it, String | Number))
+    in_value = isinstance(state, Scalar) and mode != IN_KEY
+    return in_value and any(_is_roomy(it) for _, it in state.described)  # type: ignore[union-attr]
+
+
+def _is_roomy(progress: Progress | Numeral) -> bool:
+    """Whether it can go on in more ways than a reply has items. More decimals may be one float."""
+    if isinstance(progress, Progress):
+        return progress.is_free and progress.most > 1
+    return not progress.text.strip("-0123456789") and progress.is_endless
 
 
 def _least(texts: Iterable[bytes | None]) -> bytes | None:

@@ -22,12 +22,12 @@ class Syntax:
     """What is the same in every frame of a schema."""
 
     def __init__(self, settings: FormatSettings):
-        self.settings = settings
         self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
         self.is_fixed = settings.separators is not None
         self.max_whitespace = 0 if self.is_fixed else settings.max_whitespace
         self.key_order = settings.key_order
         self.unique_keys = settings.unique_keys
+        self.key = settings.separators, self.max_whitespace, self.key_order, self.unique_keys
         self.memo: dict[Hashable, Any] = {}
 
     def keys(self, shape: Object) -> Keys:

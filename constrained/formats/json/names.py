@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from ...caching import cached, charge
 from ..schema.shapes import Literals, Object
 from ..schema.strings import ANY_TEXT
 
@@ -19,6 +20,7 @@ class Names:
 
     def __init__(self, texts: Iterable[str]):
         self.texts = list(dict.fromkeys(texts))
+        charge(len(self.texts) * (200 + len(self.texts) // 15))
         self.bits = {text: 1 << at for at, text in enumerate(self.texts)}
         self.every = (1 << len(self.texts)) - 1
         self.lasts = {text[-1:] for text in self.texts}
@@ -58,7 +60,8 @@ class Keys(Names):
         self.usable = sum([self.bits[key] for key, it in shape.properties.items() if it.shapes])
 
 
-def values_of(shape: Literals, *, quoted: bool) -> Names:
+@cached()
+def values_of(shape: Literals, quoted: bool) -> Names:
     """The strings of `shape`, or else the spellings of its other values. Shortest first."""
     if quoted:
         return Names(sorted((value for value in shape.values if isinstance(value, str)), key=len))

@@ -78,7 +78,7 @@ class Outlines:
 
     def _parts(self, shape: Array | Object | Literals, openings: int) -> Hashable:
         if isinstance(shape, Literals):
-            strings, others = (values_of(shape, quoted=way) for way in (True, False))
+            strings, others = (values_of(shape, way) for way in (True, False))
             return (strings.every > 0, *others.texts) if self._is_out_of_reach(strings) else None
         if isinstance(shape, Array):
             items = [tuple(self._union(item, openings)) for item in (*shape.prefix, shape.items)]

@@ -77,7 +77,7 @@ class Shortest:
 
     def _text(self, shape: Shape, lookup: Lookup) -> bytes | None:
         if isinstance(shape, Literals):
-            strings, others = (values_of(shape, quoted=way).texts[:1] for way in (True, False))
+            strings, others = (values_of(shape, way).texts[:1] for way in (True, False))
             texts = [*(b'"%s"' % encode(text) for text in strings), *map(str.encode, others)]
             return min(texts, key=len, default=None)
         if isinstance(shape, Array):

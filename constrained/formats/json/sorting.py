@@ -9,7 +9,6 @@ from functools import cached_property, reduce
 from operator import or_
 
 from ...masks import Mask
-from ..patterns.automaton import State
 from ..patterns.numerals import Numeral
 from ..schema.strings import Progress
 from .states import admits, is_free
@@ -92,13 +91,10 @@ def _run(
     scalars: Scalars, progress: Progress | Numeral
 ) -> Iterator[tuple[Progress | Numeral, Rows]]:
     if isinstance(progress, Numeral):
-        run = scalars.texts.run(progress, Numeral.moves, math.inf)
-        yield from ((numeral, rows) for numeral, _, rows in run)
+        run = scalars.texts.run(progress, Numeral.moves, 0, math.inf)
+        yield from ((numeral, rows) for (numeral, _), rows in run.items())
         return
     completer, first, least, most = progress
-    reached: dict[tuple[State, int], Rows] = defaultdict(int)
-    for state, length, rows in scalars.texts.run(first, completer.automaton.moves, most):
-        reached[state, length if most < math.inf else min(length, least)] |= rows
-    for (state, length), rows in reached.items():
-        if (moved := progress.at(state, length)) is not None:
+    for place, rows in scalars.texts.run(first, completer.automaton.moves, least, most).items():
+        if (moved := progress.at(*place)) is not None:
             yield moved, rows

@@ -282,7 +282,7 @@ def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
     described: Described = ()
     for shape in shapes:
         if type(shape) is Literals:
-            names = values_of(shape, quoted=mode == IN_STRING)
+            names = values_of(shape, mode == IN_STRING)
             listed += ((shape, names, names.every),) if names.every else ()
         elif isinstance(shape, String if mode == IN_STRING else Number):
             described += ((shape, shape.start),)

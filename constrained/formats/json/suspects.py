@@ -97,7 +97,7 @@ def _numeric_suspects(
     if text.strip("-0123456789"):
         yield from inner.allowed().tolist()
         return
-    yield from scalars.unlike_digits
+    yield from inner.among(scalars.unlike_digits).tolist()
     for _, progress in state.described:
         if thorough or not isinstance(progress, Numeral) or not progress.is_endless:
             numbers = (str(int(it)) for it in frame.item.taken if type(it) in (int, float))

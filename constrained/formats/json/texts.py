@@ -6,8 +6,10 @@ tokens that take a move: those in its state whose next character is among the mo
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -36,23 +38,50 @@ class Texts:
             letters = np.full(longer.max(initial=-1) + 1, LAST + 1, dtype=np.uint32)
             letters[longer] = codes[starts[longer] + at]
             self._columns.append(_Column(letters, rows_of(lengths == at)))
+        self._tails: Cache[tuple[int, ...], list[Rows]] = Cache(200 + len(codes) // 6)
         self.empty = self._columns[0].ended
 
     def run(
-        self, first: S, moves: Callable[[S], Iterable[tuple[Characters, S]]], most: float
-    ) -> Iterator[tuple[S, int, Rows]]:
-        """The rows of up to `most` characters that a machine survives, by state and length."""
-        alive = {first: self.every}
+        self,
+        first: S,
+        moves: Callable[[S], Iterable[tuple[Characters, S]]],
+        least: int,
+        most: float,
+    ) -> dict[tuple[S, int], Rows]:
+        """The rows of up to `most` characters that a machine survives, by state and length.
+
+        Where there is no `most`, all lengths from `least` on count as that.
+        """
+        alive, found = {first: self.every}, defaultdict[tuple[S, int], Rows](int)
         for length, column in enumerate(self._columns):
             reached, alive = alive, {}
+            is_far = most == math.inf and length >= least
             for state, rows in reached.items():
-                if ended := rows & column.ended:
-                    yield state, length, ended
-                for characters, target in moves(state) if ended != rows and length < most else ():
+                ended = rows & column.ended
+                ways = moves(state) if ended != rows and length < most else ()
+                for characters, target in ways if is_far else ():
+                    if target == state:
+                        ended = rows & self._within(characters.bounds)[length]
+                if ended:
+                    found[state, least if is_far else length] |= ended
+                    rows ^= ended
+                for characters, target in ways if rows else ():
                     if going := rows & column[characters.bounds]:
                         alive[target] = alive[target] | going if target in alive else going
             if not alive:
                 break
+        return found
+
+    def _within(self, bounds: tuple[int, ...]) -> list[Rows]:
+        """For each position, the rows that have only these characters from there on."""
+        tails = self._tails.get(bounds)
+        if tails is None:
+            rows, tails = 0, []
+            for column in reversed(self._columns):
+                rows = column.ended | (rows and rows & column[bounds])
+                tails.append(rows)
+            tails = self._tails.put(bounds, tails[::-1])
+        return tails
 
 
 class _Column(Cache[tuple[int, ...], Rows]):

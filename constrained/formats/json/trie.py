@@ -6,12 +6,13 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 
 from ...caching import Cache, cached, charge
-from ...masks import Flags, Mask
+from ...masks import Flags, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
 from .texts import Rows, Texts, indexes_of
@@ -140,7 +141,7 @@ class Scalars:
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
-        self.texts = Texts(texts)
+        self.texts, self._sorted = Texts(texts), tuple(sorted(texts))
         self._ids = np.array([row[4] for row in rows], dtype=np.intp)
         self._stops: dict[Stretch, Rows] = {}
         self._inner: dict[str, tuple[int, ...]] = {}
@@ -193,10 +194,16 @@ class Scalars:
         return Mask.allowing(len(self._tokens), self._ids).flags()
 
     @cached_property
-    def unlike_digits(self) -> list[int]:
+    def unlike_digits(self) -> Ids:
         """The tokens that stay in a bare scalar, other than those that only add to its digits."""
         texts = (text for text in self._inner if not text.isdigit() or text == "0")
-        return [token for text in texts for token in self._inner[text]]
+        return as_ids(token for text in texts for token in self._inner[text])
+
+    def reach(self, text: str) -> int:
+        """How many of the first characters of `text` some token starts with."""
+        at = bisect_left(self._sorted, text)
+        neighbours = self._sorted[max(at - 1, 0) : at + 1]
+        return max(len(commonprefix([text, it])) for it in neighbours)  # noqa: RUF071
 
     def along(self, text: str, *, needless: bool = False) -> list[int]:
         """The tokens that write a start of `text`, and do not end the scalar."""

@@ -19,6 +19,7 @@ from .states import AFTER, IN_BARE, IN_KEY, IN_STRING, KEY, OPENED, Between, Sca
 from .suspects import closable, is_known, known_texts, suspects_of
 from .trie import Branch, Scalars, root
 
+_MANY = 32
 Found = list[Mask | int | tuple[int, ...]]
 """Groups of tokens that are allowed, single ones, and suspects, which may be unlike their group."""
 
@@ -31,7 +32,7 @@ class Walk:
         limit = syntax.max_whitespace
         self._longest_run = limit if limit is not None and limit < vocabulary.longest else None
         self._root = vocabulary.table(root)
-        self._known = vocabulary.table(_known).fetch(syntax.settings, lambda: Cache(800))
+        self._known = vocabulary.table(_known).fetch(syntax.key, lambda: Cache(800))
         self._outlines = Outlines(syntax, self._root, self._known)
 
     def __call__(self, state: State) -> Found:
@@ -146,8 +147,15 @@ def _along(names: Names, text: str, scalars: Scalars) -> tuple[tuple[int, int], 
     found: tuple[tuple[int, int], ...] | None = names.memo.get((text, scalars))
     if found is None:
         sets: dict[int, int] = {}
-        for name in names.matching(text):
-            for token in scalars.along(name[len(text) :]) if name != text else ():
-                sets[token] = sets.get(token, 0) | names.bits[name]
+        matching, at = names.matching(text), 0
+        while at < len(matching):
+            name, size = matching[at], 1
+            if len(matching) > _MANY:
+                # Names that part only where no token reaches are looked up once.
+                stop = len(text) + scalars.reach(name[len(text) :]) + 1
+                size = len(names.matching(name := name[:stop])) if stop <= len(name) else 1
+            at, bits = at + size, names.starting(name) if size > 1 else names.bits[matching[at]]
+            for token in scalars.along(name[len(text) :]):
+                sets[token] = sets.get(token, 0) | bits
         found = names.memo[text, scalars] = tuple(sets.items())
     return found
