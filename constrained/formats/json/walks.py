@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ...caching import Cache
@@ -147,15 +148,21 @@ def _along(names: Names, text: str, scalars: Scalars) -> tuple[tuple[int, int], 
     found: tuple[tuple[int, int], ...] | None = names.memo.get((text, scalars))
     if found is None:
         sets: dict[int, int] = {}
-        matching, at = names.matching(text), 0
-        while at < len(matching):
-            name, size = matching[at], 1
-            if len(matching) > _MANY:
-                # Names that part only where no token reaches are looked up once.
-                stop = len(text) + scalars.reach(name[len(text) :]) + 1
-                size = len(names.matching(name := name[:stop])) if stop <= len(name) else 1
-            at, bits = at + size, names.starting(name) if size > 1 else names.bits[matching[at]]
-            for token in scalars.along(name[len(text) :]):
+        for start, is_stem in _stems(names, text, scalars):
+            for token in scalars.along(start[len(text) :]):
+                bits = names.starting(start) if is_stem else names.bits[start]
                 sets[token] = sets.get(token, 0) | bits
         found = names.memo[text, scalars] = tuple(sets.items())
     return found
+
+
+def _stems(names: Names, text: str, scalars: Scalars) -> Iterator[tuple[str, bool]]:
+    """The names that start with `text`. Of many, those that no token tells apart give one stem."""
+    matching, at = names.matching(text), 0
+    while at < len(matching):
+        name, stop = matching[at], math.inf
+        if len(matching) > _MANY:
+            stop = len(text) + scalars.reach(name[len(text) :]) + 1
+        stem = name[: int(stop)] if stop <= len(name) else ""
+        yield stem or name, bool(stem)
+        at += len(names.matching(stem)) if stem else 1

@@ -135,6 +135,17 @@ def test_a_key_that_a_token_can_reach_is_not_taken_for_another_schemas():
     assert b'","#":' not in after(vocabulary, {"type": "object"}, '{"#":"')
 
 
+def test_each_of_many_names_is_allowed_where_some_are_the_start_of_others():
+    vocabulary = toy("ab", "abc", "ba", "c_", "_a")
+    names = [
+        first + second + third for first in "abc" for second in "ab_c" for third in ("", *"ab1")
+    ]
+    start = compiled({"enum": names[::-1]}, vocabulary, {}).matcher()
+    for matcher in (start, start.after(b'"'), start.after(b'"c')):
+        passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
+        assert set(matcher.mask().allowed().tolist()) == passing - vocabulary.special_ids
+
+
 def test_one_token_cannot_take_the_last_key_and_ask_for_another():
     vocabulary = vocabulary_for("usual")
     assert b'":"",' in after(vocabulary, {"propertyNames": {"pattern": "^[ab]$"}}, '{"a')
