@@ -78,7 +78,7 @@ class Arms:
         return found
 
     async def call(self, case: CallCase) -> dict[str, dict]:
-        """Both arms get the same prompt. Any JSON with a name counts as a call of the free one."""
+        """Both arms get the same prompt."""
         cap = CAPS["calls"]
         self.runtime.held[case.prompt] = held = []
         ours = await self.model.agenerate(
@@ -86,9 +86,8 @@ class Arms:
         )
         free = await self.model.agenerate(held[0].text, raw=True, profile="none", max_tokens=cap)
         del self.runtime.held[case.prompt]
-        written = [(it["name"], it.get("arguments")) for it in lenient(free.raw) if "name" in it]
         return {
-            "free": {"right": case.is_right(written), "raw": free.raw},
+            "free": {"right": case.is_written_in(free.raw), "raw": free.raw},
             "ours": {
                 "right": case.is_right([(it.name, it.arguments) for it in ours.tool_calls]),
                 "valid": [it.valid for it in ours.tool_calls],

@@ -48,6 +48,16 @@ class CallCase:
             all(map(_is_call, calls, order)) for order in permutations(self.accepted)
         )
 
+    def is_written_in(self, text: str) -> bool:
+        """Whether free text is right, going by the calls in its tags or else by all its JSON."""
+        tagged = "".join(re.findall(r"(?s)<tool_call>(.*?)(?:</tool_call>|$)", text))
+        return any(
+            self.is_right(
+                [(it["name"], it.get("arguments")) for it in lenient(part) if "name" in it]
+            )
+            for part in (tagged, text)
+        )
+
 
 def cases(setting: str, *, tuning: bool) -> list:
     every = {"extraction": _extractions, "calls": _call_cases}.get(setting, _word_problems)()

@@ -97,7 +97,10 @@ class Decider:
         """`mask` less its whitespace, for a model whose first choice it has removed.
 
         One space may still follow a colon or a comma, and a number may still end its line.
+        A model that wants to talk after its calls ends instead, or it would make up one more.
         """
+        if step.ends_call:
+            return self._common.end.mask
         last = (step.tool if step.tool.size else step.answer).text(-1)
         kept = (b" ", b"\n") if last.isdigit() else (b" ",) if last in (b":", b",") else ()
 

@@ -59,6 +59,18 @@ def test_with_auto_the_model_may_call_or_answer():
     assert (reply.tool_calls[0].arguments, reply.valid) == ({"city": "Oslo"}, False)
 
 
+@pytest.mark.parametrize("gap", ["", "\n\n"])
+def test_a_model_that_wants_to_talk_after_its_call_is_not_led_into_another(gap):
+    processor = Processor(VOCABULARY, None, profile=HERMES, tools=TOOLS)
+    processor.observe([])
+    ids, opener = ids_of(VOCABULARY, CALL + gap), ids_of(VOCABULARY, "<tool_call>")
+    scores = np.zeros(len(VOCABULARY), dtype=np.float32)
+    scores[opener] = 5
+    assert [processor(ids, scores.copy()).argmax()] == opener
+    scores[ids_of(VOCABULARY, "T")] = 9
+    assert processor(ids, scores).argmax() in VOCABULARY.eos_ids
+
+
 def test_required_allows_no_answer_and_no_end():
     options = {"profile": HERMES, "tools": TOOLS, "tool_choice": "required"}
     first = after(VOCABULARY, None, "<think>a</think>", **options)

@@ -4,6 +4,8 @@ Each vocabulary lives for the whole module, so that every schema meets the masks
 """
 
 import random
+import re
+import string
 from functools import cache
 
 import pytest
@@ -136,10 +138,9 @@ def test_a_key_that_a_token_can_reach_is_not_taken_for_another_schemas():
 
 
 def test_each_of_many_names_is_allowed_where_some_are_the_start_of_others():
-    vocabulary = toy("ab", "abc", "ba", "c_", "_a")
-    names = [
-        first + second + third for first in "abc" for second in "ab_c" for third in ("", *"ab1")
-    ]
+    vocabulary = toy("ab", "cz1")
+    pairs = re.findall("(.)(.)", string.ascii_lowercase)
+    names = [name for first, lone in pairs for name in (first + "z", first + "z1", lone)]
     start = compiled({"enum": names[::-1]}, vocabulary, {}).matcher()
     for matcher in (start, start.after(b'"'), start.after(b'"c')):
         passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
