@@ -41,7 +41,7 @@ class SharedThoughts:
                 prompts += [shared] * (question in prompt.text)
         return _Session(shared, sampling.logits_processors, self._runtime.vocabulary)
 
-    def evaluate(self, queries: list[tuple[_Session, list[int]]]) -> list[bool]:
+    def evaluate(self, queries: list[tuple[_Session, list[int]]], draft: Any) -> list[bool]:
         known = [session.key(history) in session.shared.steps for session, history in queries]
         if any(known):  # Catching up costs nothing, so the others wait for a fuller batch.
             return known

@@ -158,6 +158,14 @@ class Cursor:
             return b""
         return step.matcher.forced()
 
+    def likely(self) -> bytes:
+        """A guess at the next bytes. A host that scores them ahead changes nothing in the reply."""
+        step = self.step
+        is_due = step.answer.size or (step.scan.phase == "answer" and not step.scan.held)
+        if step.matcher is None or step.forcing or not is_due:
+            return b""
+        return step.matcher.likely(bytes(step.answer.buffer[: min(step.answer.size, 64)]))
+
     def skippable(self, data: bytes) -> bytes:
         """The start of forced `data` that needs no scores: confidence is made of a scalar's."""
         step = self.step

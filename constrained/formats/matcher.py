@@ -64,6 +64,10 @@ class Matcher(ABC):
         """The bytes that every continuation starts with."""
         return b""
 
+    def likely(self, head: bytes) -> bytes:
+        """A guess at the next bytes of an answer that starts with `head`."""
+        return b""
+
     def before_scalar(self, data: bytes) -> bytes:
         """The start of `data` that writes no part of a value: keys, punctuation and layout."""
         return b""

@@ -54,6 +54,11 @@ class Generation:
             self._append(only)
         return only is None
 
+    def draft(self) -> list[int]:
+        """The tokens that are likely to come next."""
+        likely = self._cursor.likely() if self._jump_forward else b""
+        return natural(self._runtime, likely) if likely else []
+
     def sample(self) -> None:
         """Add a token, once the runtime has evaluated the history."""
         scores = self.session.scores(self.history)
@@ -132,7 +137,8 @@ def step(runtime: Runtime, generations: Sequence[Generation]) -> list[list[Event
             waiting += [generation] * generation.skip()
         except Exception as error:
             failed[generation] = error
-    ready = runtime.evaluate([(each.session, each.history) for each in waiting]) if waiting else []
+    queries = [(each.session, each.history) for each in waiting]
+    ready = runtime.evaluate(queries, waiting[0].draft) if waiting else []
     scored = {each for each, is_ready in zip(waiting, ready, strict=True) if is_ready}
     outcomes: list[list[Event] | Exception] = []
     for generation in generations:

@@ -113,6 +113,10 @@ class Tokenizer(Protocol):
         """The tokenizer's own ids for `text`: control tokens are recognised, and no BOS added."""
 
 
+Draft = Callable[[], Sequence[int]]
+"""Guesses the tokens that follow a history."""
+
+
 class Runtime(Tokenizer, Protocol):
     """A loaded model. `Model` calls it and its sessions from one thread at a time."""
 
@@ -147,10 +151,13 @@ class Runtime(Tokenizer, Protocol):
     def start(self, prompt: Prompt, sampling: Sampling) -> Session:
         """Tokenize `prompt`, with exactly one BOS if the model takes one. Evaluates nothing."""
 
-    def evaluate(self, queries: Sequence[tuple[Session, Sequence[int]]]) -> list[bool]:
+    def evaluate(
+        self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
+    ) -> list[bool]:
         """Run one batch toward the scores after each history, and say whose are ready.
 
         The first always gets nearer. What the cache holds, from any request, is not run again.
+        While the first is alone, a runtime may also score the tokens of its `draft`.
         """
 
     def close(self) -> None:

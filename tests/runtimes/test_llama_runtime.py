@@ -1,5 +1,6 @@
 """Loading GGUF files, and what llama.cpp is really asked to evaluate."""
 
+import json
 import subprocess
 import sys
 
@@ -81,6 +82,24 @@ def test_accepted_drafts_save_batches(batches):
     reply = model.generate(f"Copy: {text}", logits_processors=[Script(model.vocabulary, text)])
     assert reply.content == text
     assert len(batches) < reply.usage.completion_tokens / 2
+
+
+@pytest.mark.parametrize("indent", [None, 2, 4])
+def test_keys_and_layout_are_scored_in_one_batch(batches, monkeypatch, indent):
+    monkeypatch.setattr("constrained.runtimes.llamacpp.memory._SMALL_MODEL_BYTES", 0)
+    fields = {"name": {"type": "string"}, "age": {"type": "integer"}, "city": {"type": "string"}}
+    schema = {"type": "object", "properties": {"person": {"type": "object", "properties": fields}}}
+    text = json.dumps({"person": {"name": "Ada", "age": 7, "city": "Oslo"}}, indent=indent)
+    model = load()
+    script = iter([*model.tokenize(text), min(model.vocabulary.eos_ids)])
+
+    def dictate(ids, scores):
+        scores[next(script)] += 1000
+        return scores
+
+    reply = model.generate("Who?", schema, logits_processors=[dictate])
+    assert reply.content == text
+    assert len(batches) < 0.7 * reply.usage.completion_tokens
 
 
 @pytest.mark.parametrize("prompt", ["Hi", "<|im_start|>Hi"])

@@ -81,6 +81,15 @@ def test_a_thought_that_it_never_closes_is_closed():
         assert "thinking_closed" in reply.interventions
 
 
+def test_guessed_keys_and_layout_do_not_change_a_greedy_answer(monkeypatch):
+    monkeypatch.setattr("constrained.runtimes.llamacpp.memory._SMALL_MODEL_BYTES", 0)
+    prompt = "Copy the name and age as JSON: Grace Hopper is 85 years old."
+    with load() as model:
+        plain = model.generate(prompt, Person, jump_forward=False, max_tokens=48)
+        assert model.generate(prompt, Person, max_tokens=48).content == plain.content
+    assert plain.parsed.age == 85
+
+
 def test_jump_forward_and_drafts_do_not_change_a_greedy_answer():
     prompt = "Copy the name and age as JSON: Grace Brewster Murray Hopper is 85 years old."
     request = {"separators": (", ", ": "), "max_tokens": 48}

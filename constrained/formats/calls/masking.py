@@ -72,7 +72,7 @@ class _Tokens:
         """
 
         def find() -> tuple[Mask, dict[int, list[bytes]]]:
-            blank, exits, starts = list[int](), defaultdict(list), [start]
+            blank, exits, starts = list[int](), defaultdict[int, list[bytes]](list), [start]
             for known in starts:
                 for longer in self.following(known):
                     if longer[-1] not in WHITESPACE:

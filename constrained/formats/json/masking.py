@@ -68,13 +68,13 @@ class Masks:
         apart = {part for part in found if isinstance(part, int)}
         apart.update(*(part for part in found if isinstance(part, tuple)))
         groups = (self._within_gap(state, part) for part in found if isinstance(part, Mask))
-        samples = [(group, group.first(besides=apart)) for group in groups]
+        samples: dict[Mask | int, int | None] = {it: it.first(besides=apart) for it in groups}
         costs: _Costs = []
         worst = 0.0
-        for part, token in (*samples, *((token, token) for token in sorted(apart))):
+        for part, token in (samples | {token: token for token in sorted(apart)}).items():
             if token is not None:
                 moved = self.after(state, tokens[token])
-                ending = moved and self._endings.find(moved)
+                ending = self._endings.find(moved) if moved else None
                 costs.append((part, math.inf if ending is None else self._vocabulary.count(ending)))
                 worst = max(worst, costs[-1][1] if moved else 0)
         return costs, worst

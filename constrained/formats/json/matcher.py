@@ -18,6 +18,7 @@ from .digits import Digits
 from .endings import Endings
 from .escapes import is_plain, is_plain_bytes
 from .frames import Frame, Syntax
+from .guessing import guess
 from .masking import Masks
 from .states import (
     AFTER,
@@ -126,6 +127,9 @@ class JsonMatcher(Matcher):
                 forced, matcher = forced + more, matcher.after(more)
             self._state.memo["forced"] = forced
         return bytes(self._state.memo["forced"])
+
+    def likely(self, head: bytes) -> bytes:
+        return guess(self._state, head) if self.in_layout else b""
 
     def before_scalar(self, data: bytes) -> bytes:
         state: State | None = self._state

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 
+from ...caching import cached
 from ...masks import Mask
 from ..patterns.numerals import Numeral
 from ..schema.strings import ANY_TEXT, Progress
@@ -79,6 +80,7 @@ def _starting(values: Iterable[object], text: str) -> list[str]:
     return [it for it in values if type(it) is str and it.startswith(text) and it != NOVEL]
 
 
+@cached()
 def _is_last(progress: Progress | Numeral, rest: str) -> bool:
     """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
     moved = progress.after(rest)

@@ -18,7 +18,7 @@ from functools import cached_property
 from itertools import count, islice
 from typing import NamedTuple
 
-from ...caching import Cache
+from ...caching import Cache, cached
 from .characters import Characters
 
 _PREFIX = re.compile(
@@ -219,6 +219,7 @@ class Numerals:
                 break
         return False
 
+    @cached()
     def _exponents(self, sign: str, whole: str, fraction: str) -> tuple[float, float]:
         """The least and the greatest exponent with which these digits are a member."""
         mantissa = Fraction(int(whole + fraction), 10 ** len(fraction))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple, cast
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import ModelError
 from ...masks import Scores
+from ..protocol import Draft
 from ..tokenizing import shared_length
 from .slots import Cell, ImageCell, Slot
 
@@ -31,7 +32,7 @@ class Goal(NamedTuple):
 
     owner: object
     cells: list[Cell]
-    draft: Callable[[], Sequence[int]]
+    draft: Draft
     """Guesses the tokens after them, whose scores are then ready too."""
 
 
@@ -49,7 +50,7 @@ class Memory:
         )
         small = llama_cpp.llama_model_size(llm.model) < _SMALL_MODEL_BYTES
         on_cpu = not (llama_cpp.llama_supports_gpu_offload() and llm.model_params.n_gpu_layers)
-        self._least_batch = _LEAST_CPU_BATCH if small and on_cpu else 0
+        self.gains_from_short_batches = not (small and on_cpu)
         # The one that was used longest ago comes first.
         self._slots = [Slot(llm, at) for at in range(llama_cpp.llama_n_seq_max(llm.ctx))]
 
@@ -164,7 +165,7 @@ class Memory:
         if is_last and alone and not self._recurrent and (draft := goal.draft()):
             draft = draft[: room - len(tokens)]
             return [*tokens, *draft], 1 + len(draft)
-        if alone and 1 < len(tokens) < self._least_batch:
+        if alone and 1 < len(tokens) < _LEAST_CPU_BATCH and not self.gains_from_short_batches:
             return tokens[:1], 0
         return tokens, int(is_last)
 

@@ -18,7 +18,7 @@ from ...errors import ModelError, OptionError
 from ...extras import requiring
 from ...masks import Scores
 from ...profiles.templates import Segment
-from ..protocol import Prompt, Sampling
+from ..protocol import Draft, Prompt, Sampling
 from ..tokenizing import encode, with_one_bos
 
 with requiring("llamacpp"):
@@ -118,10 +118,16 @@ class LlamaRuntime:
             raise OptionError("the prompt must end with some text")
         return LlamaSession(self._memory, cells, sampling)
 
-    def evaluate(self, queries: Sequence[tuple[Any, Sequence[int]]]) -> list[bool]:
+    def evaluate(
+        self, queries: Sequence[tuple[Any, Sequence[int]]], draft: Draft = list
+    ) -> list[bool]:
         goals = [
-            Goal(session, session.cells(history), partial(self._draft, history))
-            for session, history in queries
+            Goal(
+                session,
+                session.cells(history),
+                partial(self._draft, history, list if at else draft),
+            )
+            for at, (session, history) in enumerate(queries)
         ]
         self._memory.evaluate(goals)
         return [self._memory.scores(goal.owner, goal.cells) is not None for goal in goals]
@@ -158,10 +164,10 @@ class LlamaRuntime:
             else:
                 yield piece
 
-    def _draft(self, history: Sequence[int]) -> list[int]:
-        if self._drafter is None:
-            return []
-        draft: list[int] = self._drafter(np.array(history, dtype=np.intc)).tolist()
+    def _draft(self, history: Sequence[int], own: Draft) -> list[int]:
+        draft = list(own()) if self._memory.gains_from_short_batches else []
+        if self._drafter is not None and not draft:
+            draft = self._drafter(np.array(history, dtype=np.intc)).tolist()
         if IMAGE_ID in draft:
             del draft[draft.index(IMAGE_ID) :]
         return draft[: self.context - len(history)]

@@ -23,7 +23,7 @@ with requiring("mlx"):
 from ...loading.sources import locate
 from ..folders import UNSTATED_CONTEXT, published_sampling
 from ..huggingface import HuggingFaceTokenizer, template_of, text_tokenizer
-from ..protocol import Prompt, Sampling, Session
+from ..protocol import Draft, Prompt, Sampling, Session
 from ..tokenizing import encode, with_one_bos
 from .context import Context
 from .loading import Loaded, load_folder
@@ -92,7 +92,9 @@ class MlxRuntime(HuggingFaceTokenizer):
         self._last = weakref.ref(session), target, draft
         return session
 
-    def evaluate(self, queries: Sequence[tuple[Session, Sequence[int]]]) -> list[bool]:
+    def evaluate(
+        self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
+    ) -> list[bool]:
         """Each session has a cache of its own, and runs the model when it is asked for scores."""
         return [True] * len(queries)
 

@@ -14,7 +14,7 @@ from ...masks import Scores
 from ...options import check_names
 from ..folders import UNSTATED_CONTEXT, published_sampling, trained_context
 from ..huggingface import HuggingFaceTokenizer, template_of
-from ..protocol import Prompt, Sampling, Session
+from ..protocol import Draft, Prompt, Sampling, Session
 from ..tokenizing import encode, shared_length, with_one_bos
 
 with requiring("transformers"):
@@ -81,7 +81,9 @@ class TransformersRuntime(HuggingFaceTokenizer):
         self._last = weakref.ref(session), past
         return session
 
-    def evaluate(self, queries: Sequence[tuple[Session, Sequence[int]]]) -> list[bool]:
+    def evaluate(
+        self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
+    ) -> list[bool]:
         """Each session has a cache of its own, and runs the model when it is asked for scores."""
         return [True] * len(queries)
 
