@@ -225,8 +225,9 @@ def _best(scores: Scores, mask: Mask) -> float:
 
 def _wants_other_text(scores: Scores, mask: Mask, vocabulary: Vocabulary) -> bool:
     """Whether the model prefers a masked token to all that are allowed, and not for its layout."""
-    first = scores[: mask.size].argmax()
-    return scores.item(first) > _best(scores, mask) and not vocabulary.tokens[first].isspace()
+    row = scores[: mask.size]
+    is_masked = np.maximum.reduce(row) > _best(scores, mask)
+    return bool(is_masked) and not vocabulary.tokens[row.argmax()].isspace()
 
 
 def _ranks_end_first(scores: Scores, vocabulary: Vocabulary) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from ..caching import Cache
-from ..formats.calls.reading import Readings, ending_of
+from ..formats.calls.reading import Reading, Readings, ending_of
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
@@ -27,6 +27,7 @@ class _Spacing:
         self.first_bytes = np.array([data[0] if data else 0 for data in vocabulary.tokens])
         self.nothing = Mask.allowing(len(vocabulary), ())
         self.led = functools.cache(functools.partial(_Led, vocabulary))
+        self.straddling: Cache[Hashable, set[bytes]] = Cache(2000)
         self.widened: Cache[Hashable, tuple[Mask, list[int]]] = Cache(2000)
 
 
@@ -65,6 +66,15 @@ def _completing(vocabulary: Vocabulary, scan: Scan, markers: Iterable[bytes]) ->
                 yield from vocabulary.starting_with(marker[len(part) :])
 
 
+def _ends_within(reading: Reading, room: float) -> bool:
+    link, written, _, matcher = reading
+    # A value's ending is quicker to bound than to find.
+    if link is not None and matcher is not None and matcher.has_room(room / 2):
+        link, written, matcher, room = link.rest, b"", None, room / 2
+    ending = ending_of(link, written, matcher)
+    return ending is not None and len(ending) < room
+
+
 class CallGate:
     """Lets a call begin only where it is allowed, and can end valid and in time."""
 
@@ -83,15 +93,9 @@ class CallGate:
     def within(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
         """What a call allows, and the part of that after which it ends in `left` tokens."""
         masks, room = self._calls.masks, left - self._calls.room - 2
-        for link, written, _, matcher in readings if left < math.inf else ():
-            # An ending is quicker to bound than to find.
-            is_bound = link is not None and matcher is not None and matcher.has_room(room / 2)
-            ending = (
-                ending_of(link.rest) if link and is_bound else ending_of(link, written, matcher)
-            )
-            if ending is None or len(ending) >= room / (1 + is_bound):
-                return masks.mask(readings), masks.mask(readings, left)
-        return (masks.mask(readings),) * 2
+        wide = masks.mask(readings)
+        is_far = left == math.inf or all(_ends_within(reading, room) for reading in readings)
+        return wide, wide if is_far else masks.mask(readings, left)
 
     def refused(self, scan: Scan, left: float) -> tuple[int, ...]:
         """The tokens that would begin a call that is not allowed."""
@@ -158,15 +162,14 @@ class MarkerMasks:
         """The starts of an answer that a token writes after whitespace or a marker."""
 
         def find() -> set[bytes]:
-            mask, tokens = self.junction(scan, marked), self._vocabulary.tokens
+            tokens = self._vocabulary.tokens
             crossing = mask.among(self._spacing.led(self._scanner.blank).partial).tolist()
             crossing += filter(mask.__contains__, self._continuing(scan.section, scan.held))
             return {self._scanner.feed(scan, tokens[token]).answer for token in crossing} - {b""}
 
         scan = scan._replace(gap=0)
-        key = "straddling", scan.section, scan.held, marked, self._limit
-        starts: set[bytes] = self._known.fetch(key, find)
-        return starts
+        mask = self.junction(scan, marked)
+        return self._spacing.straddling.fetch((mask, scan.section, scan.held), find)
 
     def _thought(self, scan: Scan, left: float = math.inf) -> tuple[Mask, bool]:
         """The mask, and whether it allows a token that closes the thought and starts the answer."""

@@ -46,10 +46,10 @@ class _Tokens:
                 start, rest = data[: end.end()], data[end.end() :]
                 if rest and _OUTSIDE_STRINGS.fullmatch(start.rpartition(b'"')[2]):
                     self._leaving.append((token, start, rest))
-        self.text, self.opening = (
-            Mask.from_flags(Mask.allowing(len(vocabulary), ids).flags()) for ids in (text, opening)
-        )
-        """Those that are whole characters; and also those that stop inside their last one."""
+        self.text = Mask.allowing(len(vocabulary), text)
+        """Those that are whole characters."""
+        self.opening = Mask.allowing(len(vocabulary), opening)
+        """Those, and the ones that stop inside their last character."""
         self.escaped = Mask.allowing(len(vocabulary), escaped)
         """Those that mean one thing in a JSON string, and another in a bare one."""
 
@@ -115,9 +115,7 @@ class CallMasks:
             if ending := marked_spelling(self._vocabulary, least_ending(readings) or b""):
                 return Mask.allowing(len(self._vocabulary), ending[:1])
         places = tuple(map(_place, readings))
-        mask: Mask = self._known.get(places) or self._known.put(
-            places, self._mask(readings, math.inf)
-        )
+        mask: Mask = self._known.fetch(places, lambda: self._mask(readings, math.inf))
         return mask
 
     def _mask(self, readings: Readings, left: float) -> Mask:
@@ -168,18 +166,21 @@ class CallMasks:
         firsts = _next_bytes(readings)
         longer = self._tokens.following(start) if readings else []
         # Hundreds of tokens are whitespace, and where only a gap can take it, they act alike.
-        gaps = [it for it in readings if it.rest is not None and isinstance(it.rest.part, Space)]
-        if gaps and firsts is not None and firsts.isdisjoint(WHITESPACE):
-            room = max(it.rest.part.most - len(it.written) for it in gaps)  # type: ignore[union-attr]
-            blank, exits = self._tokens.gaps(start, room)
+        rooms = [
+            link.part.most - len(written)
+            for link, written, _, _ in readings
+            if link is not None and isinstance(link.part, Space)
+        ]
+        if rooms and firsts is not None and firsts.isdisjoint(WHITESPACE):
+            blank, exits = self._tokens.gaps(start, max(rooms))
             yield blank
             longer = [*longer, *(it for byte in firsts for it in exits.get(byte, ()))]
-        elif gaps:
+        elif rooms:
             firsts = None
         for each in longer:
-            if (firsts is None or each[-1] in firsts) and (
-                after := advance(readings, each[len(start) :])
-            ):
+            if firsts is not None and each[-1] not in firsts:
+                continue
+            if after := advance(readings, each[len(start) :]):
                 yield from self._vocabulary.ids_of(each)
                 yield from self._spelling(after, each)
 
@@ -237,9 +238,8 @@ class CallMasks:
                 yield from vocabulary.prefixes_of(closing[held:])
                 yield from vocabulary.starting_with(closing[held:])
         if part.format is not None:
-            yield from (
-                i for i in self._tokens.escaped.ids.tolist() if len(vocabulary.tokens[i]) < 4
-            )
+            escaped = self._tokens.escaped.ids.tolist()
+            yield from (token for token in escaped if len(vocabulary.tokens[token]) < 4)
 
 
 def _place(reading: Reading) -> Hashable:

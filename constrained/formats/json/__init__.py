@@ -1,7 +1,7 @@
 """Generating JSON under a schema's shapes, a token at a time.
 
-    names, frames -> states -> endings -> masking -> matcher
-      texts -> trie -> sorting ----------/
+    names, frames -> states -> endings, outlines -> walks -> masking -> matcher
+      texts -> trie -> sorting --------------------/
 
 `states` says what is allowed. The lower row groups a vocabulary's tokens, for all schemas.
 """

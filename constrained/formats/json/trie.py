@@ -130,7 +130,7 @@ class Branch:
 
 
 class Scalars:
-    """Tokens as they go on with a scalar: looked up by their text, or all at once as arrays."""
+    """Tokens as they go on with a scalar: looked up by their text, or all at once as rows."""
 
     def __init__(self, tokens: Sequence[bytes], rows: list[tuple[Any, ...]]):
         """Each of the `rows` is a `Stretch` and its token's id."""
