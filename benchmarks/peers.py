@@ -84,6 +84,36 @@ class Guidance:
         return step
 
 
+class GlrMask:
+    """With the same C loop. It compiles on threads of its own, which the first mask counts."""
+
+    name = "GLRMask"
+
+    def __init__(self, vocabulary: str):
+        import glrmask
+
+        source = data.vocabulary(vocabulary)
+        ordinary = (i for i, it in enumerate(source.tokens) if it and i not in source.special_ids)
+        self._vocabulary = glrmask.Vocab.from_id_to_bytes({i: source.tokens[i] for i in ordinary})
+        self._size, self._apply = len(source), _compiled_apply()
+
+    def stepper(self, schema):
+        import glrmask
+
+        state = glrmask.Grammar.from_json_schema(schema).compile(self._vocabulary).start()
+        words = np.zeros(-(-self._size // 32), dtype=np.int32)
+        address = words.ctypes.data
+
+        def step(ids, scores):
+            if len(ids):
+                state.commit_token(int(ids[-1]))
+            state.fill_mask(words)
+            self._apply(scores.ctypes.data, address, self._size)
+            return scores
+
+        return step
+
+
 class XGrammar:
     name = "XGrammar"
 

@@ -65,9 +65,7 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
 def measure_steps(arguments: argparse.Namespace) -> None:
     plotted, histories, hard = {}, [], {}
     for name, title in VOCABULARIES.items():
-        plotted[title] = wide = steps.bound_steps(
-            name, arguments.schemas, arguments.seed, all_peers=False
-        )
+        plotted[title] = wide = steps.bound_steps(name, arguments.schemas, arguments.seed)
         step_table(title, wide)
         base = np.mean(wide[Guidance.name].steps)
         ordinary = np.mean(wide[steps.OURS].steps)
@@ -79,11 +77,11 @@ def measure_steps(arguments: argparse.Namespace) -> None:
     table(["In ordinary steps", "128k", "Growth", "262k", "Growth"], list(hard.values()))
     table(["Vocabulary", "Step", "At 1,000 tokens", "At 32,000", "Growth"], histories)
     # Last, as a process that has forked pays for its next touch of each page.
-    for name, title in VOCABULARIES.items() if arguments.peer_schemas else ():
+    for name, title in VOCABULARIES.items() if arguments.peers else ():
         plotted[title] = steps.bound_steps(
-            name, arguments.peer_schemas, arguments.seed, all_peers=True
+            name, arguments.peer_schemas, arguments.seed, arguments.peers
         )
-        step_table(f"{title}, where all four run", plotted[title])
+        step_table(f"{title}, where all run", plotted[title])
     if arguments.plot:
         plot(plotted, arguments.plot)
 
@@ -92,9 +90,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--schemas", type=int, default=400)
-    parser.add_argument(
-        "--peer-schemas", type=int, default=80, help="for XGrammar and Outlines; 0 leaves them out"
-    )
+    parser.add_argument("--peers", nargs="*", choices=steps.PEERS, default=list(steps.PEERS))
+    parser.add_argument("--peer-schemas", type=int, default=80, help="the sample for --peers")
     parser.add_argument("--seed", type=int, default=0, help="for the sample of schemas")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--requests", type=int, default=10_000)
@@ -106,7 +103,7 @@ def main() -> None:
     if "steps" in arguments.only:
         measure_steps(arguments)
     if "throughput" in arguments.only:
-        shares = throughput.shares(arguments.rounds, with_outlines=arguments.peer_schemas > 0)
+        shares = throughput.shares(arguments.rounds, with_outlines="Outlines" in arguments.peers)
         rows = [[name, f"{share:.2f}"] for name, share in shares.items()]
         table(["SmolLM2-135M", "Tokens a second, over unconstrained"], rows)
     if "memory" in arguments.only:

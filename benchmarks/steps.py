@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import signal
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,11 +19,13 @@ from tqdm import tqdm
 from constrained import Processor, Vocabulary
 
 from . import data
-from .peers import Guidance, Outlines, XGrammar
+from .peers import GlrMask, Guidance, Outlines, XGrammar
 
 CAP = 65_536
 """A cap that is far off, so that the guard for it is on."""
 OURS, AGAIN = "constrained", "constrained, schema seen before"
+PEERS = {peer.name: peer for peer in (GlrMask, XGrammar, Outlines)}
+"""Beside llguidance. They take long to compile, so they get a smaller sample."""
 _COMPILE_SECONDS = 4
 _MOST_TOKENS = 500
 
@@ -53,18 +56,20 @@ def replay(engine, schema, ids: np.ndarray, size: int) -> list[float] | None:
     """The time to the first mask, then that of each step. None if the instance is not allowed."""
     scores = np.zeros(size, dtype=np.float32)
     scores.fill(0)
-    start, times = time.thread_time_ns(), []
+    clock, times = time.process_time_ns, []  # An engine may compile on other threads.
+    start = clock()
     try:
         step = engine.stepper(schema)
     except (ValueError, RuntimeError, TypeError):  # Between them, the engines raise all three.
         return None
     for count, token in enumerate(ids):
         masked = step(ids[:count], scores)
-        times.append((time.thread_time_ns() - start) / 1000)
+        times.append((clock() - start) / 1000)
         if masked.reshape(-1)[token] < 0:
             return None
         scores.fill(0)
-        start = time.thread_time_ns()
+        clock = time.thread_time_ns
+        start = clock()
     return times
 
 
@@ -96,11 +101,13 @@ def warm(engine, name: str) -> None:
     replay(engine, schema, ids, len(data.vocabulary(name)))
 
 
-def bound_steps(name: str, schemas: int, seed: int, *, all_peers: bool) -> dict[str, Timings]:
+def bound_steps(
+    name: str, schemas: int, seed: int, peers: Sequence[str] = ()
+) -> dict[str, Timings]:
     """Timings by engine, on the schemas whose instance every engine allows."""
     size = len(data.vocabulary(name))
     ours, guidance = Ours(name), Guidance(name)
-    slow = [XGrammar(name), Outlines(name)] if all_peers else []
+    slow = [PEERS[peer](name) for peer in peers]
     for engine in (ours, guidance, *slow):
         warm(engine, name)
     timings: dict[str, Timings] = {}
@@ -124,14 +131,16 @@ def bound_steps(name: str, schemas: int, seed: int, *, all_peers: bool) -> dict[
         )
         for engine in slow:
             if all(runs.values()):
-                runs[engine.name] = replay_apart(engine, row["schema"], ids, size)
+                # GLRMask's threads would not survive a fork.
+                run = replay if isinstance(engine, GlrMask) else replay_apart
+                runs[engine.name] = run(engine, row["schema"], ids, size)
         for label, times in runs.items() if all(runs.values()) else ():
             timings.setdefault(label, Timings()).add(*times)
     return timings
 
 
 def long_histories(name: str) -> dict[str, tuple[float, float]]:
-    """The mean step around 1,000 and 32,000 generated tokens, held and bound."""
+    """The mean step around 1,000 and 32,000 generated tokens: held, bound, and of a new clone."""
     rng = np.random.default_rng(0)
     vocabulary = data.vocabulary(name)
     words = [t.decode() for t in vocabulary.tokens if t[:1] == b" " and t[1:].isalpha()][:5000]
@@ -141,6 +150,7 @@ def long_histories(name: str) -> dict[str, tuple[float, float]]:
 
     rows = [{"id": index, "note": prose(12)} for index in range(2000)]
     texts = {"held": prose(33_000), "bound": "</think>" + json.dumps({"rows": rows})}
+    texts["a clone's first"] = texts["bound"]
     noise = rng.standard_normal(len(vocabulary), dtype=np.float32)
     results = {}
     for kind, text in texts.items():
@@ -154,10 +164,12 @@ def long_histories(name: str) -> dict[str, tuple[float, float]]:
             processor.observe(ids[:0])
             processor.observe(ids[: at - 301])
         for offset in range(-300, 300):
-            for at, processor in processors.items():
+            for at in processors:
                 np.copyto(scores, noise)
                 start = time.thread_time_ns()
-                processor(ids[: at + offset], scores)
+                if "clone" in kind:
+                    processors[at] = processors[at].clone()
+                processors[at](ids[: at + offset], scores)
                 times[at].append((time.thread_time_ns() - start) / 1000)
         results[kind] = tuple(float(np.mean(taken[50:])) for taken in times.values())
     return results

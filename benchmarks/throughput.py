@@ -6,6 +6,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from itertools import chain, zip_longest
 
 from llama_cpp import Llama, LlamaGrammar
 
@@ -76,6 +77,17 @@ def shares(rounds: int, *, with_outlines: bool) -> dict[str, float]:
         results[name] = _share(jumping, host, rounds)
         results["The same, over `Model.generate` with no format"] = _share(
             jumping, generate, rounds
+        )
+
+        def two_streams(read: Callable) -> int:
+            asked = (f"{verb} a long story." for verb in ("Tell me", "Write"))
+            streams = [model.stream(it, max_tokens=32, temperature=0) for it in asked]
+            return sum(1 for _ in read(streams))
+
+        results["Two streams read in turns, over one after the other"] = _share(
+            lambda: two_streams(lambda both: chain.from_iterable(zip_longest(*both))),
+            lambda _: two_streams(chain.from_iterable),
+            rounds,
         )
     llm.close()
     return results
