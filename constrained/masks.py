@@ -16,6 +16,8 @@ Flags = NDArray[np.bool_]
 Scores = NDArray[Any]
 
 _BANNED = -np.inf
+_BANNED_RUN = np.full(2048, _BANNED, dtype=np.float32)
+"""To copy this over a row takes half as long as NumPy's `fill`."""
 _MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
 
@@ -24,9 +26,10 @@ def as_ids(ids: Iterable[int]) -> Ids:
     """Sorted and distinct."""
     if not isinstance(ids, np.ndarray):
         return np.array(sorted(set(ids)), dtype=np.intp)
-    ordered, is_new = np.sort(ids).astype(np.intp, copy=False), np.ones(len(ids), dtype=np.bool_)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-    return ordered[is_new]
+    ordered = ids.astype(np.intp)
+    ordered.sort()
+    is_new = ordered[1:] != ordered[:-1]
+    return ordered if is_new.all() else np.concatenate([ordered[:1], ordered[1:][is_new]])
 
 
 class Mask:
@@ -132,11 +135,16 @@ class Mask:
             if self._ceiling is None:
                 charge(4 * self.size)
                 # Beside NaN, `fmin` gives the other number, whatever it is.
-                self._ceiling = np.where(self.flags(), np.float32("nan"), np.float32("-inf"))
+                listed, other = (np.nan, _BANNED) if self.sparse else (_BANNED, np.nan)
+                ceiling = np.full(self.size, other, dtype=np.float32)
+                ceiling[ids] = listed
+                self._ceiling = ceiling
             np.fmin(scores, self._ceiling, out=scores, casting="unsafe")
         elif self.sparse:
             kept = scores[ids]
-            scores.fill(_BANNED)
+            whole = len(scores) - len(scores) % len(_BANNED_RUN)
+            scores[:whole].reshape(-1, len(_BANNED_RUN))[:] = _BANNED_RUN
+            scores[whole:] = _BANNED
             scores[ids] = kept if kept.item(kept.argmax()) > _BANNED else 0
             return
         else:
@@ -160,15 +168,17 @@ class Unions(Cache[Any, Mask]):
     def __missing__(self, key: tuple[tuple[Mask | int, ...], tuple[int, ...] | Mask]) -> Mask:
         parts, refused = key
         masks = [part for part in parts if isinstance(part, Mask)]
-        singles = np.array([part for part in parts if not isinstance(part, Mask)], dtype=np.intp)
-        ids = np.concatenate([singles, *[mask.ids for mask in masks if mask.sparse]])
+        singles = [part for part in parts if not isinstance(part, Mask)]
+        union = self._join(masks, singles) if masks else Mask.allowing(self._size, singles)
+        if refused:
+            union = union.minus(refused.ids if isinstance(refused, Mask) else refused)
+        return self.put(key, union)
+
+    def _join(self, masks: list[Mask], singles: list[int]) -> Mask:
+        ids = np.concatenate([as_ids(singles), *[mask.ids for mask in masks if mask.sparse]])
         dense = [mask for mask in masks if not mask.sparse]
         if len(dense) > 1 or len(ids) > _MOST_LISTED:
             flags = np.zeros(self._size, dtype=np.bool_)
             flags[ids] = True
-            union = Mask.from_flags(reduce(np.logical_or, map(Mask.flags, dense), flags))
-        elif dense:
-            union = dense[0].plus(ids)
-        else:
-            union = Mask.allowing(self._size, ids)
-        return self.put(key, union.minus(refused.ids if isinstance(refused, Mask) else refused))
+            return Mask.from_flags(reduce(np.logical_or, map(Mask.flags, dense), flags))
+        return dense[0].plus(ids) if dense else Mask.allowing(self._size, ids)

@@ -6,9 +6,10 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count, islice
 
-from ...caching import cached
+from ...caching import Cache, cached
 from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
 from ..schema.formulas import ANY_STRING
@@ -48,28 +49,27 @@ class Endings:
         self._shortest = Shortest(syntax)
         self._has_unique_items = has_unique_items
         self._syntax = syntax
+        self._found: Cache[State, bytes | None] = Cache(600)
+        self._live: Cache[State, bool] = Cache(600)
 
     def find(self, state: State) -> bytes | None:
-        if "ending" not in state.memo:
-            guess = self._guess(state)
-            if guess is not None and self._has_unique_items and walk(state, guess) is None:
-                guess = self._search(state, whole=True)
-            state.memo["ending"] = guess
-        ending: bytes | None = state.memo["ending"]
-        return ending
+        with suppress(KeyError):
+            return self._found[state]
+        guess = self._guess(state)
+        if guess is not None and self._has_unique_items and walk(state, guess) is None:
+            guess = self._search(state, whole=True)
+        return self._found.put(state, guess)
 
     def is_live(self, state: State) -> bool:
         """Whether the text can end from here. Only keys and unique items can leave it no way."""
         frame = state.frame
         if frame.item is None and (state.mode in (VALUE, AFTER) or _has_endless_keys(state)):
             return True
-        if "live" not in state.memo:
-            is_stuck = frame.container.may_run_out and self._guess(state) is None
-            state.memo["live"] = not is_stuck and (
-                _can_differ(state) or self._search(state, whole=False) is not None
-            )
-        is_live: bool = state.memo["live"]
-        return is_live
+        if frame.container.may_run_out and self._guess(state) is None:
+            return False
+        return _can_differ(state) or self._live.fetch(
+            state, lambda: self._search(state, whole=False) is not None
+        )
 
     def _guess(self, state: State | None) -> bytes | None:
         """The shortest ending, if items did not have to be unique."""

@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...caching import charge
 from ..matcher import FormatSettings
 from ..schema.shapes import EMPTY, Array, Object, Shape, Union, item
 from .names import Keys
@@ -126,12 +127,13 @@ class Frame:
         seen: Seen = NOTHING_SEEN,
         item: Uniqueness | None = None,
     ):
+        charge(1200)
         self.syntax = syntax
         self.parent = parent
         self.options = options
         self.container = container
         self.count = count
-        """An array's stops growing once it no longer matters."""
+        """It stops growing once it no longer matters."""
         self.seen = seen
         """An object's undeclared keys, or the items of an array in which they must differ."""
         self.item = item
@@ -186,6 +188,10 @@ class Frame:
         return Frame(syntax, self.parent, options, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
+        frame: Frame | None = self.memo.get(kind) or self.memo.setdefault(kind, self._opened(kind))
+        return frame
+
+    def _opened(self, kind: type[Array | Object]) -> Frame | None:
         options = []
         for option in self.options:
             for shape in option.value.shapes:
@@ -242,16 +248,21 @@ class Frame:
                 arrays = [array for array in arrays if not (array.unique and value in seen)]
                 seen = seen.plus(value)
             options = [Option(array, 0, item(array, count)) for array in arrays]
-            if kept is None and options == self.options and not any(map(self._counts, arrays)):
-                return self
         if not options:
             return None
+        if kept is None and options == self.options and not any(map(self._counts, options)):
+            return self
         return Frame(self.syntax, self.parent, options, self.container, count, seen, kept)
 
-    def _counts(self, array: Array) -> bool:
-        """Whether one more item makes a difference to what `array` allows."""
-        bounded = array.max_items is not None
-        return bounded or self.count < max(array.min_items, len(array.prefix), 1)
+    def _counts(self, option: Option) -> bool:
+        """Whether one more member makes a difference to what `option` allows."""
+        shape = option.shape
+        if isinstance(shape, Array):
+            least = max(shape.min_items, len(shape.prefix), 1)
+            return shape.max_items is not None or self.count < least
+        if shape is None or shape.max_properties is not None:
+            return True
+        return self.count < max(shape.min_properties, 1)
 
     def _is_part(self) -> bool:
         """Whether this container is in a unique item, and so has to keep its members."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary, unions
 from .endings import Endings
@@ -27,6 +28,8 @@ class Masks:
         self._thorough_walk = Walk(syntax, endings, vocabulary, thorough=True)
         self._root = vocabulary.table(root)
         self._unions = vocabulary.table(unions)
+        self._tight: dict[State, Mask] = {}
+        self._known_costs: Cache[State, tuple[_Costs, float]] = Cache(4000)
 
     def after(self, state: State, data: bytes) -> State | None:
         moved = walk(state, data)
@@ -37,16 +40,14 @@ class Masks:
         if type(state) is not Between:
             return self._union(state, self._walk(state))
         tight = between(state.frame, state.mode) if state.gap else state
-        if "mask" not in tight.memo:
-            tight.memo["mask"] = self._union(tight, self._walk(tight))
-        return self._within_gap(state, tight.memo["mask"])
+        if tight not in self._tight:
+            self._tight[tight] = self._union(tight, self._walk(tight))
+        return self._within_gap(state, self._tight[tight])
 
     def fitting(self, state: State, room: int) -> Mask | None:
         """The tokens after which an ending takes at most `room` more. None if all do."""
         tight = between(state.frame, state.mode) if type(state) is Between else state
-        if "costs" not in tight.memo:
-            tight.memo["costs"] = self._costs(tight)
-        costs, worst = tight.memo["costs"]
+        costs, worst = self._known_costs.fetch(tight, lambda: self._costs(tight))
         if worst <= room:
             return None
         fitting = tuple([part for part, cost in costs if cost <= room])

@@ -6,6 +6,7 @@ import math
 from itertools import islice, takewhile
 from os.path import commonprefix
 
+from ...caching import charge
 from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..matcher import FormatSettings, Matcher
@@ -56,18 +57,25 @@ class JsonFormat:
         self.endings = Endings(syntax, has_unique_items=schema.has_unique_items)
         self.masks = Masks(syntax, self.endings, vocabulary)
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
+        self._matchers: dict[State, JsonMatcher] = {}
+        self.moves: dict[tuple[int, bytes], JsonMatcher] = {}
+        """By a matcher's id. One table of plain keys leaves the garbage collector little to do."""
         self.start = self.matcher(between(Frame.top(syntax, schema.root), VALUE))
 
     def matcher(self, state: State) -> JsonMatcher:
-        matcher: JsonMatcher | None = state.memo.get("matcher")
-        return matcher or state.memo.setdefault("matcher", JsonMatcher(self, state))
+        known = self._matchers
+        return known.get(state) or known.setdefault(state, JsonMatcher(self, state))
 
 
 class JsonMatcher(Matcher):
-    __slots__ = ("_bound", "_format", "_is_free", "_mask", "_state", "complete", "in_layout")
+    __slots__ = (
+        *("_bound", "_forced", "_format", "_is_free", "_mask", "_state"),
+        *("complete", "in_layout"),
+    )
 
     def __init__(self, format: JsonFormat, state: State):
         self._format, self._state = format, state
+        self._forced: bytes | None = None
         self._mask: Mask | None = None
         self._bound = -1.0
         is_top, mode = state.frame.parent is None, state.mode
@@ -79,11 +87,13 @@ class JsonMatcher(Matcher):
     def after(self, data: bytes) -> JsonMatcher | None:
         if self._is_free and is_plain_bytes(data):
             return self
-        matcher: JsonMatcher | None = self._state.memo.get(data)
-        if matcher is None and (state := self._format.masks.after(self._state, data)) is not None:
-            matcher = self._format.matcher(state)
+        format, move = self._format, (id(self), data)
+        matcher = format.moves.get(move)
+        if matcher is None and (state := format.masks.after(self._state, data)) is not None:
+            matcher = format.matcher(state)
             if matcher is not self:  # Free text would only fill the table.
-                self._state.memo[data] = matcher
+                charge(600 + len(getattr(state, "text", "")))
+                format.moves[move] = matcher
         return matcher
 
     def mask(self) -> Mask:
@@ -120,13 +130,13 @@ class JsonMatcher(Matcher):
         return capped
 
     def forced(self) -> bytes:
-        if "forced" not in self._state.memo:
+        if self._forced is None:
             matcher: JsonMatcher | None = self
             forced = b""
             while matcher and len(forced) < _MOST_FORCED and (more := matcher._next_forced()):
                 forced, matcher = forced + more, matcher.after(more)
-            self._state.memo["forced"] = forced
-        return bytes(self._state.memo["forced"])
+            self._forced = forced
+        return self._forced
 
     def likely(self, head: bytes) -> bytes:
         return guess(self._state, head) if self.in_layout else b""

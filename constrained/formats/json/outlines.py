@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from ...caching import Cache
 from ..schema.shapes import ANY, Array, Literals, Object, Shape, Union
 from .escapes import is_plain
-from .frames import Frame, Syntax
+from .frames import NOTHING_SEEN, Frame, Syntax
 from .names import Names, values_of
 from .states import COLON, VALUE, Between, Scalar, State
 from .trie import Branch
@@ -30,7 +30,7 @@ class Outlines:
     def of(self, state: State) -> Hashable:
         """For tokens that do not begin in a key, or in a string that may be a listed one."""
         frame, mode = state.frame, state.mode
-        around = frame.memo.get("outline") or self._around(frame)
+        around = self.around(frame)
         if type(state) is Scalar and around is not frame:
             return mode, around, state.pending, *[progress for _, progress in state.described]
         if type(state) is not Between:
@@ -39,10 +39,12 @@ class Outlines:
             return mode, around, *self._union(frame.options[0].value, self._openings)
         return mode, around
 
-    def _around(self, frame: Frame) -> Hashable:
+    def around(self, frame: Frame) -> Hashable:
         """What may follow the current member."""
-        (shape, used, _), parent = frame.options[0], frame.parent
-        outline: Hashable = frame
+        outline: Hashable = frame.memo.get("outline")
+        if outline is not None:
+            return outline
+        (shape, used, _), parent, outline = frame.options[0], frame.parent, frame
         if len(frame.options) > 1 or frame.is_risky or frame.depth > _DEEPEST:
             pass
         elif shape is None or parent is None:
@@ -55,8 +57,8 @@ class Outlines:
                     not self._syntax.keys(shape).required & ~used,
                     (free > 0, takes_extras),
                 )
-            if not (frame.seen and any(text in frame.seen for text in self._whole_texts)):
-                outer = closes and (parent.memo.get("outline") or self._around(parent))
+            if frame.seen is NOTHING_SEEN or not any(it in frame.seen for it in self._whole_texts):
+                outer = closes and self.around(parent)
                 # A parent with several options goes on by which shape this one has.
                 key = own, place, outer, outer is parent and shape
                 outline = self._known.fetch(key, object)

@@ -6,9 +6,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Hashable
-from typing import Any, Final, TypeAlias, TypeGuard
+from typing import Final, TypeAlias, TypeGuard
 
-from ...caching import charge
 from ...profiles.scanner import WHITESPACE
 from ..patterns.numerals import Numeral
 from ..schema.numbers import Number
@@ -53,12 +52,10 @@ class Starts:
 class Between:
     """Outside any scalar, after `gap` bytes of whitespace."""
 
-    __slots__ = ("frame", "gap", "marks", "memo", "mode", "starts")
+    __slots__ = ("frame", "gap", "marks", "mode", "starts")
 
     def __init__(self, frame: Frame, mode: int, gap: int = 0):
-        charge(1000)
         self.frame, self.mode, self.gap = frame, mode, gap
-        self.memo: dict[Hashable, Any] = {}
         self.marks = (_OBJECT_MARKS if frame.is_object else _ARRAY_MARKS)[mode]
         """All the punctuation that may come next, and perhaps more."""
         self.starts = None
@@ -68,43 +65,34 @@ class Between:
         if frame.syntax.is_fixed:
             self.marks += WHITESPACE  # A separator may start with it.
 
-    def step(self, byte: int) -> State | None:
-        """After a byte that is no part of a bare scalar."""
-        if byte not in self.memo:
-            self.memo[byte] = self._step(byte)
-        state: State | None = self.memo[byte]
-        return state
-
     def bare(self) -> Scalar | None:
         """At the start of a bare scalar, if one may come."""
         return start(self.frame, IN_BARE) if self.starts else None
 
-    def _step(self, byte: int) -> State | None:
-        frame, mode, syntax = self.frame, self.mode, self.frame.syntax
-        if mode == COLON and byte == syntax.colon[0]:
-            return _after(syntax.colon[1:], between(frame, VALUE))
-        if frame.parent is None and (mode == AFTER or byte in WHITESPACE):
+    def spaced(self, width: int) -> Between | None:
+        """After so many bytes of whitespace, in a layout that is not fixed."""
+        frame, limit = self.frame, self.frame.syntax.max_whitespace
+        if frame.parent is None or (limit is not None and self.gap + width > limit):
             return None
-        if mode == AFTER and byte == syntax.comma[0]:
+        return self if limit is None else Between(frame, self.mode, self.gap + width)
+
+    def step(self, byte: int) -> State | None:
+        """After a byte of punctuation, or of a fixed separator."""
+        frame, mode, syntax = self.frame, self.mode, self.frame.syntax
+        if mode == COLON:
+            return _after(syntax.colon, between(frame, VALUE)) if byte == syntax.colon[0] else None
+        if mode == AFTER and byte == syntax.comma[0] and frame.parent is not None:
             if frame.is_object:
-                return start(frame, IN_KEY) and _after(syntax.comma[1:], between(frame, KEY))
+                return start(frame, IN_KEY) and _after(syntax.comma, between(frame, KEY))
             has_room = any(option.value.shapes for option in frame.options)
-            return _after(syntax.comma[1:], between(frame, VALUE)) if has_room else None
-        if byte in WHITESPACE:
-            if syntax.max_whitespace is None:
-                return self
-            return Between(frame, mode, self.gap + 1) if self.gap < syntax.max_whitespace else None
-        if self.gap:
-            return between(frame, mode).step(byte)
-        if mode >= OPENED and byte == (0x7D if frame.is_object else 0x5D):
+            return _after(syntax.comma, between(frame, VALUE)) if has_room else None
+        if byte not in self.marks or byte in WHITESPACE:
+            return None
+        if byte == 0x22:
+            return start(frame, IN_STRING if self.starts else IN_KEY)
+        if byte in b"]}":
             closed = frame.closed()
             return between(closed, AFTER) if closed else None
-        if mode in (COLON, AFTER):
-            return None
-        if frame.is_object and mode != VALUE:
-            return start(frame, IN_KEY) if byte == 0x22 else None
-        if byte == 0x22:
-            return start(frame, IN_STRING)
         opened = frame.opened(Object if byte == 0x7B else Array) if byte in b"[{" else None
         return between(opened, OPENED) if opened else None
 
@@ -112,22 +100,21 @@ class Between:
 class Separator:
     """Inside a fixed separator, of which `rest` is to come."""
 
-    __slots__ = ("frame", "marks", "memo", "rest", "then")
+    __slots__ = ("frame", "marks", "rest", "then")
     mode: Final = SEPARATOR
     starts: Final = None
 
     def __init__(self, rest: bytes, then: Between):
         self.frame, self.marks, self.rest, self.then = then.frame, rest[:1], rest, then
-        self.memo: dict[Hashable, Any] = {}
 
     def step(self, byte: int) -> State | None:
-        return _after(self.rest[1:], self.then) if byte == self.rest[0] else None
+        return _after(self.rest, self.then) if byte == self.rest[0] else None
 
 
 class Scalar:
     """Inside a key or a value. Its `text` is kept only where it matters."""
 
-    __slots__ = ("described", "frame", "listed", "memo", "mode", "pending", "text")
+    __slots__ = ("described", "frame", "listed", "mode", "pending", "text")
 
     def __init__(
         self,
@@ -138,10 +125,8 @@ class Scalar:
         text: str = "",
         pending: bytes = b"",
     ):
-        charge(600 + len(text))
         self.frame, self.mode, self.listed, self.described = frame, mode, listed, described
         self.text, self.pending = text, pending
-        self.memo: dict[Hashable, Any] = {}
 
     @property
     def keeps_text(self) -> bool:
@@ -158,11 +143,10 @@ class Scalar:
         added, pending, _, needless = stretch
         text = self.text + added
         listed: Listed = ()
-        for entry in () if needless else self.listed:
-            shape, names, chosen = entry
+        for shape, names, chosen in () if needless else self.listed:
             if left := chosen & names.starting(text):
                 left = _admitting(names, left, len(text), pending) if pending else left
-                listed += (entry if left == chosen else (shape, names, left),) if left else ()
+                listed += ((shape, names, left),) if left else ()
         described: Described = ()
         for shape, progress in self.described:
             moved = progress.after(added) if not needless or is_free(progress) else None
@@ -170,26 +154,29 @@ class Scalar:
                 described += ((shape, moved),)
         if not (listed or described):
             return None
+        # Equal tuples are shared, as each that is kept costs the garbage collector time.
+        listed = self.listed if listed == self.listed else listed
+        described = self.described if described == self.described else described
         if not (listed or self.keeps_text):
             text = ""
-            if described == self.described and pending == self.pending and not self.listed:
+            if described is self.described and pending == self.pending and not self.listed:
                 return self
         return Scalar(self.frame, self.mode, listed, described, text, pending)
 
     def closed(self) -> Between | None:
         """After the closing quote, or before the byte that ends a bare scalar."""
-        if None not in self.memo:
-            matched = [it for it, names, left in self.listed if names.bits.get(self.text, 0) & left]
-            matched += [shape for shape, progress in self.described if progress.is_whole]
-            self.memo[None] = None if self.pending else self.closed_as(self.text, matched)
-        state: Between | None = self.memo[None]
-        return state
+        matched = []
+        for shape, names, left in self.listed:
+            if names.bits.get(self.text, 0) & left:
+                matched.append(shape)
+        for shape, progress in self.described:
+            if progress.is_whole:
+                matched.append(shape)
+        return self.closed_as(self.text, matched) if matched and not self.pending else None
 
     def closed_as(self, text: str, matched: list[Shape]) -> Between | None:
         """After the whole scalar `text`, which has the `matched` shapes."""
         frame = self.frame
-        if not matched:
-            return None
         if self.mode == IN_KEY:
             key = "keyed", text, *map(id, matched)
             if key not in frame.memo:
@@ -223,6 +210,9 @@ def walk(state: State | None, data: bytes) -> State | None:
             state, data = state.closed(), stretch.rest
         elif type(state) is Between and data[at] in b"-0123456789tfn":
             state = state.bare()
+        elif type(state) is Between and data[at] in WHITESPACE and not state.frame.syntax.is_fixed:
+            end = len(data) - len(data[at:].lstrip(WHITESPACE))
+            state, at = state.spaced(end - at), end
         else:
             state, at = state.step(data[at]), at + 1  # type: ignore[union-attr]
     return state
@@ -296,5 +286,6 @@ def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:
     return sum(names.bits[text] for text in texts)
 
 
-def _after(rest: bytes, then: Between) -> State:
-    return Separator(rest, then) if rest else then
+def _after(separator: bytes, then: Between) -> State:
+    """After the first byte of `separator`."""
+    return Separator(separator[1:], then) if len(separator) > 1 else then

@@ -134,8 +134,7 @@ class Scalars:
 
     def __init__(self, tokens: Sequence[bytes], rows: list[tuple[Any, ...]]):
         """Each of the `rows` is a `Stretch` and its token's id."""
-        # The few that do more than add text come first, so that sets of them are small numbers.
-        rows.sort(key=lambda row: (row[1:4] == _PLAIN_STOP, -len(row[0])))
+        rows.sort(key=_rank)
         texts = [row[0] for row in rows]
         self._tokens = tokens
         self.memo: Cache[Hashable, Any] = Cache(1000)
@@ -245,6 +244,16 @@ class Scalars:
 
         branch: Branch = self.memo.fetch(("rests", rows), build)
         return branch
+
+
+def _rank(row: tuple[Any, ...]) -> tuple[int, int]:
+    """What patterns most often allow comes first, so that sets of it are small numbers: the few
+    tokens that are long or do more than add text, then digits and signs, then ASCII words.
+    """
+    text = row[0]
+    if row[1:4] != _PLAIN_STOP or len(text) > 9:
+        return 0, -len(text)
+    return 3 if " " in text or not text.isascii() else 1 + (text.upper() != text), -len(text)
 
 
 @cached(200)

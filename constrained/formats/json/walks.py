@@ -45,12 +45,12 @@ class Walk:
         """`_enter`, for tokens that cross punctuation before they reach any name."""
         if state is None or self._thorough:
             self._enter(state, branch, found)
-        elif (known := self._known.get(key := (branch, self._outlines.of(state)))) is None:
-            first = len(found)
-            self._enter(state, branch, found)
-            self._known.put(key, tuple(found[first:]))
-        else:
-            found += known
+            return
+        known = self._known.get(key := (branch, self._outlines.of(state)))
+        if known is None:
+            self._enter(state, branch, known := [])
+            self._known.put(key, tuple(known))
+        found += known
 
     def _enter(self, state: State | None, branch: Branch, found: Found) -> None:
         """Add the tokens of `branch`, whose start has led to `state`."""
@@ -87,10 +87,12 @@ class Walk:
             return
         keeps_text = mode == IN_KEY or frame.item is not None
         apart = keeps_text or bool(listed)
+        is_new_key = mode == IN_KEY and is_open and not (frame.is_risky or pending or thorough)
         if apart and (closing := scalars.closing.get("")):
-            is_novel = is_open and not (frame.is_risky or pending or thorough or is_known(state))
-            closed = state.closed_as(NOVEL, [described[0][0]]) if is_novel else state.closed()
-            self._recall(closed, closing, found)
+            if is_new_key and not is_known(state):
+                self._past_new_key(state, closing, found)
+            else:
+                self._recall(state.closed(), closing, found)
         # Where any text will do, the suspects cover all that the names change.
         for _, names, chosen in () if is_open and keeps_text and not thorough else listed:
             self._names(state, names, chosen, scalars, found)
@@ -100,10 +102,21 @@ class Walk:
         tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
         found += tokens.alike if thorough else (tokens.inner,)
         for way, rest in tokens.closing:
-            self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
+            if is_new_key:
+                self._past_new_key(state, rest, found)
+            else:
+                self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
         has_meaning = keeps_text or (apart and thorough)
         if has_meaning and (suspects := suspects_of(state, scalars, tokens.inner, thorough)):
             found.append(tuple(suspects))
+
+    def _past_new_key(self, state: Scalar, branch: Branch, found: Found) -> None:
+        """What follows a key that is neither declared nor taken hangs on the object alone."""
+        known = self._known.get(key := (branch, self._outlines.around(state.frame)))
+        if known is None:
+            self._enter(state.closed_as(NOVEL, [state.described[0][0]]), branch, known := [])
+            self._known.put(key, tuple(known))
+        found += known
 
     def _names(
         self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: Found

@@ -11,7 +11,7 @@ import heapq
 import math
 import re
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -168,11 +168,11 @@ class Numerals:
     ) -> Hashable:
         """Equal for prefixes that have the same completions."""
         if mark:
-            return sign, self._exponents(sign, whole, fraction), mark[1:], power
+            limits, digits = self._exponents(sign, whole, fraction), power.lstrip("0")
+            sides = _sides(digits, [str(abs(limit)) for limit in limits])
+            return sign, limits, mark[1:], len(power), len(digits), sides
         digits = (whole + fraction).lstrip("0")
-        size = len(digits)
-        padded = [bound[:size].ljust(size, "0") for bound in self._bound_digits]
-        sides = tuple([(digits > bound) - (digits < bound) for bound in padded])
+        sides = _sides(digits, self._bound_digits)
         remainder = None
         if self._step is not None and (self._floats or self._step != 1):
             trimmed = digits.rstrip("0")
@@ -355,6 +355,12 @@ def _log(value: Fraction) -> int:
     """The exponent of the greatest power of ten that is at most `value`."""
     guess = Decimal(value.numerator).adjusted() - Decimal(value.denominator).adjusted()
     return guess - (Fraction(10) ** guess > value)
+
+
+def _sides(digits: str, bounds: Iterable[str]) -> tuple[int, ...]:
+    """On which side of the start of each of `bounds` the `digits` lie."""
+    padded = [bound[: len(digits)].ljust(len(digits), "0") for bound in bounds]
+    return tuple([(digits > bound) - (digits < bound) for bound in padded])
 
 
 def _places(value: Fraction) -> int:
