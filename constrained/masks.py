@@ -145,7 +145,7 @@ class Mask:
             whole = len(scores) - len(scores) % len(_BANNED_RUN)
             scores[:whole].reshape(-1, len(_BANNED_RUN))[:] = _BANNED_RUN
             scores[whole:] = _BANNED
-            scores[ids] = kept if kept.item(kept.argmax()) > _BANNED else 0
+            scores[ids] = kept if kept.item(0) > _BANNED or kept.max() > _BANNED else 0
             return
         else:
             scores[ids] = _BANNED

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..caching import Cache
 from ..errors import GenerationError
 from ..formats.calls.reading import is_layout
+from ..formats.matcher import Matcher
 from ..masks import Mask, as_ids
 from ..profiles.scanner import WHITESPACE, Scan
 from ..reply import Intervention
@@ -57,40 +58,37 @@ class Decider:
         )
 
     def decide(self, step: Step) -> Decision:
-        scanner = self._setup.scanner
-        section, left = step.scan.section, self._budget.cap - step.count
+        left = self._budget.cap - step.count
         if step.ended or left <= 0:
             return self._common.end
-        if step.forcing and section is not scanner.body:
+        if step.scan.section is self._setup.scanner.body:
+            return self._answer(step, step.matcher, left) if step.matcher else self._common.free
+        if step.forcing:
             return Decision(self.spelling(step.forcing))
-        if self._calls is None or section is scanner.body:
-            return self._outside_calls(step, left)
+        if self._calls is None:
+            return self._before_answer(step, left)
         spare = left if self._setup.settings.close_answer else math.inf
         if step.call:
             wide, mask = self._calls.within(step.call, spare)
             decision = Decision(mask, (("answer_closed", wide),), in_layout=is_layout(step.call))
             return decision if len(mask) < len(wide) else decision._replace(cuts=())
-        decision = self._outside_calls(step, left)
+        decision = self._before_answer(step, left)
         if refused := self._calls.refused(step.scan, spare):
             mask = decision.mask
             narrowed = self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
             return decision._replace(mask=narrowed) if len(narrowed) else decision
         return decision
 
-    def _outside_calls(self, step: Step, left: float) -> Decision:
+    def _before_answer(self, step: Step, left: float) -> Decision:
         section, scanner = step.scan.section, self._setup.scanner
         if self._markers is None or section is scanner.call:
             return self._common.free
         if section is scanner.thought:
             holds = self._setup.settings.close_thinking
             return Decision(self._markers.thought(step.scan, left), (), holds)
-        decision = (
-            self._answer(step, left) if section is scanner.body else self._junction(step, left)
-        )
+        decision = self._junction(step, left)
         if not len(decision.mask):
-            raise GenerationError(
-                f"no token of this vocabulary can follow {step.answer.text(-40)!r}"
-            )
+            raise _dead_end(step)
         return decision
 
     def unpadded(self, step: Step, mask: Mask) -> Mask:
@@ -157,9 +155,7 @@ class Decider:
                 cuts.append((name, wider := wider.plus(tokens)))
         return tuple(reversed(cuts))
 
-    def _answer(self, step: Step, left: float) -> Decision:
-        matcher = step.matcher
-        assert matcher is not None
+    def _answer(self, step: Step, matcher: Matcher, left: float) -> Decision:
         if step.terminator is not None:
             return Decision(self._ending(None, step.terminator, left))
         mask = matcher.mask()
@@ -179,6 +175,8 @@ class Decider:
         if matcher.complete:
             cuts = tuple((name, self._ending(before, b"", left)) for name, before in cuts)
             mask = self._ending(mask, b"", left)
+        elif mask.sparse and not len(mask.ids):
+            raise _dead_end(step)
         return Decision(mask, cuts, False, matcher.in_layout, plan)
 
     def _planned(self, step: Step, left: float) -> tuple[Mask | None, Sequence[int]]:
@@ -203,3 +201,7 @@ class Decider:
             return (mask or self._common.nothing).plus([*ids, *self._vocabulary.eos_ids])
 
         return self._common.variants.fetch((mask, rests), widen)
+
+
+def _dead_end(step: Step) -> GenerationError:
+    return GenerationError(f"no token of this vocabulary can follow {step.answer.text(-40)!r}")

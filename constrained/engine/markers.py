@@ -103,14 +103,15 @@ class CallGate:
 
         def find() -> tuple[int, ...]:
             openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
-            return tuple(
-                token
-                for token in sorted(
-                    set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids
-                )
-                if (text := scanner.feed(scan, vocabulary.tokens[token]).tool)
-                and not self.allows(text, left - 1)
-            )
+            completing = set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids
+            refused, dead = [], tuple[bytes, ...]()
+            for data, token in sorted((vocabulary.tokens[token], token) for token in completing):
+                if data.startswith(dead):
+                    refused.append(token)
+                elif (text := scanner.feed(scan, data).tool) and not self.allows(text, left - 1):
+                    refused.append(token)
+                    dead = (data,) * (left == math.inf)  # Near the cap, a longer one may fit.
+            return tuple(sorted(refused))
 
         left = left if left <= calls.room + 2 else math.inf
         return calls.refusals.fetch((scan.section, scan.held, left), find)

@@ -187,7 +187,7 @@ class CallMasks:
     def _add_value(
         self, part: Json | Bare, reading: Reading, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
-        """Allow the tokens that stay inside the value, and give those that have to be tried."""
+        """Allow the tokens that are sure to be legal, and give those that have to be tried."""
         assert reading.rest is not None
         rest, written, room = reading.rest.rest, reading.written, math.inf
         if left < math.inf:
@@ -207,8 +207,10 @@ class CallMasks:
             allowed.append(inside if is_json else self._unions[(inside,), self._tokens.escaped])
         if isinstance(part, Bare):
             yield from self._at_edges(part, written)
-        elif matcher is not None:
+        elif matcher is not None and left < math.inf:
             yield from self._leaving(part, rest, matcher, written)
+        elif matcher is not None:
+            allowed += self._leaving(part, rest, matcher, written)
 
     def _leaving(self, part: Json, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
         """The tokens that end a JSON value and go on."""
@@ -217,13 +219,16 @@ class CallMasks:
 
         def find() -> tuple[list[tuple[bytes, list[int]]], Ids]:
             after, starts = enter(rest), defaultdict(list)
+            firsts = _next_bytes(after)
             for tail, tokens in self._tokens.leaving(last).items():
-                for token, start in tokens if advance(after, tail) else ():
+                is_hopeless = firsts is not None and not firsts.issuperset(tail.lstrip()[:1])
+                for token, start in () if is_hopeless or not advance(after, tail) else tokens:
                     starts[start].append(token)
-            ids = [(*self._vocabulary.ids_of(start), -1)[0] for start in starts]
+            ids = [(-1, *self._vocabulary.prefixes_of(start))[-1] for start in starts]
+            ids = [-1 if token in self._vocabulary.special_ids else token for token in ids]
             return list(starts.items()), np.array(ids, dtype=np.intp)
 
-        # A start that is a token itself has to be in the value's mask.
+        # The longest token with which a start begins has to be in the value's mask.
         starts, ids = self._known.fetch((rest, last), find)
         for start, tokens in compress(starts, matcher.mask().holds(ids) | (ids < 0)):
             if (ended := matcher.after(start)) is not None and ended.complete:

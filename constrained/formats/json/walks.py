@@ -162,9 +162,10 @@ def _along(names: Names, text: str, scalars: Scalars) -> tuple[tuple[int, int], 
     if found is None:
         sets: dict[int, int] = {}
         for start, is_stem in _stems(names, text, scalars):
-            for token in scalars.along(start[len(text) :]):
+            if tokens := scalars.along(start[len(text) :]):
                 bits = names.starting(start) if is_stem else names.bits[start]
-                sets[token] = sets.get(token, 0) | bits
+                for token in tokens:
+                    sets[token] = sets.get(token, 0) | bits
         found = names.memo[text, scalars] = tuple(sets.items())
     return found
 
