@@ -18,8 +18,12 @@ Scores = NDArray[Any]
 _BANNED = -np.inf
 _BANNED_RUN = np.full(2048, _BANNED, dtype=np.float32)
 """To copy this over a row takes half as long as NumPy's `fill`."""
-_MOST_LISTED = 8192
+MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
+# For each byte of packed flags. Beside NaN, `fmin` gives the other number, whatever it is.
+_CEILINGS = np.array(
+    [[np.nan if byte >> bit & 1 else _BANNED for bit in range(8)] for byte in range(256)], "float32"
+)
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -38,14 +42,13 @@ class Mask:
     A *sparse* mask lists the few `ids` that it allows, a dense one the few that it bans.
     """
 
-    __slots__ = ("__weakref__", "_ceiling", "ids", "size", "sparse")
+    __slots__ = ("__weakref__", "ids", "size", "sparse")
 
     def __init__(self, size: int, ids: Ids, *, sparse: bool):
         charge(200 + ids.nbytes)
         self.size = size
         self.ids = ids
         self.sparse = sparse
-        self._ceiling: Scores | None = None
 
     @classmethod
     def allowing(cls, size: int, ids: Iterable[int]) -> Mask:
@@ -57,8 +60,11 @@ class Mask:
 
     @classmethod
     def from_flags(cls, flags: Flags) -> Mask:
-        sparse = 2 * np.count_nonzero(flags) <= len(flags)
-        return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=bool(sparse))
+        count = int(np.count_nonzero(flags))
+        if min(count, len(flags) - count) > MOST_LISTED:
+            return _Packed(flags, count)
+        sparse = 2 * count <= len(flags)
+        return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=sparse)
 
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
@@ -126,33 +132,60 @@ class Mask:
 
         If that leaves nothing to sample, as another processor may cause, the allowed tokens tie.
         """
-        ids, spare = self.ids, len(scores) - self.size
-        if spare < 0:
+        if len(scores) < self.size:
             # A tokenizer may know tokens that its model cannot produce.
             Mask.from_flags(self.flags(len(scores))).apply(scores)
-            return
-        if len(ids) > _MOST_LISTED and not spare:
-            if self._ceiling is None:
-                charge(4 * self.size)
-                # Beside NaN, `fmin` gives the other number, whatever it is.
-                listed, other = (np.nan, _BANNED) if self.sparse else (_BANNED, np.nan)
-                ceiling = np.full(self.size, other, dtype=np.float32)
-                ceiling[ids] = listed
-                self._ceiling = ceiling
-            np.fmin(scores, self._ceiling, out=scores, casting="unsafe")
         elif self.sparse:
-            kept = scores[ids]
+            kept = scores[self.ids]
             whole = len(scores) - len(scores) % len(_BANNED_RUN)
             scores[:whole].reshape(-1, len(_BANNED_RUN))[:] = _BANNED_RUN
             scores[whole:] = _BANNED
-            scores[ids] = kept if kept.item(0) > _BANNED or kept.max() > _BANNED else 0
-            return
+            scores[self.ids] = kept if kept.item(0) > _BANNED or kept.max() > _BANNED else 0
         else:
-            scores[ids] = _BANNED
-            if spare:
+            self._ban(scores)
+            if len(scores) > self.size:
                 scores[self.size :] = _BANNED
-        if not (scores.item(scores[:512].argmax()) > _BANNED or scores.max() > _BANNED):
-            scores[self.allowed()] = 0
+            if not (scores.item(scores[:512].argmax()) > _BANNED or scores.max() > _BANNED):
+                scores[self.allowed()] = 0
+
+    def _ban(self, scores: Scores) -> None:
+        scores[self.ids] = _BANNED
+
+
+class _Packed(Mask):
+    """A dense mask that bans too many to list. It keeps a bit for each token."""
+
+    __slots__ = ("_bits", "_count")
+
+    def __init__(self, flags: Flags, count: int):
+        charge(200 + len(flags) // 8)
+        self.size, self.sparse, self._count = len(flags), False, count
+        self._bits = np.packbits(flags, bitorder="little")
+
+    @property
+    def ids(self) -> Ids:  # type: ignore[override]
+        return np.flatnonzero(~self.flags())
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __contains__(self, token: int) -> bool:
+        return 0 <= token < self.size and bool(self._bits.item(token >> 3) >> (token & 7) & 1)
+
+    def flags(self, width: int | None = None) -> Flags:
+        return np.unpackbits(self._bits, count=width or self.size, bitorder="little").view(np.bool_)
+
+    def holds(self, ids: Ids) -> Flags:
+        return self.flags()[ids]
+
+    def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
+        flags = self.flags()
+        flags[ids if isinstance(ids, np.ndarray) else as_ids(ids)] = not listed
+        return self if np.count_nonzero(flags) == self._count else Mask.from_flags(flags)
+
+    def _ban(self, scores: Scores) -> None:
+        row, ceiling = scores[: self.size], _CEILINGS.take(self._bits, axis=0).reshape(-1)
+        np.fmin(row, ceiling[: self.size], out=row, casting="unsafe")
 
 
 class Unions(Cache[Any, Mask]):
@@ -177,7 +210,7 @@ class Unions(Cache[Any, Mask]):
     def _join(self, masks: list[Mask], singles: list[int]) -> Mask:
         ids = np.concatenate([as_ids(singles), *[mask.ids for mask in masks if mask.sparse]])
         dense = [mask for mask in masks if not mask.sparse]
-        if len(dense) > 1 or len(ids) > _MOST_LISTED:
+        if len(dense) > 1 or len(ids) > MOST_LISTED:
             flags = np.zeros(self._size, dtype=np.bool_)
             flags[ids] = True
             return Mask.from_flags(reduce(np.logical_or, map(Mask.flags, dense), flags))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...caching import Cache, cached, charge
-from ...masks import Flags, Ids, Mask, as_ids
+from ...masks import MOST_LISTED, Flags, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
 from .texts import Rows, Texts, indexes_of
@@ -35,7 +35,6 @@ _MAY_BE_BARE = re.compile(rb"(?:[-+.\deE]*|%s)(?![-+.\w])" % b"|".join(_IN_WORDS
 _NEXT_KEY = re.compile(rb':.*,\s*".', re.DOTALL)
 _INROAD = re.compile(rb'[\[{,:]\s*"')
 _FAR = re.compile(rb'".|:.*,|,\s*[^\s"]', re.DOTALL)
-_MOST_SORTED = 30_000  # Of more rows, it is quicker to take the others away from all.
 _PLAIN_STOP = Stretch("")[1:]
 _BARE_STARTS = {bytes([byte]) for byte in b"-0123456789tfn"}
 _OPENING = re.compile(rb"\[|\{+")  # A brace is followed by a key, so a run of them opens just one.
@@ -226,10 +225,12 @@ class Scalars:
 
         def build() -> Mask:
             charge(rows.bit_length() // 8)
-            if rows.bit_count() < _MOST_SORTED:
-                return Mask.allowing(len(self._tokens), self._ids[indexes_of(rows)])
-            flags = self._flags.copy()
-            flags[self._ids[indexes_of(self.texts.every ^ rows)]] = False
+            size, count = len(self._tokens), rows.bit_count()
+            if count <= MOST_LISTED:
+                return Mask.allowing(size, self._ids[indexes_of(rows)])
+            is_most = 2 * count > len(self._ids)  # Then it is quicker to take the others away.
+            flags = self._flags.copy() if is_most else np.zeros(size, dtype=np.bool_)
+            flags[self._ids[indexes_of(self.texts.every ^ rows if is_most else rows)]] = not is_most
             return Mask.from_flags(flags)
 
         mask: Mask = self.memo.fetch(rows, build)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ...caching import Cache
@@ -91,8 +90,8 @@ class Walk:
         if apart and (closing := scalars.closing.get("")):
             if is_new_key and not is_known(state):
                 self._past_new_key(state, closing, found)
-            else:
-                self._recall(state.closed(), closing, found)
+            elif closed := state.closed():
+                self._recall(closed, closing, found)
         # Where any text will do, the suspects cover all that the names change.
         for _, names, chosen in () if is_open and keeps_text and not thorough else listed:
             self._names(state, names, chosen, scalars, found)
@@ -124,7 +123,9 @@ class Walk:
         text = state.text
         if state.frame.is_risky:
             chosen = self._live_names(state, names, chosen)
-        found += [token for token, bits in _along(names, text, scalars) if bits & chosen]
+        for token, bits in _along(names, text, scalars):
+            if bits & chosen:
+                found.append(token)
         for rest in closable(names, text, scalars):
             if names.bits[text + rest] & chosen:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
@@ -156,27 +157,21 @@ def _closed(state: Scalar, rest: str) -> Between | None:
     return moved.closed() if moved else None
 
 
-def _along(names: Names, text: str, scalars: Scalars) -> tuple[tuple[int, int], ...]:
+def _along(names: Names, text: str, scalars: Scalars) -> Iterable[tuple[int, int]]:
     """Each token that goes on with some of `names` from `text`, and the set of those."""
-    found: tuple[tuple[int, int], ...] | None = names.memo.get((text, scalars))
-    if found is None:
-        sets: dict[int, int] = {}
-        for start, is_stem in _stems(names, text, scalars):
-            if tokens := scalars.along(start[len(text) :]):
-                bits = names.starting(start) if is_stem else names.bits[start]
-                for token in tokens:
-                    sets[token] = sets.get(token, 0) | bits
-        found = names.memo[text, scalars] = tuple(sets.items())
-    return found
-
-
-def _stems(names: Names, text: str, scalars: Scalars) -> Iterator[tuple[str, bool]]:
-    """The names that start with `text`. Of many, those that no token tells apart give one stem."""
-    matching, at = names.matching(text), 0
-    while at < len(matching):
-        name, stop = matching[at], math.inf
-        if len(matching) > _MANY:
-            stop = len(text) + scalars.reach(name[len(text) :]) + 1
-        stem = name[: int(stop)] if stop <= len(name) else ""
-        yield stem or name, bool(stem)
-        at += len(names.matching(stem)) if stem else 1
+    sets: dict[int, int] | None = None if text else names.memo.get(scalars)
+    if sets is None:
+        sets, matching, at = {}, names.matching(text), 0
+        while at < len(matching):
+            rest = matching[at][len(text) :]
+            bits = names.bits[matching[at]]
+            # Of many names, those that no token tells apart are taken at once.
+            if len(matching) > _MANY and (reach := scalars.reach(rest)) < len(rest):
+                rest = rest[: reach + 1]
+                bits = names.starting(text + rest)
+            for token in scalars.along(rest):
+                sets[token] = sets.get(token, 0) | bits
+            at += bits.bit_count()
+        if not text:  # All replies start here, and what comes later is soon worked out.
+            names.memo[scalars] = sets
+    return sets.items()
