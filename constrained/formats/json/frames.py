@@ -100,6 +100,8 @@ class Container:
     is_object: bool
     may_run_out: bool
     """Whether a key may leave no way to end, as others are few or it skips too many."""
+    is_plain: bool = False
+    """Whether it closes into the same state whatever it holds, and any text in it can end."""
     keys: Sequence[Keys] = ()
     """Of each shape that an object had when it opened."""
     bound: tuple[float, float] | None = None
@@ -188,7 +190,8 @@ class Frame:
         return Frame(syntax, self.parent, options, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
-        frame: Frame | None = self.memo.get(kind) or self.memo.setdefault(kind, self._opened(kind))
+        key, memo = kind.__name__, self.memo
+        frame: Frame | None = memo.get(key) or memo.setdefault(key, self._opened(kind))
         return frame
 
     def _opened(self, kind: type[Array | Object]) -> Frame | None:
@@ -209,8 +212,10 @@ class Frame:
             is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
             is_new &= self.is_object or not self.seen
             kept = Uniqueness((), taken, is_new, is_picky)
-        container = Container(self.depth + 1, kind is Object, may_run_out, keys)
-        return Frame(self.syntax, self, list(dict.fromkeys(options)), container, item=kept)
+        options = list(dict.fromkeys(options))
+        is_plain = len(options) == 1 and kept is None and not may_run_out
+        container = Container(self.depth + 1, kind is Object, may_run_out, is_plain, keys)
+        return Frame(self.syntax, self, options, container, item=kept)
 
     def closed(self) -> Frame | None:
         whole = [option.shape for option in self.options if self._is_whole(option)]

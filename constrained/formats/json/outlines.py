@@ -16,8 +16,6 @@ from .names import Names, values_of
 from .states import COLON, VALUE, Between, Scalar, State
 from .trie import Branch
 
-_DEEPEST = 32  # Deeper frames stand for themselves, so that no nesting needs deep recursion.
-
 
 class Outlines:
     """`known` gives equal outlines one short name."""
@@ -40,28 +38,20 @@ class Outlines:
         return mode, around
 
     def around(self, frame: Frame) -> Hashable:
-        """What may follow the current member."""
+        """What may follow the current member, until its container closes."""
         outline: Hashable = frame.memo.get("outline")
         if outline is not None:
             return outline
-        (shape, used, _), parent, outline = frame.options[0], frame.parent, frame
-        if len(frame.options) > 1 or frame.is_risky or frame.depth > _DEEPEST:
-            pass
-        elif shape is None or parent is None:
+        (shape, used, _), outline = frame.options[0], frame
+        if shape is None:
             outline = "top"
-        elif (own := self._shape(shape, self._openings)) is not shape:
-            closes, place = True, (frame.count, False)
+        elif frame.container.is_plain and (own := self._shape(shape, self._openings)) is not shape:
+            place: Hashable = frame.count
             if isinstance(shape, Object):
                 free, takes_extras = frame.open_keys(shape, used)
-                closes, place = (
-                    not self._syntax.keys(shape).required & ~used,
-                    (free > 0, takes_extras),
-                )
+                place = free > 0, takes_extras, not self._syntax.keys(shape).required & ~used
             if frame.seen is NOTHING_SEEN or not any(it in frame.seen for it in self._whole_texts):
-                outer = closes and self.around(parent)
-                # A parent with several options goes on by which shape this one has.
-                key = own, place, outer, outer is parent and shape
-                outline = self._known.fetch(key, object)
+                outline = self._known.fetch((own, place), object)
         frame.memo["outline"] = outline
         return outline
 

@@ -11,17 +11,26 @@ from ...vocabulary import Vocabulary
 from ..schema.strings import ANY_TEXT
 from .endings import Endings
 from .escapes import Stretch, typical
-from .frames import NOVEL, Syntax
+from .frames import NOVEL, Frame, Syntax
 from .names import Names
 from .outlines import Outlines
 from .sorting import sort
-from .states import AFTER, IN_BARE, IN_KEY, IN_STRING, KEY, OPENED, Between, Scalar, State
+from .states import AFTER, IN_BARE, IN_KEY, IN_STRING, KEY, OPENED, Between, Scalar, State, between
 from .suspects import closable, is_known, known_texts, suspects_of
 from .trie import Branch, Scalars, root
 
 _MANY = 32
-Found = list[Mask | int | tuple[int, ...]]
-"""Groups of tokens that are allowed, single ones, and suspects, which may be unlike their group."""
+
+
+class Found(list[Mask | int | tuple[int, ...]]):
+    """Allowed groups of tokens, single ones, and suspects, which may be unlike their group."""
+
+    __slots__ = ("exits",)
+
+    def __init__(self) -> None:
+        self.exits: tuple[Branch, ...] = ()
+        """Those that close the innermost plain container. They are walked on from outside it, so
+        that what was found inside serves wherever such a container stands."""
 
 
 class Walk:
@@ -36,20 +45,36 @@ class Walk:
         self._outlines = Outlines(syntax, self._root, self._known)
 
     def __call__(self, state: State) -> Found:
-        found: Found = []
-        (self._enter if _meets_names(state) else self._recall)(state, self._root, found)
+        found, frame = Found(), state.frame
+        if _meets_names(state):
+            self._enter(state, self._root, found)
+        else:
+            self._recall(state, found, self._root)
+        while found.exits and frame.parent is not None:
+            self._leave(frame, found)
+            frame = frame.parent
         return found
 
-    def _recall(self, state: State | None, branch: Branch, found: Found) -> None:
+    def _recall(self, state: State | None, found: Found, *branches: Branch) -> None:
         """`_enter`, for tokens that cross punctuation before they reach any name."""
-        if state is None or self._thorough:
-            self._enter(state, branch, found)
+        if state is None:
             return
-        known = self._known.get(key := (branch, self._outlines.of(state)))
+        key = self._outlines.of(state), *branches
+        known = None if self._thorough else self._known.get(key)
         if known is None:
-            self._enter(state, branch, known := [])
-            self._known.put(key, tuple(known))
+            known = Found()
+            for branch in branches:
+                self._enter(state, branch, known)
+            if not self._thorough:
+                self._known.put(key, known)
         found += known
+        found.exits += known.exits
+
+    def _leave(self, frame: Frame, found: Found) -> None:
+        if frame.container.is_plain and frame.parent is not None:
+            exits, found.exits = found.exits, ()
+            outside = frame.parent.filled([frame.options[0].shape], None)
+            self._recall(between(outside, AFTER) if outside else None, found, *exits)
 
     def _enter(self, state: State | None, branch: Branch, found: Found) -> None:
         """Add the tokens of `branch`, whose start has led to `state`."""
@@ -71,9 +96,18 @@ class Walk:
         if branch.has_bare and type(state) is Between and (bare := state.bare()):
             self._scalar(bare, branch, found)
         for byte in state.marks:
-            if byte in children:
-                go = self._recall if byte in b"[]{}" else self._enter
-                go(state.step(byte), children[byte], found)
+            if byte not in children or (moved := state.step(byte)) is None:
+                continue
+            if byte in b"[{":
+                outer, found.exits = found.exits, ()
+                self._recall(moved, found, children[byte])
+                if found.exits:
+                    self._leave(moved.frame, found)
+                found.exits += outer
+            elif byte in b"]}" and state.frame.container.is_plain:
+                found.exits += (children[byte],)
+            else:
+                self._enter(moved, children[byte], found)
 
     def _scalar(self, state: Scalar, branch: Branch, found: Found) -> None:
         mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
@@ -91,7 +125,7 @@ class Walk:
             if is_new_key and not is_known(state):
                 self._past_new_key(state, closing, found)
             elif closed := state.closed():
-                self._recall(closed, closing, found)
+                self._recall(closed, found, closing)
         # Where any text will do, the suspects cover all that the names change.
         for _, names, chosen in () if is_open and keeps_text and not thorough else listed:
             self._names(state, names, chosen, scalars, found)
@@ -104,7 +138,7 @@ class Walk:
             if is_new_key:
                 self._past_new_key(state, rest, found)
             else:
-                self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), rest, found)
+                self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), found, rest)
         has_meaning = keeps_text or (apart and thorough)
         if has_meaning and (suspects := suspects_of(state, scalars, tokens.inner, thorough)):
             found.append(tuple(suspects))
@@ -113,9 +147,10 @@ class Walk:
         """What follows a key that is neither declared nor taken hangs on the object alone."""
         known = self._known.get(key := (branch, self._outlines.around(state.frame)))
         if known is None:
-            self._enter(state.closed_as(NOVEL, [state.described[0][0]]), branch, known := [])
-            self._known.put(key, tuple(known))
+            self._enter(state.closed_as(NOVEL, [state.described[0][0]]), branch, known := Found())
+            self._known.put(key, known)
         found += known
+        found.exits += known.exits
 
     def _names(
         self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: Found
