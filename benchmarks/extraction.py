@@ -16,7 +16,7 @@ from .quality.cases import cases
 
 def measure(model: constrained.Model, prompt: str, format: object) -> tuple[int, float, float]:
     """The tokens of the indented value, then our seconds and the free model's, after the prompt."""
-    told = f"{prompt}\n\n{constrained.describe(format)}"
+    told = f"{constrained.describe(format)}\n\n{prompt}"
     model.generate(told, think=False, max_tokens=1)  # Puts the prompt in the cache.
     start = time.process_time()
     value = model.generate(prompt, format, think=False).parsed

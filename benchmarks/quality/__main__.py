@@ -61,7 +61,7 @@ class Arms:
             )
             found[setting][arm] = self.score(case, reply)
 
-        told = f"{case.prompt}\n\n{constrained.describe(case.format)}"
+        told = f"{constrained.describe(case.format)}\n\n{case.prompt}"
         self.runtime.held[case.prompt] = []
         for setting in settings:
             await ask(setting, "free", told, None)

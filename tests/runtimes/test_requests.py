@@ -20,7 +20,7 @@ def prompt_of(model, messages, format=None, **request):
 
 def test_the_model_is_told_the_format_unless_the_prompt_is_raw(tiny):
     model = tiny()
-    assert f"Who?\n\n{describe(Person)}<|im_end|>" in prompt_of(model, "Who?", Person)
+    assert f"user\n{describe(Person)}\n\nWho?<|im_end|>" in prompt_of(model, "Who?", Person)
     assert "age" not in prompt_of(model, "Who?", Person, describe=False)
     assert prompt_of(model, "Who?", Person, raw=True) == "Who?"
 
@@ -28,7 +28,7 @@ def test_the_model_is_told_the_format_unless_the_prompt_is_raw(tiny):
 @pytest.mark.parametrize(("answer", "told"), [(ADA, "First?"), ("Ada.", "Second?")])
 def test_after_worked_examples_the_last_question_stays_like_theirs(tiny, answer, told):
     history = [*user("First?"), {"role": "assistant", "content": answer}, *user("Second?")]
-    assert f"{told}\n\n{describe(Person)}" in prompt_of(tiny(), history, Person)
+    assert f"{describe(Person)}\n\n{told}" in prompt_of(tiny(), history, Person)
 
 
 def test_template_options_reach_the_template(tiny):

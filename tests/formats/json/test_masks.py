@@ -129,6 +129,19 @@ def test_places_that_look_alike_keep_what_their_branch_requires(first, second, t
     assert (last in goes_on, more in goes_on) == (False, True)
 
 
+def test_equal_containers_close_into_their_own_surroundings():
+    vocabulary, inner = toy("1}}", "1}]", "1},", "1}]}"), record(x={"type": "integer"})
+    listed = {"type": "array", "items": inner, "maxItems": 1}
+    for schema, text, expected in [
+        (record(a=inner), '{"a":{"x":', {b"1}}"}),
+        (record(a=inner, b={}), '{"a":{"x":', {b"1},"}),
+        (listed, '[{"x":', {b"1}]"}),
+        (record(a=listed), '{"a":[{"x":', {b"1}]", b"1}]}"}),
+        (record(a=listed | {"uniqueItems": True}), '{"a":[{"x":', {b"1}]", b"1}]}"}),
+    ]:
+        assert {it for it in after(vocabulary, schema, text) if b"1}" in it} == expected
+
+
 def test_a_key_that_a_token_can_reach_is_not_taken_for_another_schemas():
     vocabulary = toy('","#', '","#":')
     assert b'","#' not in after(vocabulary, record(a={}, b={}), '{"a":"')
