@@ -58,7 +58,7 @@ class Prompter:
     ) -> Prompt:
         """`images` fill the messages' bare image parts, or else lead the last user message.
 
-        The `instruction` starts a user message, and the `variables` go to the template.
+        The `instruction` joins a user message, and the `variables` go to the template.
         """
         turns = _with_images(_turns(messages), _as_list(images))
         if instruction:
@@ -177,11 +177,11 @@ def _instruct(turns: Sequence[Message], instruction: str) -> None:
     examples = answers and all(p and p[-1].get("text", "").endswith(("}", "]")) for p in answers)
     if askers:
         parts = _parts(askers[0 if examples else -1])
-        at = next((at for at, part in enumerate(parts) if part["type"] == "text"), len(parts))
-        # First, or a model copies a field's default where the request says otherwise. And in the
-        # same part, as some templates read only one text of a message.
-        texts = [instruction, *(part["text"] for part in parts[at : at + 1] if part["text"])]
-        parts[at : at + 1] = [_text("\n\n".join(texts))]
+        # Some templates read only one text of a message.
+        text = parts.pop()["text"] if parts and parts[-1]["type"] == "text" else ""
+        # After the request, a list of fields leads a model to copy the defaults that it names.
+        texts = (instruction, text) if "\n- " in instruction else (text, instruction)
+        parts.append(_text("\n\n".join(filter(None, texts))))
 
 
 def _template_options(variables: object) -> Mapping[str, Any]:

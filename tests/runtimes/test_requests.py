@@ -21,6 +21,7 @@ def prompt_of(model, messages, format=None, **request):
 def test_the_model_is_told_the_format_unless_the_prompt_is_raw(tiny):
     model = tiny()
     assert f"user\n{describe(Person)}\n\nWho?<|im_end|>" in prompt_of(model, "Who?", Person)
+    assert f"Who?\n\n{describe('json')}<|im_end|>" in prompt_of(model, "Who?", "json")
     assert "age" not in prompt_of(model, "Who?", Person, describe=False)
     assert prompt_of(model, "Who?", Person, raw=True) == "Who?"
 
