@@ -12,6 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from constrained.files import replacing
+
 from .cases import CASES
 from .errors import SuiteError
 from .records import Result, Settings, fingerprint
@@ -79,16 +81,9 @@ def read_run(path: Path) -> list[Result]:
 
 def write_whole(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a kill leaves either the old file or the new."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with replacing(path) as scratch:
         # A lone surrogate from a server has no UTF-8 form.
-        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def _lines(results: Iterable[Result]) -> str:
