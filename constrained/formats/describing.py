@@ -13,6 +13,7 @@ from .schema.formulas import Node
 from .types import Choice, Grammar, Regex
 
 _LEAD = "Give your answer as"
+_OPTIONAL = ", optional"
 _MOST_CHOICES = 64
 _MOST_LINES = 120
 _LONGEST_NOTE = 400
@@ -54,7 +55,18 @@ def describe(format: Any) -> str:
     note = f" {_cut(root['description'])}" if isinstance(root.get("description"), str) else ""
     if not lines:
         return f"{_LEAD} {kind}.{note}"
-    return "\n".join([f"{_LEAD} {kind} with these fields:", *lines, *filter(None, [note.strip()])])
+    closing = filter(None, [note.strip(), " ".join(_reminders(root, lines))])
+    return "\n".join([f"{_LEAD} {kind} with these fields:", *lines, *closing])
+
+
+def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
+    """Of what the mask cannot steer: keys that a schema only tolerates, and fillers for null."""
+    says_more = root.keys() & {"additionalProperties", "patternProperties", "anyOf", "oneOf"}
+    is_listed = root.get("properties", {}).keys() >= set(root["required"])
+    if root.get("properties") and is_listed and not says_more and len(lines) <= _MOST_LINES:
+        yield "Add no other fields."
+    if any(f"{_OPTIONAL})" in line for line in lines):
+        yield "Leave out an optional field that has no value."
 
 
 class _Sketch:
@@ -110,7 +122,7 @@ class _Sketch:
             if schema is False:
                 continue
             field = self.flat(schema)
-            optional = "" if name in node["required"] else ", optional"
+            optional = "" if name in node["required"] else _OPTIONAL
             text = field.get("description")
             note = f": {_cut(text)}" if isinstance(text, str) and text.strip() else ""
             yield f"{indent}- {name} ({self.kind(field, 0)}{optional}){note}"

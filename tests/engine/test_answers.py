@@ -37,10 +37,26 @@ def test_a_description_has_a_line_for_each_field():
         '- status (one of "paid", "open" or null, optional)',
         "- lines (list of object)",
         "  - price (number, at least 0): In euros",
+        "Leave out an optional field that has no value.",
     ]
     assert describe(Tree).endswith("the same fields as above")
     assert '"yes", "no"' in describe(Choice(["yes", "no"]))
     assert describe(None) == ""
+
+
+@pytest.mark.parametrize(
+    ("more", "is_told"),
+    [
+        ({}, True),
+        ({"additionalProperties": False}, False),
+        ({"additionalProperties": {"type": "string"}}, False),
+        ({"patternProperties": {"^x": {}}}, False),
+        ({"required": ["a", "b"]}, False),
+    ],
+)
+def test_a_model_is_told_to_add_no_keys_that_a_schema_only_tolerates(more, is_told):
+    schema = {"type": "object", "properties": {"a": {}}, "required": ["a"], **more}
+    assert describe(schema).endswith("Add no other fields.") == is_told
 
 
 @dataclasses.dataclass
