@@ -12,8 +12,6 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from constrained.files import replacing
-
 from .cases import CASES
 from .errors import SuiteError
 from .records import Result, Settings, fingerprint
@@ -81,9 +79,16 @@ def read_run(path: Path) -> list[Result]:
 
 def write_whole(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a kill leaves either the old file or the new."""
-    with replacing(path) as scratch:
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
         # A lone surrogate from a server has no UTF-8 form.
-        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def _lines(results: Iterable[Result]) -> str:
