@@ -163,6 +163,7 @@ def long_histories(name: str) -> dict[str, tuple[float, float]]:
         for at, processor in processors.items():
             processor.observe(ids[:0])
             processor.observe(ids[: at - 301])
+        gc.collect()  # Or one of these few steps may pay for a pass over the earlier tables.
         for offset in range(-300, 300):
             for at in processors:
                 np.copyto(scores, noise)
