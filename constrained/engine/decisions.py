@@ -175,7 +175,7 @@ class Decider:
         if matcher.complete:
             cuts = tuple((name, self._ending(before, b"", left)) for name, before in cuts)
             mask = self._ending(mask, b"", left)
-        elif mask.sparse and not len(mask.ids):
+        elif not len(mask):
             raise _dead_end(step)
         return Decision(mask, cuts, False, matcher.in_layout, plan)
 
