@@ -31,8 +31,9 @@ from ..runtimes.context import within_context
 from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
 from .batching import Batch, Turns
 from .loop import Generation, step
+from .messages import Message
 from .opening import open_runtime
-from .prompts import Message, Prompter
+from .prompts import Prompter
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
