@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from ..engine.cursor import Cursor, Ruling
@@ -12,6 +11,7 @@ from ..reply import Event
 from ..runtimes.protocol import Runtime, Sampling, Session
 from ..runtimes.sampler import Sampler
 from ..runtimes.tokenizing import continuation, natural
+from .timing import Timer
 
 
 class Generation:
@@ -26,7 +26,7 @@ class Generation:
         *,
         two_pass: bool,
         jump_forward: bool,
-        deadline: float | None = None,
+        timer: Timer | None = None,
     ):
         self.session = session
         self.history = list(session.prompt_ids)
@@ -36,13 +36,21 @@ class Generation:
         self._sampler = Sampler(sampling)
         self._two_pass = two_pass
         self._jump_forward = jump_forward
-        self._deadline = deadline
-        self._first_sample = 0.0
-        self._samples = 0
+        self._timer = timer
+        if timer:
+            timer.tick()
+        self.wait()
+
+    def wait(self) -> None:
+        """It has no place in the batch, which costs it none of its `timeout`."""
+        if self._timer:
+            self._timer.wait()
 
     def skip(self) -> bool:
         """Add the tokens that leave no choice. True if the model has to score the next."""
         cursor = self._cursor
+        if self._timer:
+            self._timer.tick()
         if self._two_pass and (header := cursor.header()):
             self._append_header(header)
         if self._jump_forward and not cursor.finished and (forced := cursor.forced()):
@@ -62,8 +70,8 @@ class Generation:
     def sample(self) -> None:
         """Add a token, once the runtime has evaluated the history."""
         scores = self.session.scores(self.history)
-        if self._deadline is not None:
-            self._keep_time(self._deadline)
+        if self._timer and (tokens := self._timer.tokens_left()):
+            self._cursor.shorten(tokens)
         ruling = self._cursor.rule(scores)
         self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
         self._append(self._sampler.draw(scores, ruling.mask), ruling)
@@ -75,18 +83,6 @@ class Generation:
         if cursor.finished:
             events.append(Event("done", reply=cursor.reply(len(self.session.prompt_ids))))
         return events
-
-    def _keep_time(self, deadline: float) -> None:
-        """Turn the time that is left into tokens, at the pace so far."""
-        now = time.monotonic()
-        if not self._samples:
-            self._first_sample = now
-        if now >= deadline:
-            self._cursor.shorten(1)
-        elif now > self._first_sample:
-            pace = (now - self._first_sample) / self._samples
-            self._cursor.shorten(int((deadline - now) / pace) + 1)
-        self._samples += 1
 
     def _append_header(self, header: bytes) -> None:
         for token in continuation(self._runtime, header):
@@ -140,6 +136,8 @@ def step(runtime: Runtime, generations: Sequence[Generation]) -> list[list[Event
     queries = [(each.session, each.history) for each in waiting]
     ready = runtime.evaluate(queries, waiting[0].draft) if waiting else []
     scored = {each for each, is_ready in zip(waiting, ready, strict=True) if is_ready}
+    for generation in set(waiting[1:]) - scored:  # The first always gets nearer.
+        generation.wait()
     outcomes: list[list[Event] | Exception] = []
     for generation in generations:
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
@@ -11,7 +10,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -34,6 +32,7 @@ from .loop import Generation, step
 from .messages import Message
 from .opening import open_runtime
 from .prompts import Prompter
+from .timing import Timer
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
@@ -227,7 +226,7 @@ class Model:
         timeout: object = None,
         **options: Any,
     ) -> Generation:
-        deadline, two_pass = _deadline(timeout), is_two_pass(mode)
+        timer, two_pass = None if timeout is None else Timer(timeout), is_two_pass(mode)
         check_flags(raw=raw, jump_forward=jump_forward, describe=describe)
         if raw and think is not None:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
@@ -267,7 +266,7 @@ class Model:
             sampling,
             two_pass=two_pass,
             jump_forward=jump_forward,
-            deadline=deadline,
+            timer=timer,
         )
 
     def _events(self, generation: Generation) -> Generator[Event, None, None]:
@@ -287,11 +286,3 @@ def _settle(future: Future[Reply], event: Event | Exception) -> None:
         future.set_exception(event)
     elif event.reply is not None:
         future.set_result(event.reply)
-
-
-def _deadline(timeout: object) -> float | None:
-    if timeout is None:
-        return None
-    if isinstance(timeout, bool) or not (isinstance(timeout, Real) and 0 < float(timeout) < 1e9):
-        raise OptionError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-    return time.monotonic() + float(timeout)
