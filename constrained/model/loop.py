@@ -115,9 +115,18 @@ class Generation:
             return None
         allowed: list[int] = decision.mask.allowed().tolist()
         if vocabulary.eos_ids.issuperset(allowed):
-            return allowed[0]
+            return None if self._may_be_cut_short() else allowed[0]
         data = vocabulary.tokens[allowed[0]]
         return allowed[0] if len(allowed) == 1 and self._cursor.skippable(data) == data else None
+
+    def _may_be_cut_short(self) -> bool:
+        """Whether `overruled` needs the scores here: no quote or bracket ends a text or number."""
+        setup, step = self._cursor.setup, self._cursor.step
+        if not (setup.format and setup.settings.confidence and step.answer.size):
+            return False
+        return step.terminator is None and (
+            not setup.format.is_json or step.answer.text(-1).isdigit()
+        )
 
     def _append(self, token: int, ruling: Ruling | None = None) -> None:
         self.history.append(token)

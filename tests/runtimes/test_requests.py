@@ -8,6 +8,7 @@ import pytest
 from constrained import Choice, OptionError, Regex, describe
 
 from .examples import ADA, CLOCK, PARSED_ADA, Person, user
+from .scripted import Scripted
 from .steering import Script, Watcher
 from .templates import OPENED, THINK
 
@@ -30,6 +31,32 @@ def test_the_model_is_told_the_format_unless_the_prompt_is_raw(tiny):
 def test_after_worked_examples_the_last_question_stays_like_theirs(tiny, answer, told):
     history = [*user("First?"), {"role": "assistant", "content": answer}, *user("Second?")]
     assert f"{describe(Person)}\n\n{told}" in prompt_of(tiny(), history, Person)
+
+
+@pytest.mark.parametrize(
+    ("format", "wanted", "overruled"),
+    [
+        (Regex("[0-9]{3}"), "12345", [""]),
+        (Regex("[0-9]{3}"), "123", []),
+        (Choice(["yes", "no"]), "yesterday", [""]),
+        ({"enum": [123, 456]}, "12345", [""]),
+    ],
+)
+@pytest.mark.parametrize("jump_forward", [True, False])
+def test_an_answer_that_is_cut_short_is_overruled(format, wanted, overruled, jump_forward):
+    model = Scripted("{{ messages[0].content }}", wanted).model
+    reply = model.generate("Say it", format, jump_forward=jump_forward, max_whitespace=0)
+    assert (reply.content, reply.overruled) == (wanted[:3], overruled)
+
+
+@pytest.mark.parametrize(
+    ("format", "wanted", "confidence"),
+    [({"type": "array"}, "[1]", True), (Regex("[0-9]{3}"), "123", False)],
+)
+def test_an_end_that_tells_nothing_is_not_scored(format, wanted, confidence):
+    runtime = Scripted("{{ messages[0].content }}", wanted)
+    runtime.model.generate("Say it", format, confidence=confidence, max_whitespace=0)
+    assert runtime.batches <= len(wanted)
 
 
 def test_template_options_reach_the_template(tiny):
