@@ -148,12 +148,17 @@ class Calls:
         return tuple(dict.fromkeys(text.lstrip().encode() for text in texts))
 
     def warn(self) -> None:
-        if not self._syntaxes and self.choice != "none":
-            problem = f"the tool calls of the profile {self._profile.name!r} cannot be constrained"
+        def doubt(problem: str) -> None:
             if self._settings.strict:
                 raise OptionError(f"{problem}; without strict, they are validated afterwards")
             warnings.warn(f"{problem}; check each call's `valid`", stacklevel=1)
-        for parameters in self._parameters.values():
+
+        calls = f"the tool calls of the profile {self._profile.name!r} cannot be constrained"
+        if not self._syntaxes and self.choice != "none":
+            doubt(calls)
+        for name, parameters in self._parameters.items():
+            if self.choice != "none" and (word := grammar.unenforced(self._syntaxes, parameters)):
+                doubt(f"{calls} to the {word} of {name!r}")
             for finding in parameters.schema.unenforced:
                 warnings.warn(finding, stacklevel=1)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +17,8 @@ from ..json.frames import Frame, Syntax
 from ..matcher import FormatSettings
 from ..schema import Schema, SchemaSource, compile_schema, read_format
 from ..schema.building import reachable
-from ..schema.shapes import ANY, Object, Shape, Union
+from ..schema.shapes import ANY, Array, Object, Shape, Union
+from ..schema.strings import String
 
 _NESTING = 6  # More containers than any token opens.
 
@@ -28,11 +30,7 @@ class Parameters:
         self.schema = schema
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
         self._vocabulary = vocabulary
-        self._shapes = [shape for union in reachable(schema.root) for shape in union.shapes]
-        # No tool expects other keys beside its declared ones. Unique items may need them to differ.
-        for shape in () if schema.has_unique_items else self._shapes:
-            if isinstance(shape, Object) and _is_record(shape):
-                shape.extras = ()
+        self.shapes = _shapes_in(schema.root)
         self._settings = settings
         self._formats: Cache[Shape, CompiledFormat] = Cache()
 
@@ -41,7 +39,7 @@ class Parameters:
         """At least the bytes of JSON that end the arguments after any start, and their members."""
         syntax = Syntax(self._settings)
         size = Bounds(syntax, _NESTING).after_any_token(Frame.top(syntax, self.schema.root))
-        objects = (shape for shape in self._shapes if isinstance(shape, Object))
+        objects = (shape for shape in self.shapes if isinstance(shape, Object))
         return size, 1 + sum(1 + max(len(it.required), it.min_properties) for it in objects)
 
     def format_of(self, shape: Shape) -> CompiledFormat:
@@ -52,10 +50,38 @@ class Parameters:
         return self._formats.fetch(shape, build)
 
 
-def _is_record(shape: Object) -> bool:
+def _shapes_in(root: Union) -> list[Shape]:
+    return [shape for union in reachable(root) for shape in union.shapes]
+
+
+def _close_records(schema: Schema) -> None:
+    """A tool expects no keys beside its declared ones, unless it says so.
+
+    Unique items keep theirs, as they may need them to differ.
+    """
+    inviting: list[set[str]] = []
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        match node:
+            case {"properties": dict(declared), "additionalProperties": True | {}} if declared:
+                inviting.append(set(declared))
+        return node
+
+    json.loads(json.dumps(schema.document.root), object_hook=note)
+    shapes = _shapes_in(schema.root)
+    unique = _shapes_in(Union([it for it in shapes if isinstance(it, Array) and it.unique]))
+    for shape in set(shapes).difference(unique):
+        if isinstance(shape, Object) and _is_record(shape, inviting):
+            shape.extras = ()
+
+
+def _is_record(shape: Object, inviting: list[set[str]]) -> bool:
     """Whether its declared keys say all there is to say."""
-    plain_extras = all(value is ANY for _, value in shape.extras)
-    return bool(shape.properties) and plain_extras and shape.min_properties <= len(shape.required)
+    if any(keys <= shape.properties.keys() for keys in inviting):
+        return False
+    plain_extras = all(value is ANY and names == String() for names, value in shape.extras)
+    usable = sum(bool(value.shapes) for value in shape.properties.values())
+    return plain_extras and usable >= max(shape.min_properties, 1)
 
 
 def compile_parameters(
@@ -65,7 +91,9 @@ def compile_parameters(
     own = FormatSettings(strict=strict, key_order="any")
 
     def build(source: SchemaSource) -> Parameters:
-        return Parameters(compile_schema(source, strict=own.strict), vocabulary, own)
+        schema = compile_schema(source, strict=own.strict)
+        _close_records(schema)
+        return Parameters(schema, vocabulary, own)
 
     try:
         source = read_format(dict(given) if isinstance(given, Mapping) else given)

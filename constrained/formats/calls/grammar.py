@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -50,6 +51,18 @@ def calls(
     return Either(lambda: (way for each in syntaxes for way in each_tool(each, 0)))
 
 
+def unenforced(syntaxes: Sequence[CallSyntax], parameters: Parameters) -> str | None:
+    """A keyword that a call could break, as the parts of a container do not know what it holds."""
+    notations = {syntax.tagged.notation for syntax in syntaxes if syntax.tagged}
+    nests = bool(notations - {"json"})
+    if nests and parameters.schema.has_unique_items:
+        return "uniqueItems"
+    for it in parameters.shapes if nests else parameters.objects if notations else ():
+        if isinstance(it, Object) and it.extras and it.min_properties > len(it.required) + 1:
+            return "minProperties"  # One key may come twice.
+    return None
+
+
 @cached()
 def _literal(template: str, **values: str) -> Sequence[Part]:
     parts: list[Part] = []
@@ -86,7 +99,7 @@ class _Values:
                 yield [self.value(Union([shape]), "json")]
             else:
                 member = partial(self._argument, tagged)
-                yield self._object(shape, member, _literal(tagged.between))
+                yield self._object(shape, member, _literal(tagged.between), quoted=False)
 
     def value(self, union: Union, notation: Notation) -> Part:
         return Either(lambda: (way for way, _ in self._ways(union.shapes, notation)))
@@ -107,7 +120,8 @@ class _Values:
                     Fixed(b","),
                     _SPACE if notation != "gemma" else _INDENT,
                 ]
-                members = self._object(shape, partial(self._member, notation), comma)
+                member = partial(self._member, notation)
+                members = self._object(shape, member, comma, quoted=notation != "gemma")
                 yield [Fixed(b"{"), _INDENT, *members, _INDENT, Fixed(b"}")], shape
             elif isinstance(shape, Array) and notation != "json":
                 items = self._items(shape, 0, notation)
@@ -123,43 +137,48 @@ class _Values:
     def _object(
         self,
         shape: Object,
-        member: Callable[[str | None, Union], Iterator[list[Part]]],
+        member: Callable[[str | String, Union], Iterator[list[Part]]],
         comma: Sequence[Part],
+        *,
+        quoted: bool,
     ) -> list[Part]:
-        """Keys that are not declared are allowed only where none is: no tool expects them."""
-        free = [] if shape.properties else [v for names, v in shape.extras if names == String()]
+        """`member` takes a declared key, or what some of the others may be."""
+        others = ((it if quoted else it.intersect(_WORD), value) for it, value in shape.extras)
+        others = ((names.without(shape.properties), value) for names, value in others)
+        free = [(names, value) for names, value in others if not names.is_empty()]
+        most = math.inf if shape.max_properties is None else shape.max_properties
 
         def members(used: frozenset[str], count: int) -> Iterator[list[Part]]:
             missing = shape.required - used
-            if not missing and (count >= shape.min_properties or not free):
+            keys = [key for key, it in shape.properties.items() if it.shapes and key not in used]
+            if not missing and (count >= shape.min_properties or not (keys or free)):
                 yield []
-            if count == shape.max_properties:
-                return
+            has_room = count + len(missing) < most
             lead: list[Part] = [*comma, Means(",")] if count else []
-            for key in sorted(shape.properties, key=lambda key: key not in missing):
+            for key in sorted(keys, key=lambda key: key not in missing):
                 rest = Either(partial(members, used | {key}, count + 1))
-                ways = () if key in used else member(key, shape.properties[key])
+                ways = member(key, shape.properties[key]) if has_room or key in missing else ()
                 yield from ([*lead, Means(f"{json.dumps(key)}:"), *way, rest] for way in ways)
-            for value in free:
+            for names, value in free if has_room else ():
                 rest = Either(partial(members, used, count + 1))
-                yield from ([*lead, *way, rest] for way in member(None, value))
+                yield from ([*lead, *way, rest] for way in member(names, value))
 
         return [Means("{"), Either(partial(members, frozenset(), 0)), Means("}")]
 
-    def _member(self, notation: Notation, key: str | None, union: Union) -> Iterator[list[Part]]:
-        """Of an object inside a value. None stands for any key."""
+    def _member(self, notation: Notation, key: str | String, union: Union) -> Iterator[list[Part]]:
+        """Of an object inside a value."""
         name: list[Part]
-        if key is None and notation == "gemma":
-            name = [Bare(self._compile(_WORD), b":"), Means(":")]
-        elif key is None:
-            name = [self.value(Union([String()]), notation), Fixed(b":"), Means(":")]
-        else:
+        if isinstance(key, str):
             texts = [key.encode()] if notation == "gemma" else _spellings(key, notation)
             name = [either(*([Fixed(text + b":")] for text in texts))]
+        elif notation == "gemma":
+            name = [Bare(self._compile(key), b":"), Means(":")]
+        else:
+            name = [self.value(Union([key]), notation), Fixed(b":"), Means(":")]
         if union.shapes:
             yield [*name, _INDENT if notation == "gemma" else _SPACE, self.value(union, notation)]
 
-    def _argument(self, tagged: Tagged, key: str | None, union: Union) -> Iterator[list[Part]]:
+    def _argument(self, tagged: Tagged, key: str | String, union: Union) -> Iterator[list[Part]]:
         if "{type}" not in tagged.before:
             if union.shapes:
                 ways = partial(self._tagged_values, tagged, union)
@@ -172,14 +191,14 @@ class _Values:
                 ways = partial(self._tagged_values, tagged, Union([single]))
                 yield [*self._head(tagged, key, _type_of(single)), Either(ways)]
 
-    def _head(self, tagged: Tagged, key: str | None, type: str) -> list[Part]:
+    def _head(self, tagged: Tagged, key: str | String, type: str) -> list[Part]:
         # The whitespace beside a bare string is exact, as any more is part of the string.
         text = tagged.before.rstrip()
         pad: list[Part] = [Fixed(tagged.before[len(text) :].encode())]
-        if key is not None:
+        if isinstance(key, str):
             return [*_literal(text, key=key, type=type), *pad]
         start, _, end = text.partition("{key}")
-        name = Bare(self._compile(_WORD), end[:1].encode())
+        name = Bare(self._compile(key), end[:1].encode())
         return [*_literal(start), name, Means(":"), *_literal(end[1:], type=type), *pad]
 
     def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:

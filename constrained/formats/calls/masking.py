@@ -19,7 +19,7 @@ from ..matcher import Matcher
 from .parts import Bare, Fixed, Json, Rest, Space
 from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
 
-_ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,)\]}<`]|$)')
+_ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,:)\]}<`]|$)')
 _OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
 _ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f\x7f]')
 

@@ -14,8 +14,9 @@ from .parts import Bare, Either, Fixed, Id, Json, Link, Means, Rest, Space, chai
 
 _ID = re.compile(rb"[\w-]*")
 _BLANK = re.compile(rb"[ \t\r\n]*")
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)", re.DOTALL | re.IGNORECASE)
-_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+_HEX = "[0-9a-fA-F]"
+_ESCAPE = re.compile(rf"\\(x{_HEX}{{2}}|(?:u|U000{_HEX}|U0010){_HEX}{{4}}|.)", re.DOTALL)
+_ESCAPED = dict(zip("abfnrtv\\'\"", "\a\b\f\n\r\t\v\\'\"", strict=True))
 
 Meaning: TypeAlias = "tuple[Meaning, str] | None"
 
@@ -213,6 +214,8 @@ def as_json(part: Bare, text: bytes) -> bytes | None:
         return None  # The start of a surrogate, which the decoder refuses only once it is whole.
     if part.escapes:
         value = _ESCAPE.sub(_unescape, value.removesuffix("\\" * _is_in_escape(text)))
+        # Models also write a character as JSON would, in two halves.
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     opened = json.dumps(value, ensure_ascii=False)[:-1]
     return opened.encode(errors="replace") + decoder.getstate()[0]
 
