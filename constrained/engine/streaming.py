@@ -7,6 +7,7 @@ import string
 from os.path import commonprefix
 
 from ..reply import Event, ToolCall
+from ..tools import validated
 from .setup import Setup
 from .steps import Step
 from .tape import Tape
@@ -24,7 +25,8 @@ def calls_in(setup: Setup, step: Step) -> list[ToolCall]:
     if setup.calls is None or step.seed is None:
         return []
     reading = min(step.call, key=lambda one: one.rest is not None) if step.call else None
-    return setup.calls.read(reading, step.tool.text().decode(errors="replace"), step.seed)
+    calls = setup.calls.read(reading, step.tool.text().decode(errors="replace"), step.seed)
+    return [validated(call, setup.settings.tools) for call in calls]
 
 
 class Stream:
@@ -57,12 +59,13 @@ class Stream:
         return [event for event in events if event.text] + self._new_calls(setup, step, final)
 
     def _new_calls(self, setup: Setup, step: Step, final: bool) -> list[Event]:
-        whole = max((reading.calls for reading in step.call or ()), default=0)
-        is_unbound = final and step.ended and step.scan.phase == "tool"
+        # While any reading has a call open, another argument may follow.
+        whole = min((reading.calls for reading in step.call or ()), default=0)
+        is_over = final and (step.ends_call if step.call else step.ended and step.tool.size)
         known, self._whole_calls = self._whole_calls, whole
-        if whole == known and not is_unbound:
+        if whole == known and not is_over:
             return []
-        sent, self._calls = self._calls, calls_in(setup, step)
+        sent, self._calls = self._calls, calls_in(setup, step)[: None if is_over else whole]
         meanings = [(call.name, call.arguments) for call in sent]
         return [
             Event("tool_call", call=call)

@@ -50,14 +50,20 @@ def written(template, profile, calls):
     return text[min(starts) :] if starts and all(name in text for name, _ in calls) else None
 
 
-def follow(profile, text, count):
-    """The calls that the masks let through, up to where the last may end."""
+def begin(profile, text):
+    """A processor where a call may come, and the ids of `text`."""
     prompt = "".join(profile.closings[:1]) if not profile.headers else ""
     processor = Processor(VOCABULARY, "json", profile=profile, prompt=prompt, tools=TOOLS)
-    ids = []
     # The tag that ends the turn is a token of its own.
     head, meeting, tail = text.rpartition("><")
-    for token in ids_of(VOCABULARY, head + meeting[:1]) + ids_of(VOCABULARY, meeting[1:] + tail):
+    pieces = head + meeting[:1], meeting[1:] + tail
+    return processor, [token for piece in pieces for token in ids_of(VOCABULARY, piece)]
+
+
+def follow(profile, text, count):
+    """The calls that the masks let through, up to where the last may end."""
+    (processor, wanted), ids = begin(profile, text), []
+    for token in wanted:
         scores = processor(ids, np.zeros(len(VOCABULARY), dtype=np.float32))
         if np.isfinite(scores[0]) and len(calls := processor.reply().tool_calls) == count:
             return calls
@@ -109,6 +115,22 @@ def test_an_invalid_call_is_masked(callers, call):
         if name not in UNBOUND:
             with pytest.raises(GenerationError, match="masked after"):
                 follow(profile, written(template, profile, [call]), 1)
+
+
+def test_each_call_streams_once_and_before_the_next_is_whole(callers):
+    for name, (template, profile) in callers.items():
+        if name in UNBOUND or not (text := written(template, profile, [FIRST, THIRD])):
+            continue
+        (processor, ids), streamed = begin(profile, text), []
+        made = [FIRST, THIRD] if "kelvin" in text else [FIRST]
+        for end in range(len(ids) + 1):
+            may_end = 0 in processor.mask(ids[:end])
+            is_last = may_end and len(processor.reply().tool_calls) == len(made)
+            streamed += [(end, event.call) for event in processor.drain(is_last) if event.call]
+            if is_last:
+                break
+        assert [(call.name, call.arguments) for _, call in streamed] == made, name
+        assert b"kelvin" not in VOCABULARY.decode(ids[: streamed[0][0]]), name
 
 
 def test_a_syntax_that_cannot_be_bound_warns(callers):
