@@ -100,7 +100,7 @@ class Cursor:
             return Ruling(mask, tuple([name for name, _ in cuts]))
         step, setup = self.step, self.setup
         is_free = setup.format is None or step.scan.section.phase in ("reasoning", "tool")
-        is_unbound = is_free and step.call is None and not (cuts or step.forcing)
+        is_unbound = is_free and step.call is None and not step.forcing
         if is_unbound and _ranks_end_first(scores, setup.vocabulary):
             return self.closing() if holds_thought else Ruling(mask, wants_end=True)
         if in_layout and _wants_other_text(scores, mask, setup.vocabulary):
@@ -210,7 +210,10 @@ def _blamed(decision: Decision, scores: Scores) -> tuple[Intervention, ...]:
     masks = [*(before for _, before in decision.cuts), decision.mask]
     blamed = []
     for (name, before), after in zip(decision.cuts, masks[1:], strict=True):
-        best = _best(scores, before.minus(after.allowed()))
+        if after.sparse:
+            best = _best(scores, before.minus(after.ids))
+        else:
+            best = _best(scores, Mask.allowing(after.size, before.among(after.ids)))
         if best > -np.inf and best >= _best(scores, after):
             blamed.append(name)
     return tuple(blamed)
@@ -218,6 +221,8 @@ def _blamed(decision: Decision, scores: Scores) -> tuple[Intervention, ...]:
 
 def _best(scores: Scores, mask: Mask) -> float:
     if not mask.sparse:
+        if (first := int(scores.argmax())) in mask:
+            return float(scores[first])
         return float(np.max(scores, where=mask.flags(len(scores)), initial=-np.inf))
     kept = scores[mask.ids if len(scores) >= mask.size else mask.ids[mask.ids < len(scores)]]
     return float(kept[kept.argmax()]) if len(kept) else -np.inf

@@ -73,11 +73,16 @@ class Decider:
             decision = Decision(mask, (("answer_closed", wide),), in_layout=is_layout(step.call))
             return decision if len(mask) < len(wide) else decision._replace(cuts=())
         decision = self._before_answer(step, left)
-        if refused := self._calls.refused(step.scan, spare):
-            mask = decision.mask
-            narrowed = self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
-            return decision._replace(mask=narrowed) if len(narrowed) else decision
-        return decision
+        if not (refused := self._calls.refused(step.scan, spare)):
+            return decision
+        mask, cuts = self._less(decision.mask, refused), decision.cuts
+        wide = self._less(decision.mask, self._calls.refused(step.scan, math.inf))
+        if len(mask) < len(wide):
+            cuts = (*cuts, ("answer_closed", wide))
+        return decision._replace(mask=mask, cuts=cuts) if len(mask) else decision
+
+    def _less(self, mask: Mask, refused: tuple[int, ...]) -> Mask:
+        return self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
 
     def _before_answer(self, step: Step, left: float) -> Decision:
         section, scanner = step.scan.section, self._setup.scanner

@@ -118,6 +118,19 @@ def test_a_call_that_would_not_fit_cannot_begin():
         Processor(VOCABULARY, None, **options, tool_choice="required")
 
 
+def test_a_call_that_the_cap_kept_from_beginning_is_reported():
+    options = {"profile": HERMES, "prompt": "</think>", "tools": TOOLS[:1], "max_tokens": 20}
+    assert write(VOCABULARY, None, CALL, **options).interventions == ["answer_closed"]
+    assert write(VOCABULARY, None, "Sunny.", **options).interventions == []
+
+
+def test_a_model_that_ends_in_its_thought_is_led_out_also_where_no_call_fits():
+    long = tool("long", record(text={"type": "string", "minLength": 500}))
+    options = {"profile": HERMES, "tools": [long], "max_tokens": 300, "prompt": "<think>"}
+    reply = write(VOCABULARY, INTEGER, "Hm <tool_call>", **options)
+    assert (reply.reasoning, reply.valid) == ("Hm <tool_call>", True)
+
+
 def test_calls_stream_with_the_ids_of_the_reply():
     processor = Processor(VOCABULARY, None, profile=HERMES, tools=TOOLS)
     ids, streamed = [*ids_of(VOCABULARY, f"{CALL}\n{CALL}"), 0], []
