@@ -40,6 +40,7 @@ class Mask:
     """The tokens that may come next. Immutable, so caches and threads share it.
 
     A *sparse* mask lists the few `ids` that it allows, a dense one the few that it bans.
+    Where both are many, `from_flags` packs it into bits.
     """
 
     __slots__ = ("__weakref__", "ids", "size", "sparse")
