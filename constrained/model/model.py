@@ -20,6 +20,7 @@ from ..engine.cursor import Cursor
 from ..engine.setup import Setup
 from ..errors import BudgetError, OptionError
 from ..formats import describing
+from ..formats.compile import compile_format
 from ..loading.sources import Source, locate
 from ..options import Options, Settings, check_flags, check_names
 from ..profiles import Profile, resolve
@@ -235,6 +236,11 @@ class Model:
         sampling = Sampling.take(options)
         settings = Settings.of(options)
         self._turns.check_open()
+
+        def parse(answer: str) -> object:
+            compiled = compile_format(format, self.vocabulary, settings)
+            return compiled and compiled.parse(answer)
+
         if raw:
             rendered = self._prompter.raw(messages, images)
         else:
@@ -244,6 +250,7 @@ class Model:
                 think,
                 settings.tools,
                 instruction=describing.describe(format) if describe else "",
+                parse=parse,
                 variables=template_options,
             )
         rendered = rendered.followed_by(settings.prefill)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from ..errors import BudgetError, ModelError, OptionError
@@ -19,6 +22,7 @@ from .shaping import Shaper
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _SENTINEL = "a sentinel text"
+_MOST_BRACKETS_BEFORE_JSON = 32
 _MOST_CHARACTERS_A_TOKEN = 64  # On average. Only a text that is nearly all padding has more.
 
 
@@ -44,15 +48,17 @@ class Prompter:
         tools: Tools,
         *,
         instruction: str = "",
+        parse: Callable[[str], object] = json.loads,
         variables: object = None,
     ) -> Prompt:
         """`images` fill the messages' bare image parts, or else lead the last user message.
 
-        The `instruction` joins a user message, and the `variables` go to the template.
+        The `instruction` joins a user message, and `parse` reads an answer that obeys it. The
+        `variables` go to the template.
         """
         turns = with_images(read_turns(messages), as_list(images))
         if instruction:
-            _instruct(turns, instruction)
+            _instruct(turns, instruction, parse)
         sources = [part["image"] for turn in turns for part in parts_of(turn) if is_image(part)]
         self._check_vision(sources)
         rendered = list(map(self._shaper.shape, turns))
@@ -146,12 +152,14 @@ class Prompter:
         return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
 
 
-def _instruct(turns: Sequence[Message], instruction: str) -> None:
+def _instruct(turns: Sequence[Message], instruction: str, parse: Callable[[str], object]) -> None:
     askers = [turn for turn in turns if turn["role"] == "user"]
     askers = askers or [turn for turn in turns if turn["role"] in ("system", "developer")]
     answers = [parts_of(turn) for turn in turns if turn["role"] == "assistant"]
     # After worked examples, a last question that differs from theirs breaks the pattern.
-    examples = answers and all(p and p[-1].get("text", "").endswith(("}", "]")) for p in answers)
+    examples = answers and all(
+        p and _is_example(p[-1].get("text", ""), instruction, parse) for p in answers
+    )
     if askers:
         parts = parts_of(askers[0 if examples else -1])
         # Some templates read only one text of a message.
@@ -159,6 +167,18 @@ def _instruct(turns: Sequence[Message], instruction: str) -> None:
         # After the request, a list of fields leads a model to copy the defaults that it names.
         texts = (instruction, text) if "\n- " in instruction else (text, instruction)
         parts.append(text_part("\n\n".join(filter(None, texts))))
+
+
+def _is_example(answer: str, instruction: str, parse: Callable[[str], object]) -> bool:
+    """Whether `answer` ends in JSON of the format that `instruction` tells."""
+    for start in islice(re.finditer(r"[{\[]", answer), _MOST_BRACKETS_BEFORE_JSON):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text := answer[start.start() :])
+            parse(text)
+            # A schema whose fields are all optional also passes the answers to any other.
+            keys = value if isinstance(value, dict) and "\n- " in instruction else ()
+            return all(f"- {key} (" in instruction for key in keys)
+    return False
 
 
 def _template_options(variables: object) -> Mapping[str, Any]:

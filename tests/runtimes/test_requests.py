@@ -34,6 +34,24 @@ def test_after_worked_examples_the_last_question_stays_like_theirs(tiny, answer,
 
 
 @pytest.mark.parametrize(
+    ("format", "answer", "told"),
+    [
+        (Person, f"<think>Of [1] and {{2}}</think>{ADA}", "First?"),
+        ("json", ADA, "First?"),
+        (Person, '{"name": "Ada"}', "Second?"),
+        ({"properties": {"city": {"type": "string"}}}, ADA, "Second?"),
+        (Choice(["yes", "no"]), ADA, "Second?"),
+    ],
+)
+def test_an_answer_in_another_format_is_no_worked_example(format, answer, told):
+    runtime = Scripted("{% for m in messages %}{{ m.content }}|{% endfor %}")
+    history = [*user("First?"), {"role": "assistant", "content": answer}, *user("Second?")]
+    runtime.model.stream(history, format)
+    (message,) = (text for text in runtime.prompt.text.split("|") if describe(format) in text)
+    assert told in message
+
+
+@pytest.mark.parametrize(
     ("format", "wanted", "overruled"),
     [
         (Regex("[0-9]{3}"), "12345", [""]),
