@@ -89,7 +89,7 @@ class Mask:
     def allowed(self) -> Ids:
         return self.ids if self.sparse else np.flatnonzero(self.flags())
 
-    def first(self, besides: Container[int]) -> int | None:
+    def first(self, besides: Container[int] | Mask) -> int | None:
         tokens = self.ids if self.sparse else filter(self.__contains__, range(self.size))
         return next((int(token) for token in tokens if token not in besides), None)
 

@@ -29,7 +29,7 @@ class Parameters:
     def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: FormatSettings):
         self.schema = schema
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self.shapes = _shapes_in(schema.root)
         self._settings = settings
         self._formats: Cache[Shape, CompiledFormat] = Cache()
@@ -45,7 +45,7 @@ class Parameters:
     def format_of(self, shape: Shape) -> CompiledFormat:
         def build() -> CompiledFormat:
             part = replace(self.schema, root=Union([shape]))
-            return json_format(part, self._vocabulary, self._settings)
+            return json_format(part, self.vocabulary, self._settings)
 
         return self._formats.fetch(shape, build)
 

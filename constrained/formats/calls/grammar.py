@@ -14,8 +14,10 @@ from ..json import shortest
 from ..schema.numbers import Number
 from ..schema.shapes import ANY, Array, Literals, Object, Scalar, Shape, Union
 from ..schema.strings import String
+from .bare import bare_matcher
 from .compiling import Parameters
 from .parts import Bare, Either, Fixed, Id, Json, Means, Part, Space, either
+from .quoting import quoting_of
 from .reading import END
 
 _PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
@@ -91,7 +93,7 @@ class _Values:
 
     def __init__(self, parameters: Parameters):
         self._objects = parameters.objects
-        self._compile = parameters.format_of
+        self._compile, self._vocabulary = parameters.format_of, parameters.vocabulary
 
     def arguments(self, tagged: Tagged | None) -> Iterator[list[Part]]:
         for shape in self._objects:
@@ -113,7 +115,7 @@ class _Values:
                     for text in _spellings(value, notation):
                         yield [Fixed(text), Means(json.dumps(value))], Literals((value,))
             elif isinstance(shape, String) and notation == "gemma":
-                yield [Fixed(_GEMMA_QUOTE), self._bare(shape, _GEMMA_QUOTE)], shape
+                yield [Fixed(_GEMMA_QUOTE), *self._bare(shape, _GEMMA_QUOTE)], shape
             elif isinstance(shape, Object) and notation != "json":
                 comma: list[Part] = [
                     _INDENT,
@@ -129,10 +131,11 @@ class _Values:
             else:
                 yield [Json(self._compile(shape))], shape
                 if isinstance(shape, String) and notation == "python":
-                    yield [Fixed(b"'"), self._bare(shape, b"'", escapes=True)], shape
+                    yield [Fixed(b"'"), *self._bare(shape, b"'", escapes=True)], shape
 
-    def _bare(self, shape: String, closing: bytes, *, escapes: bool = False) -> Bare:
-        return Bare(None if shape == String() else self._compile(shape), closing, escapes)
+    def _bare(self, shape: String, closing: bytes, *, escapes: bool = False) -> list[Part]:
+        quoting = quoting_of(self._vocabulary, closing, escapes=escapes)
+        return [Bare(bare_matcher(quoting, shape.start)), Fixed(closing)]
 
     def _object(
         self,
@@ -172,7 +175,7 @@ class _Values:
             texts = [key.encode()] if notation == "gemma" else _spellings(key, notation)
             name = [either(*([Fixed(text + b":")] for text in texts))]
         elif notation == "gemma":
-            name = [Bare(self._compile(key), b":"), Means(":")]
+            name = [*self._bare(key, b":"), Means(":")]
         else:
             name = [self.value(Union([key]), notation), Fixed(b":"), Means(":")]
         if union.shapes:
@@ -198,8 +201,8 @@ class _Values:
         if isinstance(key, str):
             return [*_literal(text, key=key, type=type), *pad]
         start, _, end = text.partition("{key}")
-        name = Bare(self._compile(key), end[:1].encode())
-        return [*_literal(start), name, Means(":"), *_literal(end[1:], type=type), *pad]
+        name = self._bare(key, end[:1].encode())
+        return [*_literal(start), *name, Means(":"), *_literal(end[1:], type=type), *pad]
 
     def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:
         """Where `2` could be either, it is the number: its reading comes first."""
@@ -208,7 +211,7 @@ class _Values:
         strings: list[list[Part]] = []
         for shape in union.shapes:
             if tagged.bare and isinstance(shape, String):
-                strings.append([self._bare(shape, closing)])
+                strings.append(self._bare(shape, closing))
             elif tagged.bare and isinstance(shape, Literals):
                 for value in shape.values:
                     if isinstance(value, str):

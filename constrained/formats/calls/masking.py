@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -15,13 +16,17 @@ from ...caching import Cache
 from ...masks import Ids, Mask
 from ...profiles.scanner import WHITESPACE
 from ...vocabulary import Vocabulary, marked_spelling, unions
+from ..json.trie import Branch
 from ..matcher import Matcher
+from .bare import BareMatcher
 from .parts import Bare, Fixed, Json, Rest, Space
-from .reading import Reading, Readings, advance, as_json, ending_of, enter, least_ending
+from .reading import Reading, Readings, advance, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,:)\]}<`]|$)')
 _OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
-_ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f\x7f]')
+
+_Found = Mask | int | tuple[Reading, bytes]
+"""Tokens, or a bare string and the start of the tokens that go on in it."""
 
 
 class _Tokens:
@@ -31,27 +36,12 @@ class _Tokens:
         self._vocabulary = vocabulary
         self._known: Cache[Hashable, Any] = Cache()
         self._leaving: list[tuple[int, bytes, bytes]] = []
-        self.closing: list[int] = []
-        """The ordinary tokens that start inside a character."""
-        text, opening, escaped = [], [], []
         for token, data in enumerate(vocabulary.tokens):
-            if not data or token in vocabulary.special_ids:
-                continue
-            is_text = data.decode(errors="ignore").encode() == data
-            text += [token] * is_text
-            opening += [token] * (is_text or as_json(Bare(None, b""), data) is not None)
-            self.closing += [token] if 0x80 <= data[0] < 0xC0 else []
-            escaped += [token] if _ESCAPED_IN_JSON.search(data) else []
-            for end in () if data.strip().isalnum() else _ENDS_VALUE.finditer(data):
+            is_word = data.strip().isalnum() or token in vocabulary.special_ids
+            for end in () if is_word else _ENDS_VALUE.finditer(data):
                 start, rest = data[: end.end()], data[end.end() :]
                 if rest and _OUTSIDE_STRINGS.fullmatch(start.rpartition(b'"')[2]):
                     self._leaving.append((token, start, rest))
-        self.text = Mask.allowing(len(vocabulary), text)
-        """Those that are whole characters."""
-        self.opening = Mask.allowing(len(vocabulary), opening)
-        """Those, and the ones that stop inside their last character."""
-        self.escaped = Mask.allowing(len(vocabulary), escaped)
-        """Those that mean one thing in a JSON string, and another in a bare one."""
 
     def leaving(self, last: bytes) -> dict[bytes, list[tuple[int, bytes]]]:
         """By what follows it, each token that may end a JSON value with `last`, and its start."""
@@ -126,12 +116,17 @@ class CallMasks:
             part = reading.rest and reading.rest.part
             if part is None:
                 allowed += self._vocabulary.eos_ids
-            elif isinstance(part, Json | Bare):
-                tried.update(self._add_value(part, reading, left, allowed))
+            elif isinstance(part, Json):
+                tried.update(self._add_json(part, reading, left, allowed))
+            elif isinstance(part, Bare):
+                allowed.append(self._in_bare(reading, b"", left))
+                tried.update(_bare_of(reading).ungrouped)
             else:
                 literal.append(reading)
         for found in self._spelling(tuple(literal), b""):
-            if left < math.inf or (type(found) is int and found in self._vocabulary.special_ids):
+            if isinstance(found, tuple):
+                allowed.append(self._in_bare(*found, left))
+            elif left < math.inf or (type(found) is int and found in self._vocabulary.special_ids):
                 tried.update(found.ids.tolist() if isinstance(found, Mask) else [found])
             else:
                 allowed.append(found)
@@ -161,8 +156,10 @@ class CallMasks:
             return math.inf
         return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
-    def _spelling(self, readings: Readings, start: bytes) -> Iterator[Mask | int]:
+    def _spelling(self, readings: Readings, start: bytes) -> Iterator[_Found]:
         """The tokens that go on from `start`, which has led to `readings`."""
+        yield from _entering_bare(readings, start)
+        readings = tuple(it for it in readings if not _is_bare(it))
         firsts = _next_bytes(readings)
         longer = self._tokens.following(start) if readings else []
         # Hundreds of tokens are whitespace, and where only a gap can take it, they act alike.
@@ -174,6 +171,7 @@ class CallMasks:
         if rooms and firsts is not None and firsts.isdisjoint(WHITESPACE):
             blank, exits = self._tokens.gaps(start, max(rooms))
             yield blank
+            yield from _entering_bare(advance(readings, b" "), start + b" ")
             longer = [*longer, *(it for byte in firsts for it in exits.get(byte, ()))]
         elif rooms:
             firsts = None
@@ -184,33 +182,45 @@ class CallMasks:
                 yield from self._vocabulary.ids_of(each)
                 yield from self._spelling(after, each)
 
-    def _add_value(
-        self, part: Json | Bare, reading: Reading, left: float, allowed: list[Mask | int]
+    def _room(self, rest: Rest, left: float) -> float:
+        """The tokens that may end a value after its next one, if `rest` is to follow in `left`."""
+        return left if left == math.inf else left - 2 - self._cost(ending_of(rest), left / 8)
+
+    def _add_json(
+        self, part: Json, reading: Reading, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
         """Allow the tokens that are sure to be legal, and give those that have to be tried."""
         assert reading.rest is not None
-        rest, written, room = reading.rest.rest, reading.written, math.inf
-        if left < math.inf:
-            after, closing = ending_of(rest), part.closing if isinstance(part, Bare) else b""
-            room = left - 2 - self._cost(None if after is None else closing + after, left / 8)
-        text = written if isinstance(part, Json) else as_json(part, written) or b""
-        matcher = (reading.matcher or part.format.matcher().after(text)) if part.format else None
-        if matcher is None:
-            if text.decode(errors="ignore").encode() != text:
-                yield from self._tokens.closing
-            elif room >= 1:
-                allowed.append(self._tokens.opening if room > 3 else self._tokens.text)
-        elif room >= 0:
+        rest, matcher = reading.rest.rest, reading.matcher or part.format.matcher()
+        if (room := self._room(rest, left)) >= 0:
             fitting = None if room == math.inf else matcher.fitting(int(room))
-            inside = matcher.capped(fitting or matcher.mask())
-            is_json = isinstance(part, Json)
-            allowed.append(inside if is_json else self._unions[(inside,), self._tokens.escaped])
-        if isinstance(part, Bare):
-            yield from self._at_edges(part, written)
-        elif matcher is not None and left < math.inf:
-            yield from self._leaving(part, rest, matcher, written)
-        elif matcher is not None:
-            allowed += self._leaving(part, rest, matcher, written)
+            allowed.append(matcher.capped(fitting or matcher.mask()))
+        if left < math.inf:
+            yield from self._leaving(part, rest, matcher, reading.written)
+        else:
+            allowed += self._leaving(part, rest, matcher, reading.written)
+
+    def _in_bare(self, reading: Reading, start: bytes, left: float) -> Mask:
+        """The tokens that write `start`, and go on in the bare string that `reading` is at."""
+        assert reading.rest is not None
+        rest, matcher = reading.rest.rest, _bare_of(reading)
+
+        def through(readings: Readings, branch: Branch) -> Iterator[Mask]:
+            if branch.has_here and self.fits(readings, left - 1):
+                yield branch.here
+            for byte, child in branch.children.items():
+                if after := advance(readings, bytes([byte])):
+                    yield from through(after, child)
+
+        def closing(branch: Branch) -> Mask:
+            return self._unions[tuple(through(enter(rest), branch)), ()]
+
+        closers = (
+            self._known.fetch((rest, it, left), partial(closing, it))
+            for it in matcher.closers(start)
+        )
+        inside = matcher.inside(start, self._room(rest, left))
+        return self._unions[(inside, *closers), matcher.barred]
 
     def _leaving(self, part: Json, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
         """The tokens that end a JSON value and go on."""
@@ -234,37 +244,33 @@ class CallMasks:
             if (ended := matcher.after(start)) is not None and ended.complete:
                 yield from tokens
 
-    def _at_edges(self, part: Bare, written: bytes) -> Iterator[int]:
-        """The tokens that a bare string's mask is unsure of: escaped, or in its closing."""
-        vocabulary, closing = self._vocabulary, part.closing
-        yield from vocabulary.containing(closing)
-        for held in range(len(closing)):
-            if written.endswith(closing[:held]):
-                yield from vocabulary.prefixes_of(closing[held:])
-                yield from vocabulary.starting_with(closing[held:])
-        if part.format is not None:
-            escaped = self._tokens.escaped.ids.tolist()
-            yield from (token for token in escaped if len(vocabulary.tokens[token]) < 4)
-
 
 def _place(reading: Reading) -> Hashable:
     """Equal for readings that allow the same tokens."""
     link, written, _, matcher = reading
-    part = link and link.part
-    if isinstance(part, Space):
-        return link, len(written)
-    if isinstance(part, Bare) and part.format is None:
-        last = written[-1:]
-        is_plain = last and last.isascii() and last not in part.closing + b"\\"
-        return link, None if is_plain and b"\\" not in written[-6:] else written
-    return link, matcher or written
+    return link, len(written) if link and isinstance(link.part, Space) else matcher or written
+
+
+def _is_bare(reading: Reading) -> bool:
+    return reading.rest is not None and isinstance(reading.rest.part, Bare)
+
+
+def _bare_of(reading: Reading) -> BareMatcher:
+    assert reading.rest is not None
+    assert isinstance(reading.rest.part, Bare)
+    matcher = reading.matcher
+    return matcher if isinstance(matcher, BareMatcher) else reading.rest.part.start
+
+
+def _entering_bare(readings: Readings, start: bytes) -> Iterator[_Found]:
+    return ((it, start) for it in readings if _is_bare(it) and not it.written)
 
 
 def _next_bytes(readings: Readings) -> set[int] | None:
-    """The bytes that may come next, or after a gap. None if that is not known."""
+    """The bytes that may come next, or after a gap, outside a bare string. None if not known."""
     found: set[int] = set()
     for link, written, _, matcher in readings:
-        if link is None:
+        if link is None or isinstance(link.part, Bare):
             continue
         if isinstance(link.part, Space) and (later := _next_bytes(enter(link.rest))) is not None:
             found |= later

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from ...caching import charge
 from ..compile import CompiledFormat
+from .bare import BareMatcher
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +40,9 @@ class Json:
 
 @dataclass(frozen=True, slots=True)
 class Bare:
-    """A string that is not in JSON's quotes, and the `closing` that ends it."""
+    """A string that is not in JSON's quotes. The next part is its closing."""
 
-    format: CompiledFormat | None
-    """Of the same string as JSON. None allows any."""
-    closing: bytes
-    escapes: bool = False
-    """Whether a backslash escapes what follows, as in Python."""
+    start: BareMatcher
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
-import json
 import re
 from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 from typing import NamedTuple, TypeAlias
 
 from ..matcher import Matcher
+from .bare import BareMatcher
 from .parts import Bare, Either, Fixed, Id, Json, Link, Means, Rest, Space, chain
 
 _ID = re.compile(rb"[\w-]*")
 _BLANK = re.compile(rb"[ \t\r\n]*")
-_HEX = "[0-9a-fA-F]"
-_ESCAPE = re.compile(rf"\\(x{_HEX}{{2}}|(?:u|U000{_HEX}|U0010){_HEX}{{4}}|.)", re.DOTALL)
-_ESCAPED = dict(zip("abfnrtv\\'\"", "\a\b\f\n\r\t\v\\'\"", strict=True))
 
 Meaning: TypeAlias = "tuple[Meaning, str] | None"
 
@@ -32,7 +28,7 @@ class Reading(NamedTuple):
     meaning: Meaning = None
     """The calls so far as JSON, in pieces from the last back."""
     matcher: Matcher | None = None
-    """After `written`, in a part that is JSON."""
+    """After `written`, in a part that is a value."""
 
     @property
     def calls(self) -> int:
@@ -76,8 +72,8 @@ def ending_of(rest: Rest, written: bytes = b"", matcher: Matcher | None = None) 
                 piece = b"" if written else b"0"
             case Json(format):
                 piece = matcher.ending() if matcher and written else format.shortest
-            case Bare():
-                piece = _bare_ending(part, written)
+            case Bare(start):
+                piece = (matcher if matcher and written else start).ending()
             case Either(ways):
                 way = next(iter(ways()), None)
                 piece, rest = (None, None) if way is None else (b"", chain(way, rest))
@@ -154,70 +150,16 @@ def _read(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
 
 
 def _read_bare(part: Bare, reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
-    link, written, meaning, _ = reading
+    link, written, meaning, before = reading
     assert link is not None
-    text, closing = written + data, part.closing
-    end = text.find(closing, max(len(written) - len(closing) + 1, 0))
-    while end >= 0 and part.escapes and _is_in_escape(text[:end]):
-        end = text.find(closing, end + 1)
-    if end >= 0:
-        if (value := _value(part, text[:end])) and not (control and end > len(written)):
-            rest = text[end + len(closing) :]
-            yield from _go_on(link.rest, (meaning, value), rest, control)
-        return
-    # The text may end in the start of its closing, which only then may be a control token.
-    for cut in range(max(len(text) - len(closing) + 1, 0), len(text)):
-        begins = cut == len(written) if control else cut >= len(written)
-        if begins and closing.startswith(text[cut:]) and (value := _value(part, text[:cut])):
-            yield Reading(Link(Fixed(closing), link.rest), text[cut:], (meaning, value))
-    opened = as_json(part, text)
-    if not control and opened and (part.format is None or part.format.matcher().after(opened)):
-        yield Reading(link, text, meaning)
-
-
-def _value(part: Bare, text: bytes) -> str | None:
-    """The whole string `text` as JSON, if it is valid."""
-    opened = as_json(part, text)
-    if opened is None or (part.escapes and _is_in_escape(text)):
-        return None
-    try:
-        value = f'{opened.decode()}"'
-    except UnicodeDecodeError:
-        return None
-    return value if part.format is None or part.format.matcher().after(value.encode()) else None
-
-
-def _bare_ending(part: Bare, written: bytes) -> bytes | None:
-    tail = b"\\" if part.escapes and _is_in_escape(written) else b""
-    opened = as_json(part, written + tail) or b'"'
-    if part.format is None:
-        ends = (bytes([byte]) + b"\x80" * more for more in range(3) for byte in b"\x80\xa0")
-        tail = next(t for t in (tail, *ends) if _value(part, written + t))
-        return tail + part.closing
-    matcher = part.format.matcher().after(opened)
-    ending = matcher and matcher.ending()
-    if not ending:
-        return None
-    if not part.escapes and b"\\" in ending:
-        ending = json.loads(f'"{ending.decode(errors="ignore")}').encode() + b'"'
-    return tail + ending[:-1] + part.closing
-
-
-def as_json(part: Bare, text: bytes) -> bytes | None:
-    """The start of a JSON string that means `text`. None if `text` is not UTF-8."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        value = decoder.decode(text)
-    except UnicodeDecodeError:
-        return None
-    if decoder.getstate()[0] >= b"\xed\xa0" and decoder.getstate()[0][0] == 0xED:
-        return None  # The start of a surrogate, which the decoder refuses only once it is whole.
-    if part.escapes:
-        value = _ESCAPE.sub(_unescape, value.removesuffix("\\" * _is_in_escape(text)))
-        # Models also write a character as JSON would, in two halves.
-        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    opened = json.dumps(value, ensure_ascii=False)[:-1]
-    return opened.encode(errors="replace") + decoder.getstate()[0]
+    matcher = before if isinstance(before, BareMatcher) else part.start
+    # The start of its closing may also be more of the string, unless it is a control token.
+    for cut in matcher.cuts(data):
+        if not (control and cut):
+            value = matcher.as_json(written + data[:cut])
+            yield from _go_on(link.rest, (meaning, value), data[cut:], control)
+    if not control and (moved := matcher.after(data)):
+        yield Reading(link, written + data, meaning, moved)
 
 
 def forced_text(readings: Readings) -> bytes:
@@ -245,15 +187,6 @@ def meaning_of(reading: Reading) -> str:
         link, piece = link
         pieces.append(piece)
     return "".join(reversed(pieces))
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    code = escape[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, escape[0])
-
-
-def _is_in_escape(text: bytes) -> bool:
-    return (len(text) - len(text.rstrip(b"\\"))) % 2 == 1
 
 
 def _is_at_space(reading: Reading) -> bool:

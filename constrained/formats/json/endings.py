@@ -191,7 +191,7 @@ def _first_completions(state: Scalar) -> Iterator[tuple[object, bytes]]:
     for shape, names, chosen in state.listed:
         yield shape, _spelled(state, next(names.among(chosen))[len(state.text) :])
     for shape, progress in state.described:
-        rests = _rests_of(progress, state.pending) if state.pending else [progress.ending]
+        rests = rests_of(progress, state.pending) if state.pending else [progress.ending]
         yield from ((shape, _spelled(state, it)) for it in islice(rests, 1) if it is not None)
 
 
@@ -205,7 +205,7 @@ def _completions(state: Scalar, width: int) -> Iterator[bytes]:
         yield from (_spelled(state, name[len(text) :]) for name in dict.fromkeys(every))
     declared = [shape.properties for shape, _, _ in frame.options if isinstance(shape, Object)]
     for _, progress in state.described:
-        rests = _rests_of(progress, state.pending)
+        rests = rests_of(progress, state.pending)
         if state.mode == IN_KEY:
             unused = (rest for rest in rests if text + rest not in frame.seen)
             rests = (rest for rest in unused if not all(text + rest in keys for keys in declared))
@@ -213,7 +213,7 @@ def _completions(state: Scalar, width: int) -> Iterator[bytes]:
         yield from (_spelled(state, rest) for rest in islice(rests, spare))
 
 
-def _rests_of(progress: Progress | Numeral, pending: bytes) -> Iterator[str]:
+def rests_of(progress: Progress | Numeral, pending: bytes) -> Iterator[str]:
     """Its completions that begin with the `pending` character."""
     if not (pending and isinstance(progress, Progress)):
         return progress.completions()

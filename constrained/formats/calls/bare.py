@@ -1,0 +1,147 @@
+"""The `Matcher` for a string that is not in JSON's quotes. Its closing is no part of it."""
+
+from __future__ import annotations
+
+import json
+import math
+import string
+from collections.abc import Iterator
+from functools import cached_property
+
+from ...masks import Mask
+from ...vocabulary import unions
+from ..json.endings import rests_of
+from ..json.sorting import sort
+from ..json.trie import Branch
+from ..matcher import Matcher
+from ..schema.strings import Progress
+from .quoting import Quoting
+
+_LONGEST_ESCAPE = 12
+
+
+def bare_matcher(
+    quoting: Quoting, progress: Progress, pending: bytes = b"", held: bytes = b""
+) -> BareMatcher:
+    """The same object for the same place, wherever such a string stands."""
+    key = progress, pending, held
+    matcher: BareMatcher = quoting.matchers.fetch(key, lambda: BareMatcher(quoting, *key))
+    return matcher
+
+
+class BareMatcher(Matcher):
+    """`pending` has begun a character or an escape. `held` is text that may begin the closing."""
+
+    def __init__(self, quoting: Quoting, progress: Progress, pending: bytes, held: bytes):
+        self._quoting, self._vocabulary = quoting, quoting.vocabulary
+        self._progress, self._pending, self._held = progress, pending, held
+        self._in_escape = pending.startswith(b"\\")
+        self.complete = self.ending() == b""
+
+    def after(self, data: bytes) -> BareMatcher | None:
+        cuts, is_closed = self._quoting.cuts(text := self._pending + self._held + data)
+        read = None if is_closed else self._quoting.read(self._pending + data)
+        if read is None or (progress := self._progress.after(read[0])) is None:
+            return None
+        matcher = bare_matcher(self._quoting, progress, read[1], text[cuts[0] :] if cuts else b"")
+        return None if matcher.ending() is None else matcher
+
+    def cuts(self, data: bytes) -> Iterator[int]:
+        """Where in `data` the string may be whole, and its closing begin."""
+        before = self._pending + self._held
+        for cut in self._quoting.cuts(before + data)[0]:
+            ended = self.after(data[: cut - len(before)]) if cut >= len(before) else None
+            if ended and ended.complete:
+                yield cut - len(before)
+
+    def as_json(self, written: bytes) -> str:
+        """The value of all that was `written`."""
+        text, _ = self._quoting.read(written, final=True) or ("", b"")
+        return json.dumps(text, ensure_ascii=False)
+
+    def ending(self) -> bytes | None:
+        return self._ending
+
+    def mask(self) -> Mask:
+        return self.inside(b"", math.inf)
+
+    def inside(self, start: bytes, room: float) -> Mask:
+        """The tokens that write `start` and then more text, which `room` tokens can end."""
+        join, progress = self._vocabulary.table(unions), self._grouped
+        if progress is None:
+            return join[(), ()]
+        plain, odd, staying, _ = self._quoting.tables(start)
+
+        def fits(group: Mask, besides: Mask) -> bool:
+            token = group.first(besides)
+            data = b"" if token is None else self._vocabulary.tokens[token]
+            moved = bare_matcher(self._quoting, progress).after(data[len(start) :])
+            return bool(data and moved and self._vocabulary.count(moved.ending() or b"") <= room)
+
+        parts = []
+        for scalars, besides in ((plain, odd), (staying, join[(), ()])):
+            tokens = sort(scalars, (progress,), False)
+            groups = [tokens.inner]
+            if room < math.inf:
+                groups = [group for group in tokens.alike if fits(group, besides)]
+            parts.append(join[tuple(groups), besides])
+        return join[tuple(parts), self.barred]
+
+    def closers(self, start: bytes) -> list[Branch]:
+        """The tokens that write `start` and finish the string, from its closing on."""
+        if (progress := self._grouped) is None:
+            return []
+        tokens = sort(self._quoting.tables(start).closing, (progress,), False)
+        return [branch for _, branch in tokens.closing]
+
+    @cached_property
+    def barred(self) -> tuple[int, ...]:
+        """The tokens that `closers` may hold in error, as they finish what has been begun."""
+        closing, held = self._quoting.closing, self._held
+        rests = [
+            closing[size:] for size in range(1, len(held) + 1) if held.endswith(closing[:size])
+        ]
+        rests += [closing, b"\\"] * self._in_escape
+        return tuple(token for rest in rests for token in self._vocabulary.starting_with(rest))
+
+    @cached_property
+    def ungrouped(self) -> list[int]:
+        """The tokens that may be legal too, and have to be tried."""
+        vocabulary, closing = self._vocabulary, self._quoting.closing
+        markers = vocabulary.prefixes_of(closing) + vocabulary.starting_with(closing)
+        found = list(vocabulary.special_ids.intersection(markers))
+        if self._in_escape:
+            found += (i for byte in range(256) for i in vocabulary.ids_of(bytes([byte])))
+            found += self.barred
+        elif self._pending:
+            found += (
+                i for byte in range(128, 192) for i in vocabulary.starting_with(bytes([byte]))
+            )
+        elif self._quoting.escapes:
+            found += vocabulary.ids_of(b"\\")
+        return found
+
+    @cached_property
+    def _grouped(self) -> Progress | None:
+        """Where the tokens' tables apply. An escape matters not to text with no limit in reach."""
+        progress = self._progress
+        is_far = progress.most > self._vocabulary.longest + _LONGEST_ESCAPE and not progress.least
+        is_harmless = self._in_escape and progress.is_free and is_far
+        return progress if is_harmless or not self._pending else None
+
+    @cached_property
+    def _ending(self) -> bytes | None:
+        progress, pending = self._progress, self._pending
+        if pending.endswith(b"\\"):
+            moves = ((byte, self.after(byte)) for byte in (b"\\", b"'", b"n", b"t", b"r"))
+            return next((byte + (it.ending() or b"") for byte, it in moves if it), None)
+        if self._in_escape:
+            moved = progress.after(pending.decode())
+            text = moved.ending if moved else None
+        else:
+            text = next(rests_of(progress, pending), None) if pending else progress.ending
+        if text and self._quoting.escapes:
+            text = text.replace("\\", "\\\\").replace("'", "\\'")
+            if self._in_escape and text[0] in string.hexdigits:  # Or it would join the escape.
+                text = f"\\x{ord(text[0]):02x}{text[1:]}"
+        return None if text is None else text.encode()[0 if self._in_escape else len(pending) :]
