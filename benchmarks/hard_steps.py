@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from constrained import Processor, Vocabulary
+from constrained import FAMILIES, Processor, Vocabulary
 
 from . import data, steps
 
@@ -37,6 +38,11 @@ def cases(name: str, turn: int) -> Iterator[tuple[str, list[Case]]]:
         "20 unique strings",
         one(unique(short), [" ".join(words[at : at + 3]) for at in range(20)]),
     )
+    decimals = [round(at / 7 + turn, 2) for at in range(100)]
+    yield "100 unique decimals", one(unique({"type": "number"}), decimals)
+    pair = {"type": "object", "properties": {"id": {"type": "integer"}, "name": short}}
+    pairs = [{"id": at, "name": words[at]} for at in range(120)]
+    yield "120 unique objects", one(unique(pair), pairs)
     yield "An enum of 5,000, near the cap", one({"enum": labels}, labels[4321], tight=True)
     email = {"type": "string", "format": "email"}
     yield "An email, near the cap", one(email, f"{words[1]}.{words[2]}@example.com", tight=True)
@@ -49,6 +55,16 @@ def cases(name: str, turn: int) -> Iterator[tuple[str, list[Case]]]:
     calls = _calls(turn)
     yield "Tool calls, new tools", calls
     yield "Tool calls, tools seen before", calls
+    yield "A long tagged string with a `maxLength`", [_tagged(words[:200], 20_000 * (turn + 1))]
+
+
+def _tagged(words: list[str], most: int) -> Case:
+    lines = (f'{word}("{word}"):' for word in words)
+    text = "\n".join(["<tool_call>", "<function=write>", "<parameter=text>", *lines])
+    schema = {"type": "object", "properties": {"text": {"type": "string", "maxLength": most}}}
+    profile = replace(FAMILIES["think"], tool_openers=["<tool_call>"], call_syntaxes=["qwen"])
+    tools = [{"name": "write", "parameters": schema}]
+    return None, text, {"tools": tools, "profile": profile, "prompt": ""}
 
 
 def _calls(turn: int) -> list[Case]:

@@ -5,7 +5,11 @@ from __future__ import annotations
 import math
 from itertools import takewhile
 
+from ...caching import cached
+from ..schema.building import reachable
+from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
+from ..schema.strings import String
 from .frames import Frame, Syntax
 from .shortest import Shortest
 
@@ -28,13 +32,13 @@ class Bounds:
 
     def after_any_token(self, frame: Frame) -> float:
         bound = frame.container.bound or self._bound(frame)
+        if frame.item is None:
+            return bound[1]
         # To differ from each item before it, an item may need one more member for each.
-        items = sum(len(it.seen) for it in frame.outward() if it.item) if frame.item else 0
-        return bound[1] * (1 + items * (frame.item is not None and self._has_parts(frame)))
-
-    def _has_parts(self, frame: Frame) -> bool:
-        options = (option for level in frame.outward() if level.item for option in level.options)
-        return any(shape and _holds_unique_containers(shape) for shape, _, _ in options)
+        levels = [level for level in frame.outward() if level.item]
+        shapes = (shape for level in levels for shape, _, _ in level.options if shape)
+        spare = max(map(_spare_members, shapes), default=0)
+        return bound[1] * (1 + min(sum(len(level.seen) for level in levels), spare))
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
         """On what ends the open containers, and on that with a member that a token has begun."""
@@ -116,6 +120,26 @@ class Bounds:
 
 def _width(text: str) -> int:
     return len(text) if text.isascii() and text.replace(" ", "_").isidentifier() else 6 * len(text)
+
+
+@cached()
+def _spare_members(shape: Array | Object) -> float:
+    """At least the members that it takes to make an item of `shape` differ from any others."""
+    if not _holds_unique_containers(shape):
+        return 0
+    spare = 1.0
+    for inner in (it for item in members(shape) for each in reachable(item) for it in each.shapes):
+        if isinstance(inner, Array) and inner.items.shapes and not _is_endless(inner.items):
+            return math.inf
+        if isinstance(inner, Object) and not all(names.is_endless for names, _ in inner.extras):
+            return math.inf
+        if isinstance(inner, Array | Object):
+            spare += len(inner.prefix if isinstance(inner, Array) else inner.properties)
+    return spare
+
+
+def _is_endless(union: Union) -> bool:
+    return any(it in (String(), Number(), Number(integer=True)) for it in union.shapes)
 
 
 def _holds_unique_containers(shape: Array | Object) -> bool:

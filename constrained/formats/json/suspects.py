@@ -8,6 +8,7 @@ from math import inf
 from ...caching import cached
 from ...masks import Mask
 from ..patterns.numerals import Numeral
+from ..schema.numbers import Number
 from ..schema.strings import ANY_TEXT, Progress
 from .frames import NOTHING_SEEN, NOVEL, Seen
 from .names import Names
@@ -96,10 +97,16 @@ def _numeric_suspects(
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
     if frame.item is None or not frame.item.taken:
         return
-    if text.strip("-0123456789"):
+    mark = text.strip("-0123456789")
+    has_step = any(isinstance(it, Number) and it.multiple_of for it, _ in state.described)
+    if mark and (mark != "." or has_step or thorough):
         yield from inner.allowed().tolist()
         return
     yield from inner.among(scalars.unlike_digits).tolist()
+    if mark:  # Decimals can go on in endless ways, unless they stop at a value that is taken.
+        seen = frame.item.taken
+        yield from (token for more, token in scalars.digits if float(text + more) in seen)
+        return
     for _, progress in state.described:
         if thorough or not isinstance(progress, Numeral) or not progress.is_endless:
             numbers = (str(int(it)) for it in frame.item.taken if type(it) in (int, float))

@@ -197,6 +197,11 @@ class Scalars:
         texts = (text for text in self._inner if not text.isdigit() or text == "0")
         return as_ids(token for text in texts for token in self._inner[text])
 
+    @cached_property
+    def digits(self) -> list[tuple[str, int]]:
+        """The tokens that only add digits to a bare scalar, each after its text."""
+        return [(text, i) for text, ids in self._inner.items() if text.isdigit() for i in ids]
+
     def reach(self, text: str) -> int:
         """How many of the first characters of `text` some token starts with."""
         at = bisect_left(self._sorted, text)

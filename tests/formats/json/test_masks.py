@@ -197,3 +197,39 @@ def test_a_pattern_that_counts_words_is_exact_up_to_its_last(words):
     passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
     assert set(matcher.mask().allowed().tolist()) == passing - vocabulary.special_ids
     assert bool(matcher.after(b"a b ")) == (words <= 10)
+
+
+def unique(items):
+    return {"type": "array", "uniqueItems": True, "items": items}
+
+
+@pytest.mark.parametrize(
+    ("items", "is_flat"),
+    [
+        (record(id={"type": "integer"}, name={"type": "string"}), True),
+        (record(tags={"type": "array", "items": {"type": "string"}}), True),
+        ({"type": "object", "properties": {"on": {"type": "boolean"}}}, True),
+        ({"type": "array", "items": {"type": "null"}}, False),
+    ],
+)
+def test_the_quick_bound_holds_once_the_short_items_are_taken(items, is_flat):
+    matcher = compiled(unique(items), vocabulary_for("usual"), {}).matcher()
+    opener = b"{" if items["type"] == "object" else b"["
+    for count in range(40):
+        matcher = matcher.after(b"," if count else b"[")
+        ending = opener + matcher.after(opener).ending()
+        assert not matcher.has_room(len(ending) - 2)
+        matcher = matcher.after(ending[:-1])
+    assert matcher.has_room(1500) or not is_flat
+
+
+@pytest.mark.parametrize("limits", [{}, {"maximum": 1.25}, {"maximum": 1.3, "multipleOf": 0.05}])
+@pytest.mark.parametrize("text", [b"1.", b"1.2", b"1.25"])
+def test_decimals_that_are_taken_leave_no_dead_end(limits, text):
+    vocabulary = toy("25", "250", "50", "5]", "5,")
+    matcher = compiled(unique({"type": "number"} | limits), vocabulary, {}).matcher()
+    if matcher := matcher.after(b"[1.25," + text):
+        passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
+        assert set(matcher.mask().allowed().tolist()) == passing - vocabulary.special_ids
+    else:
+        assert limits
