@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -126,12 +126,17 @@ class Event:
     reply: Reply | None = None
     call: ToolCall | None = None
     """For `"tool_call"`, a call whose arguments are now whole."""
-    _json: bytes = field(default=b"", repr=False, compare=False)
+    _json: InitVar[tuple[bytes | bytearray, int]] = (b"", 0)
+    """The answer so far, as the start of a buffer that all events share. So it is no field."""
+
+    def __post_init__(self, _json: tuple[bytes | bytearray, int]) -> None:
+        vars(self)["_json"] = _json
 
     @property
     def partial(self) -> Any:
         """For `"content"` in JSON, the value so far: open strings and containers are closed."""
+        buffer, size = vars(self)["_json"]
         try:
-            return from_json(self._json, allow_partial="trailing-strings")
+            return from_json(buffer[:size], allow_partial="trailing-strings")
         except ValueError:  # No value has begun.
             return None

@@ -51,10 +51,10 @@ class Stream:
         is_first = not self._thought.size
         thought, self._thought = _news(self._thought, reasoning, thought_end, final or end > 0)
         content, self._content = _news(self._content, answer, end, final)
-        is_json = content and setup.format is not None and setup.format.is_json
+        is_json = setup.format is not None and setup.format.is_json
         events = [
             Event("reasoning", thought.lstrip(string.whitespace) if is_first else thought),
-            Event("content", content, _json=self._content.text() if is_json else b""),
+            Event("content", content, _json=(self._content.buffer, self._content.size * is_json)),
         ]
         return [event for event in events if event.text] + self._new_calls(setup, step, final)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import json
 import math
 from typing import Literal
 
@@ -192,10 +193,12 @@ def test_a_prompt_may_end_inside_a_thought(prompt, state):
 
 
 def test_each_piece_of_content_has_the_value_so_far():
-    processor, ids, values = Processor(BYTES, "json"), ids_of(BYTES, '{"a": ["xy"]}'), []
+    processor, ids, events = Processor(BYTES, "json"), ids_of(BYTES, '{"a": ["xy"]}'), []
     for end in range(len(ids) + 1):
         processor.observe(ids[:end])
-        values += [event.partial for event in processor.drain()]
+        events += processor.drain()
+    values = [event.partial for event in events]
+    assert json.loads(json.dumps(dataclasses.asdict(events[0])))["text"] == "{"
     assert {"a": ["x"]} in values
     assert (values[0], values[-1]) == ({}, {"a": ["xy"]})
 
