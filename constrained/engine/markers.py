@@ -86,9 +86,11 @@ class CallGate:
         """Whether a call may start with `text`, with `left` tokens to go after that."""
         if self._calls.choice == "none":
             return False
-        if not self._calls.binds(text):
-            return True
-        return self._calls.masks.fits(self._calls.opened(text), left)
+        calls = self._calls
+        if calls.binds(text):
+            return calls.masks.fits(calls.opened(text), left)
+        # Where no bound call fits, a free one would only be cut short.
+        return not calls.start or calls.masks.fits(calls.start, left + len(text))
 
     def within(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
         """What a call allows, and the part of that after which it ends in `left` tokens."""

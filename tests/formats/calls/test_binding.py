@@ -118,6 +118,11 @@ def test_a_call_that_would_not_fit_cannot_begin():
         Processor(VOCABULARY, None, **options, tool_choice="required")
 
 
+def test_a_free_call_cannot_begin_where_no_bound_one_fits():
+    options = {"profile": "think", "prompt": "</think>", "tools": TOOLS, "max_tokens": 14}
+    assert write(VOCABULARY, INTEGER, '<function name="now">', **options).valid
+
+
 def test_a_call_that_the_cap_kept_from_beginning_is_reported():
     options = {"profile": HERMES, "prompt": "</think>", "tools": TOOLS[:1], "max_tokens": 20}
     assert write(VOCABULARY, None, CALL, **options).interventions == ["answer_closed"]
