@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import time
 from collections.abc import Iterator
@@ -86,6 +87,7 @@ def measure(name: str) -> dict[str, tuple[float, float]]:
     results = {}
     for turn in (1, 0):  # The first only builds the vocabulary's tables.
         for label, replies in cases(name, turn):
+            gc.collect()  # Or one short reply may pay for a pass over all the earlier tables.
             runs = list(filter(None, (_replay(name, vocabulary, *reply) for reply in replies)))
             thirds = [np.array_split(run, 3) for run in runs]
             first, _, last = (np.concatenate(part).mean() for part in zip(*thirds, strict=True))
