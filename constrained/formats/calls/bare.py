@@ -107,9 +107,7 @@ class BareMatcher(Matcher):
     @cached_property
     def ungrouped(self) -> list[int]:
         """The tokens that may be legal too, and have to be tried."""
-        vocabulary, closing = self._vocabulary, self._quoting.closing
-        markers = vocabulary.prefixes_of(closing) + vocabulary.starting_with(closing)
-        found = list(vocabulary.special_ids.intersection(markers))
+        vocabulary, found = self._vocabulary, list(self._quoting.controls)
         if self._in_escape:
             found += (i for byte in range(256) for i in vocabulary.ids_of(bytes([byte])))
             found += self.barred

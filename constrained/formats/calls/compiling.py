@@ -16,7 +16,7 @@ from ..json.bounds import Bounds
 from ..json.frames import Frame, Syntax
 from ..matcher import FormatSettings
 from ..schema import Schema, SchemaSource, compile_schema, read_format
-from ..schema.building import reachable
+from ..schema.building import shapes_in
 from ..schema.shapes import ANY, Array, Object, Shape, Union
 from ..schema.strings import String
 
@@ -30,7 +30,7 @@ class Parameters:
         self.schema = schema
         self.objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
         self.vocabulary = vocabulary
-        self.shapes = _shapes_in(schema.root)
+        self.shapes = shapes_in(schema.root)
         self._settings = settings
         self._formats: Cache[Shape, CompiledFormat] = Cache()
 
@@ -50,10 +50,6 @@ class Parameters:
         return self._formats.fetch(shape, build)
 
 
-def _shapes_in(root: Union) -> list[Shape]:
-    return [shape for union in reachable(root) for shape in union.shapes]
-
-
 def _close_records(schema: Schema) -> None:
     """A tool expects no keys beside its declared ones, unless it says so.
 
@@ -68,8 +64,8 @@ def _close_records(schema: Schema) -> None:
         return node
 
     json.loads(json.dumps(schema.document.root), object_hook=note)
-    shapes = _shapes_in(schema.root)
-    unique = _shapes_in(Union([it for it in shapes if isinstance(it, Array) and it.unique]))
+    shapes = shapes_in(schema.root)
+    unique = shapes_in(Union([it for it in shapes if isinstance(it, Array) and it.unique]))
     for shape in set(shapes).difference(unique):
         if isinstance(shape, Object) and _is_record(shape, inviting):
             shape.extras = ()

@@ -18,9 +18,8 @@ from ...profiles.scanner import WHITESPACE
 from ...vocabulary import Vocabulary, marked_spelling, unions
 from ..json.trie import Branch
 from ..matcher import Matcher
-from .bare import BareMatcher
 from .parts import Bare, Fixed, Json, Rest, Space
-from .reading import Reading, Readings, advance, ending_of, enter, least_ending
+from .reading import Reading, Readings, advance, bare_of, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,:)\]}<`]|$)')
 _OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
@@ -120,7 +119,7 @@ class CallMasks:
                 tried.update(self._add_json(part, reading, left, allowed))
             elif isinstance(part, Bare):
                 allowed.append(self._in_bare(reading, b"", left))
-                tried.update(_bare_of(reading).ungrouped)
+                tried.update(bare_of(reading).ungrouped)
             else:
                 literal.append(reading)
         for found in self._spelling(tuple(literal), b""):
@@ -203,7 +202,7 @@ class CallMasks:
     def _in_bare(self, reading: Reading, start: bytes, left: float) -> Mask:
         """The tokens that write `start`, and go on in the bare string that `reading` is at."""
         assert reading.rest is not None
-        rest, matcher = reading.rest.rest, _bare_of(reading)
+        rest, matcher = reading.rest.rest, bare_of(reading)
 
         def through(readings: Readings, branch: Branch) -> Iterator[Mask]:
             if branch.has_here and self.fits(readings, left - 1):
@@ -253,13 +252,6 @@ def _place(reading: Reading) -> Hashable:
 
 def _is_bare(reading: Reading) -> bool:
     return reading.rest is not None and isinstance(reading.rest.part, Bare)
-
-
-def _bare_of(reading: Reading) -> BareMatcher:
-    assert reading.rest is not None
-    assert isinstance(reading.rest.part, Bare)
-    matcher = reading.matcher
-    return matcher if isinstance(matcher, BareMatcher) else reading.rest.part.start
 
 
 def _entering_bare(readings: Readings, start: bytes) -> Iterator[_Found]:

@@ -44,6 +44,9 @@ class Quoting:
 
     def __init__(self, vocabulary: Vocabulary, closing: bytes, escapes: bool):
         self.vocabulary, self.closing, self.escapes = vocabulary, closing, escapes
+        markers = vocabulary.prefixes_of(closing) + vocabulary.starting_with(closing)
+        self.controls = vocabulary.special_ids.intersection(markers)
+        """The control tokens that may begin the closing."""
         self.matchers: Cache[Hashable, Any] = Cache()
         self._tables: dict[bytes, Tables] = {}
 

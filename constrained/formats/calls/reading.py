@@ -128,7 +128,7 @@ def _read(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
         elif len(data) >= size and data.startswith(part.text[len(written) :]):
             yield from _go_on(rest, meaning, data[size:], control)
     elif isinstance(part, Bare):
-        yield from _read_bare(part, reading, data, control)
+        yield from _read_bare(reading, data, control)
     elif isinstance(part, Space | Id):
         taken = (_BLANK if isinstance(part, Space) else _ID).match(data)[0]  # type: ignore[index]
         if taken and len(written + taken) <= part.most:
@@ -149,10 +149,18 @@ def _read(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
                 return
 
 
-def _read_bare(part: Bare, reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
-    link, written, meaning, before = reading
+def bare_of(reading: Reading) -> BareMatcher:
+    """Of a reading that is at a bare string."""
+    assert reading.rest is not None
+    assert isinstance(reading.rest.part, Bare)
+    matcher = reading.matcher
+    return matcher if isinstance(matcher, BareMatcher) else reading.rest.part.start
+
+
+def _read_bare(reading: Reading, data: bytes, control: bool) -> Iterator[Reading]:
+    link, written, meaning, _ = reading
     assert link is not None
-    matcher = before if isinstance(before, BareMatcher) else part.start
+    matcher = bare_of(reading)
     # The start of its closing may also be more of the string, unless it is a control token.
     for cut in matcher.cuts(data):
         if not (control and cut):

@@ -6,7 +6,7 @@ import math
 from itertools import takewhile
 
 from ...caching import cached
-from ..schema.building import reachable
+from ..schema.building import shapes_in
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
 from ..schema.strings import String
@@ -128,7 +128,7 @@ def _spare_members(shape: Array | Object) -> float:
     if not _holds_unique_containers(shape):
         return 0
     spare = 1.0
-    for inner in (it for item in members(shape) for each in reachable(item) for it in each.shapes):
+    for inner in (it for item in members(shape) for it in shapes_in(item)):
         if isinstance(inner, Array) and inner.items.shapes and not _is_endless(inner.items):
             return math.inf
         if isinstance(inner, Object) and not all(names.is_endless for names, _ in inner.extras):

@@ -128,6 +128,11 @@ class Builder:
         return Object(properties, draft.required, extras, draft.least, draft.most)
 
 
+def shapes_in(root: Union) -> list[Shape]:
+    """Those of every union that an answer can pass through."""
+    return [shape for union in reachable(root) for shape in union.shapes]
+
+
 def reachable(root: Union) -> set[Union]:
     """The unions that an answer can pass through."""
     found, level = {root}, {root}
