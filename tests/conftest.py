@@ -21,3 +21,10 @@ def corpora():
     if not folder:
         pytest.skip("CONSTRAINED_CORPORA does not name the folder of public test data")
     return Path(folder)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "corpora" in item.fixturenames:
+            item.add_marker("corpora")
