@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from .errors import SuiteError
-from .local import DEMO, LocalTarget, describe_build
+from .local import DEMO, VISION_DEMOS, LocalTarget, describe_build
 from .records import Budget, Settings
 from .runner import Target
 from .server import Api, Server, ServerTarget
@@ -48,7 +48,7 @@ class Choices:
         if self.mode == "two-pass" and self.binding != "deferred":
             raise SuiteError("--mode two-pass binds after the thought, so needs --binding deferred")
         model = self.model or DEMO
-        if self.one_tile and (model == DEMO or model.endswith(".gguf")):
+        if self.one_tile and (model in VISION_DEMOS or model.endswith(".gguf")):
             raise SuiteError("--one-tile is for MLX models; a GGUF's projector fixes its tiles")
         settings = replace(
             self._settings(model, "local"),
@@ -84,7 +84,7 @@ class Choices:
 
     def _settings(self, model: str, api: Api | Literal["local"]) -> Settings:
         usual = _ANSWER_BUDGET if self.think is False else _THINKING_BUDGET
-        if (model, api) == (DEMO, "local"):
+        if model in VISION_DEMOS and api == "local":
             usual = _DEMO_BUDGET
         if self.context is None:
             max_tokens = self.max_tokens or usual.max_tokens

@@ -16,6 +16,7 @@ from .images import picture
 from .records import Attempt, Budget, Settings
 
 DEMO = "demo-vision"
+VISION_DEMOS = (DEMO, "demo-vision-500m")
 
 # The baseline is the model left wholly to itself.
 _NO_GUARDS = {"close_thinking": False, "close_answer": False, "break_loops": False}

@@ -165,7 +165,7 @@ def read_flags(values: dict[str, Any]) -> Job:
         raise click.UsageError("--system needs the chat template, which --raw skips")
     if source is None:
         source = "demo-vision" if request["images"] else "demo"
-    if source in ("demo", "demo-vision"):
+    if source in ("demo", "demo-vision", "demo-vision-500m"):
         request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
     return Job(source, loading, format, any(formats), system, request)
 

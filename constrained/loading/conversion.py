@@ -1,4 +1,4 @@
-"""Writing a SmolLM or SmolVLM checkpoint as GGUF, without Torch."""
+"""Converts a SmolLM, SmolVLM or Granite checkpoint to GGUF, without Torch."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safete
 _VISION_PREFIXES = ("model.vision_model.", "model.connector.")
 _Q8_0_BLOCK = 32
 _MOST_JSON_BYTES = 2**26
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe", "granite": "refact"}
+"""For each GGUF architecture, llama.cpp's name for the way that its demos split text."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,10 @@ class Checkpoint:
         return config
 
     @property
-    def is_smollm3(self) -> bool:
-        return self.config.get("model_type") == "smollm3"
+    def architecture(self) -> str:
+        """The name of the language model's architecture in GGUF."""
+        model_type: str = self.config.get("model_type", "")
+        return model_type if model_type in _PRE_TOKENIZERS else "llama"
 
 
 def write_model(checkpoint: Checkpoint, path: Path) -> None:
@@ -85,7 +89,7 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
     config = checkpoint.text_config
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with _writing(path, "smollm3" if checkpoint.is_smollm3 else "llama") as writer:
+    with _writing(path, checkpoint.architecture) as writer:
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
@@ -94,6 +98,11 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
         writer.add_head_count_kv(config["num_key_value_heads"])
         writer.add_rope_freq_base(config["rope_theta"])
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+        if checkpoint.architecture == "granite":
+            writer.add_attention_scale(config["attention_multiplier"])
+            writer.add_embedding_scale(config["embedding_multiplier"])
+            writer.add_residual_scale(config["residual_multiplier"])
+            writer.add_logit_scale(config["logits_scaling"])
         _add_tokenizer(writer, checkpoint)
         for name, stored in tqdm(checkpoint.tensors.items(), "Converting", delay=2, leave=False):
             if name.startswith(_VISION_PREFIXES):
@@ -169,7 +178,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     for token in checkpoint.whole_ids:
         kinds[token] = gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smaug-bpe" if checkpoint.is_smollm3 else "smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[checkpoint.architecture])
     writer.add_token_list(checkpoint.tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges(checkpoint.merges)

@@ -42,13 +42,11 @@ def locate(source: Source, projector: Source = None, runtime: str | None = None)
 
 
 def _find(source: Source, runtime: str | None, *, with_projector: bool) -> Location:
-    if source is None or source in ("demo", "demo-vision", "demo-reasoning"):
+    source = source or "demo"
+    if isinstance(source, str) and source in demos.DEMOS:
         _reader(runtime, is_folder=False)
-        if source == "demo-vision":
-            return Location(*demos.vision_paths())
-        return Location(
-            demos.reasoning_path() if source == "demo-reasoning" else demos.model_path()
-        )
+        model, *projectors = demos.prepare(demos.DEMOS[source])
+        return Location(model, projectors[0] if projectors else None)
     path = expand_home(source)
     # Unlike Path's methods, these do not raise on a name that no file could have.
     if os.path.isdir(path) and not (path / "config.json").is_file():  # noqa: PTH112
