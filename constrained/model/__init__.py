@@ -1,5 +1,6 @@
 """`Model`: requests, prompts and the one generation loop, over any runtime."""
 
-from .model import Model, Request, load
+from .model import Model, load
+from .requests import Request
 
 __all__ = ["Model", "Request", "load"]

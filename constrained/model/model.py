@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,53 +14,22 @@ from weakref import WeakSet
 
 from typing_extensions import Self, Unpack
 
-from ..engine.cursor import Cursor
-from ..engine.setup import Setup
-from ..errors import BudgetError, OptionError
-from ..formats import describing
-from ..formats.compile import compile_format
+from ..errors import OptionError
 from ..loading.sources import Source, locate
-from ..options import Options, Settings, check_flags, check_names
 from ..profiles import Profile, resolve
 from ..profiles.detection import detect
 from ..reply import Event, Reply
-from ..runtimes.context import within_context
-from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
+from ..runtimes.protocol import Runtime
 from .batching import Batch, Turns
 from .loop import Generation, step
 from .messages import Message
 from .opening import open_runtime
-from .prompts import Prompter
-from .timing import Timer
+from .requests import Preparer, Request
 
 if TYPE_CHECKING:
     from ..vocabulary import Vocabulary
 
 Messages = str | Sequence[Message]
-
-
-class Request(Options, total=False):
-    """The keywords of `generate` and `stream`, described in docs/runtimes.md."""
-
-    think: bool | None
-    mode: Mode
-    images: Sequence[Any]
-    profile: str | Path | Profile | None
-    prompt: str | None
-    raw: bool
-    jump_forward: bool
-    describe: bool
-    template_options: Mapping[str, Any] | None
-    timeout: float | None
-    temperature: float
-    top_k: int
-    top_p: float
-    min_p: float
-    repeat_penalty: float
-    presence_penalty: float
-    frequency_penalty: float
-    seed: int | None
-    logits_processors: Sequence[LogitsProcessor]
 
 
 def load(
@@ -103,8 +70,8 @@ class Model:
         self.profile = profile or detect(self.template, self.vocabulary).profile
         self.published_sampling = runtime.published_sampling
         self._runtime = runtime
-        self._prompter = Prompter(runtime, self.template, self.profile)
         self._turns = Turns()
+        self._preparer = Preparer(runtime, self._turns, self.template, self.profile)
         self._batch = Batch(runtime, self._turns)
 
     def generate(self, messages: Messages, format: Any = None, **request: Unpack[Request]) -> Reply:
@@ -125,7 +92,7 @@ class Model:
         A request that cannot work raises here, at the call. A stream holds no lock between
         events, so it may be closed or dropped at any point.
         """
-        return self._events(self._prepare(messages, format, request))
+        return self._events(self._preparer.prepare(messages, format, request))
 
     def generate_many(
         self, conversations: Iterable[Messages], format: Any = None, **request: Unpack[Request]
@@ -136,7 +103,9 @@ class Model:
         """
         if isinstance(conversations, str | Mapping) or not isinstance(conversations, Iterable):
             raise OptionError("generate_many takes a list, of prompts or of lists of messages")
-        waiting = deque(self._prepare(messages, format, request) for messages in conversations)
+        waiting = deque(
+            self._preparer.prepare(messages, format, request) for messages in conversations
+        )
         futures: list[Future[Reply]] = [Future() for _ in waiting]
         # Weakly, so that a finished request frees its part of the cache.
         started = WeakSet(waiting)
@@ -160,7 +129,7 @@ class Model:
         self, messages: Messages, format: Any = None, **request: Unpack[Request]
     ) -> AsyncGenerator[Event, None]:
         """`stream` for asyncio. To close or cancel it stops the generation."""
-        generation = await asyncio.to_thread(self._prepare, messages, format, request)
+        generation = await asyncio.to_thread(self._preparer.prepare, messages, format, request)
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[Event | Exception] = asyncio.Queue()
 
@@ -198,83 +167,6 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _prepare(self, messages: object, format: Any, request: Mapping[str, Any]) -> Generation:
-        check_names(request, Request.__annotations__)
-        request = {"confidence": True, **request}
-        try:
-            return self._start(messages, format, **request)
-        except BudgetError:
-            # Better an answer from a model that was not told the format, than none.
-            generation = self._start(messages, format, **{**request, "describe": False})
-            warnings.warn("the context has no room to describe the format", stacklevel=3)
-            return generation
-
-    def _start(
-        self,
-        messages: object,
-        format: Any,
-        *,
-        think: bool | None = None,
-        mode: str = "single-pass",
-        images: object = (),
-        profile: str | Path | Profile | None = None,
-        prompt: str | None = None,
-        raw: bool = False,
-        jump_forward: bool = True,
-        describe: bool = True,
-        template_options: object = None,
-        timeout: object = None,
-        **options: Any,
-    ) -> Generation:
-        timer, two_pass = None if timeout is None else Timer(timeout), is_two_pass(mode)
-        check_flags(raw=raw, jump_forward=jump_forward, describe=describe)
-        if raw and think is not None:
-            raise OptionError("think sets a switch in the chat template, which raw=True skips")
-        if raw and template_options:
-            raise OptionError("template_options go to the chat template, which raw=True skips")
-        sampling = Sampling.take(options)
-        settings = Settings.of(options)
-        self._turns.check_open()
-
-        def parse(answer: str) -> object:
-            compiled = compile_format(format, self.vocabulary, settings)
-            return compiled and compiled.parse(answer)
-
-        if raw:
-            rendered = self._prompter.raw(messages, images)
-        else:
-            rendered = self._prompter.chat(
-                messages,
-                images,
-                think,
-                settings.tools,
-                instruction=describing.describe(format) if describe else "",
-                parse=parse,
-                variables=template_options,
-            )
-        rendered = rendered.followed_by(settings.prefill)
-        with self._turns:
-            self._turns.check_open()
-            session = self._runtime.start(rendered, sampling)
-        chosen = self.profile if profile is None else resolve(profile)
-
-        def begin(cap: int | None) -> Cursor:
-            setup = Setup(self.vocabulary, format, chosen, replace(settings, max_tokens=cap))
-            cursor = Cursor(setup, rendered.text if prompt is None else prompt)
-            setup.warn()
-            return cursor
-
-        cursor = within_context(begin, settings.max_tokens, len(session.prompt_ids), self.context)
-        return Generation(
-            self._runtime,
-            session,
-            cursor,
-            sampling,
-            two_pass=two_pass,
-            jump_forward=jump_forward,
-            timer=timer,
-        )
 
     def _events(self, generation: Generation) -> Generator[Event, None, None]:
         while True:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import OptionError
 from ..formats.types import Choice, Grammar, Regex
-from ..model.model import Request
+from ..model import Request
 from ..options import check_flags, check_names
 from ..profiles import FAMILIES
 

@@ -1,0 +1,139 @@
+"""The keywords of a request, and the steps that turn a request into a `Generation`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..engine.cursor import Cursor
+from ..engine.setup import Setup
+from ..errors import BudgetError, OptionError
+from ..formats import describing
+from ..formats.compile import compile_format
+from ..options import Options, Settings, check_flags, check_names
+from ..profiles import Profile, resolve
+from ..runtimes.context import within_context
+from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
+from .batching import Turns
+from .loop import Generation
+from .prompts import Prompter
+from .timing import Timer
+
+
+class Request(Options, total=False):
+    """The keywords of `generate` and `stream`, described in docs/runtimes.md."""
+
+    think: bool | None
+    mode: Mode
+    images: Sequence[Any]
+    profile: str | Path | Profile | None
+    prompt: str | None
+    raw: bool
+    jump_forward: bool
+    describe: bool
+    template_options: Mapping[str, Any] | None
+    timeout: float | None
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repeat_penalty: float
+    presence_penalty: float
+    frequency_penalty: float
+    seed: int | None
+    logits_processors: Sequence[LogitsProcessor]
+
+
+class Preparer:
+    """Prepares the requests of one model. Threads may share it."""
+
+    def __init__(self, runtime: Runtime, turns: Turns, template: str | None, profile: Profile):
+        self._runtime = runtime
+        self._turns = turns
+        self._profile = profile
+        self._prompter = Prompter(runtime, template, profile)
+
+    def prepare(self, messages: object, format: Any, request: Mapping[str, Any]) -> Generation:
+        """Check a request and render its prompt. The model evaluates nothing yet."""
+        check_names(request, Request.__annotations__)
+        request = {"confidence": True, **request}
+        try:
+            return self._start(messages, format, **request)
+        except BudgetError:
+            # Better an answer from a model that was not told the format, than none.
+            generation = self._start(messages, format, **{**request, "describe": False})
+            warnings.warn("the context has no room to describe the format", stacklevel=3)
+            return generation
+
+    def _start(
+        self,
+        messages: object,
+        format: Any,
+        *,
+        think: bool | None = None,
+        mode: str = "single-pass",
+        images: object = (),
+        profile: str | Path | Profile | None = None,
+        prompt: str | None = None,
+        raw: bool = False,
+        jump_forward: bool = True,
+        describe: bool = True,
+        template_options: object = None,
+        timeout: object = None,
+        **options: Any,
+    ) -> Generation:
+        timer, two_pass = None if timeout is None else Timer(timeout), is_two_pass(mode)
+        check_flags(raw=raw, jump_forward=jump_forward, describe=describe)
+        if raw and think is not None:
+            raise OptionError("think sets a switch in the chat template, which raw=True skips")
+        if raw and template_options:
+            raise OptionError("template_options go to the chat template, which raw=True skips")
+        sampling = Sampling.take(options)
+        settings = Settings.of(options)
+        self._turns.check_open()
+
+        def parse(answer: str) -> object:
+            compiled = compile_format(format, self._runtime.vocabulary, settings)
+            return compiled and compiled.parse(answer)
+
+        if raw:
+            rendered = self._prompter.raw(messages, images)
+        else:
+            rendered = self._prompter.chat(
+                messages,
+                images,
+                think,
+                settings.tools,
+                instruction=describing.describe(format) if describe else "",
+                parse=parse,
+                variables=template_options,
+            )
+        rendered = rendered.followed_by(settings.prefill)
+        with self._turns:
+            self._turns.check_open()
+            session = self._runtime.start(rendered, sampling)
+        chosen = self._profile if profile is None else resolve(profile)
+
+        def begin(cap: int | None) -> Cursor:
+            setup = Setup(
+                self._runtime.vocabulary, format, chosen, replace(settings, max_tokens=cap)
+            )
+            cursor = Cursor(setup, rendered.text if prompt is None else prompt)
+            setup.warn()
+            return cursor
+
+        cursor = within_context(
+            begin, settings.max_tokens, len(session.prompt_ids), self._runtime.context
+        )
+        return Generation(
+            self._runtime,
+            session,
+            cursor,
+            sampling,
+            two_pass=two_pass,
+            jump_forward=jump_forward,
+            timer=timer,
+        )
