@@ -19,7 +19,7 @@ from .formats.types import Choice, Grammar, Regex
 from .model import Model, load
 from .processor import Processor
 from .profiles import FAMILIES, Profile
-from .reply import Event, Reply, ToolCall, Usage
+from .reply import Event, Reply, ToolCall, ToolCallDelta, Usage
 from .transcripts import Split, has_thinking, repair, repair_file, split
 from .vocabulary import Vocabulary
 
@@ -47,6 +47,7 @@ __all__ = [
     "Split",
     "TemplateError",
     "ToolCall",
+    "ToolCallDelta",
     "Usage",
     "Vocabulary",
     "describe",

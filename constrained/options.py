@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     tools: Sequence[Mapping[str, Any] | Callable[..., Any]] | None
     tool_choice: str | Mapping[str, Any] | None
     parallel_tool_calls: bool
+    tool_call_deltas: bool
     strict: bool
     stop: str | Sequence[str] | None
     close_thinking: bool
@@ -54,6 +55,7 @@ class Settings(FormatSettings):
     tools: tuple[Mapping[str, Any], ...] = ()
     tool_choice: object = "auto"
     parallel_tool_calls: bool = True
+    tool_call_deltas: bool = False
     stop: tuple[str, ...] = ()
     close_thinking: bool = True
     close_answer: bool = True

@@ -6,14 +6,13 @@ import json
 import math
 import re
 import uuid
-import warnings
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import astuple, replace
 from functools import cached_property
 
 from ..caching import Cache
-from ..errors import OptionError
+from ..errors import OptionError, warn
 from ..formats.calls import grammar
 from ..formats.calls.compiling import compile_parameters
 from ..formats.calls.masking import CallMasks
@@ -119,16 +118,16 @@ class Calls:
             meant = [json.loads(call) for call in meaning_of(reading).split(END)[:-1]]
             raws = [call.raw for call in calls] if len(calls) == len(meant) else [raw] * len(meant)
             calls = [ToolCall(call[0], call[1], raws[at]) for at, call in enumerate(meant)]
-        # Kimi's templates write no name but the one in the id.
-        form = self._syntaxes[0].id if len(self._syntaxes) == 1 else ""
         return [
-            replace(
-                call,
-                id=form.format(name=call.name, index=at) or uuid.uuid5(seed, str(at)).hex[:9],
-                error=self._fault(call, at),
-            )
+            replace(call, id=self.id_of(call.name, at, seed), error=self._fault(call, at))
             for at, call in enumerate(calls)
         ]
+
+    def id_of(self, name: str | None, index: int, seed: uuid.UUID) -> str:
+        """Return the id of the call at `index` in the reply that has this `seed`."""
+        # Kimi's templates write no name but the one in the id.
+        form = self._syntaxes[0].id if len(self._syntaxes) == 1 else ""
+        return form.format(name=name, index=index) or uuid.uuid5(seed, str(index)).hex[:9]
 
     def _fault(self, call: ToolCall, index: int) -> str | None:
         if call.name is None or call.arguments is None:
@@ -151,7 +150,7 @@ class Calls:
         def doubt(problem: str) -> None:
             if self._settings.strict:
                 raise OptionError(f"{problem}; without strict, they are validated afterwards")
-            warnings.warn(f"{problem}; check each call's `valid`", stacklevel=1)
+            warn(f"{problem}; check each call's `valid`")
 
         calls = f"the tool calls of the profile {self._profile.name!r} cannot be constrained"
         if not self._syntaxes and self.choice != "none":
@@ -160,16 +159,14 @@ class Calls:
             if self.choice != "none" and (word := grammar.unenforced(self._syntaxes, parameters)):
                 doubt(f"{calls} to the {word} of {name!r}")
             for finding in parameters.schema.unenforced:
-                warnings.warn(finding, stacklevel=1)
+                warn(finding)
 
 
 def calls_of(vocabulary: Vocabulary, profile: Profile, settings: Settings) -> Calls:
     """The same object for the same tools, as each turn of an agent has, and so the same masks."""
     options = settings.tool_choice, settings.parallel_tool_calls, settings.strict
     key = repr((profile, settings.tools, options))
-    calls = vocabulary.table(_known).fetch(key, lambda: Calls(vocabulary, profile, settings))
-    calls.warn()
-    return calls
+    return vocabulary.table(_known).fetch(key, lambda: Calls(vocabulary, profile, settings))
 
 
 def _known(vocabulary: Vocabulary) -> Cache[Hashable, Calls]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from ..caching import cached
-from ..errors import OptionError
+from ..errors import OptionError, collect_warnings, warn
 from ..formats.compile import CompiledFormat, compile_format
 from ..options import Settings
 from ..profiles import Profile, StartState
@@ -19,6 +18,9 @@ class Setup:
     def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
         format = compile_format(given, vocabulary, settings)
         self.calls = calls = calls_of(vocabulary, profile, settings) if settings.tools else None
+        with collect_warnings() as self.warnings:
+            if calls is not None:
+                calls.warn()
         required = calls is not None and calls.choice == "required"
         if calls is not None and required:
             format = calls.instead_of_answer
@@ -58,20 +60,26 @@ class Setup:
         return state, limit if after_closing or tolerant else 0
 
     def warn(self) -> None:
-        """Of what may make a reply invalid."""
+        """Warn of what may make a reply invalid. Each reply then lists it in its `warnings`."""
+        with collect_warnings() as found:
+            self._warn()
+        if found is not self.warnings:
+            self.warnings += found
+
+    def _warn(self) -> None:
         format, vocabulary = self.format, self.vocabulary
         for finding in format.unenforced if format else ():
-            warnings.warn(finding, stacklevel=3)
+            warn(finding, stacklevel=4)
         for stop in self.stops if format and format.is_json else ():
             if not any(vocabulary.tokens[token] == stop for token in vocabulary.special_ids):
                 message = f"the stop string {stop.decode()!r} could cut the JSON short"
-                warnings.warn(message, stacklevel=3)
+                warn(message, stacklevel=4)
         for opener in self.profile.openers if format and not format.is_json else ():
             if format and format.matcher().forced().lstrip().startswith(opener.strip().encode()):
-                warnings.warn(
+                warn(
                     f"the format starts with {opener.strip()!r}, but the profile already handles "
                     'the thought; describe the answer alone, or pass profile="none"',
-                    stacklevel=3,
+                    stacklevel=4,
                 )
 
     def spell(self, text: bytes) -> list[int]:

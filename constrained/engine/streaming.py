@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import json
 import string
 from os.path import commonprefix
 
-from ..reply import Event, ToolCall
+from ..formats.calls.deltas import JsonRespeller
+from ..formats.calls.reading import END, settled_meaning
+from ..reply import Event, ToolCall, ToolCallDelta
 from ..tools import validated
 from .setup import Setup
 from .steps import Step
@@ -36,6 +39,7 @@ class Stream:
         self._thought = self._content = Tape(bytearray())
         self._calls: list[ToolCall] = []
         self._whole_calls = 0
+        self._arguments: dict[int, JsonRespeller] = {}
 
     def drain(self, setup: Setup, step: Step, *, final: bool) -> list[Event]:
         reasoning, answer = step.reasoning, step.answer
@@ -56,7 +60,40 @@ class Stream:
             Event("reasoning", thought.lstrip(string.whitespace) if is_first else thought),
             Event("content", content, _json=(self._content.buffer, self._content.size * is_json)),
         ]
-        return [event for event in events if event.text] + self._new_calls(setup, step, final)
+        calls = self._new_calls(setup, step, final)
+        if setup.settings.tool_call_deltas:
+            calls = self._with_deltas(setup, step, calls)
+        return [event for event in events if event.text] + calls
+
+    def _with_deltas(self, setup: Setup, step: Step, finished: list[Event]) -> list[Event]:
+        """Put the new pieces of each call before the event that says that it is whole."""
+        if setup.calls is None or step.seed is None:
+            return finished
+        deltas = []
+        readings = step.call or ()
+        if finished and len(self._calls) > self._whole_calls:  # The reply is over.
+            readings = tuple(reading for reading in readings if reading.rest is None)[:1]
+        texts = settled_meaning(readings).split(END) if readings else []
+        for index, text in enumerate(texts):
+            if text:
+                name, end = json.JSONDecoder().raw_decode(text, 1)
+                is_whole = index < len(texts) - 1
+                arguments = text[end + 1 : -1 if is_whole else None]
+                known = self._arguments.get(index)
+                if is_new := known is None or not arguments.startswith(known.consumed):
+                    self._arguments[index] = JsonRespeller()
+                if (more := self._arguments[index].advance(arguments)) or is_new:
+                    id = setup.calls.id_of(name, index, step.seed)
+                    deltas.append(ToolCallDelta(index, id, name, more))
+        for index, call in enumerate(self._calls if finished and not step.call else ()):
+            function = call.to_openai()["function"]
+            deltas.append(ToolCallDelta(index, call.id, function["name"], function["arguments"]))
+        events = []
+        for event in finished:
+            while deltas and event.call and deltas[0].id == event.call.id:
+                events.append(Event("tool_call_delta", delta=deltas.pop(0)))
+            events.append(event)
+        return events + [Event("tool_call_delta", delta=delta) for delta in deltas]
 
     def _new_calls(self, setup: Setup, step: Step, final: bool) -> list[Event]:
         # While any reading has a call open, another argument may follow.

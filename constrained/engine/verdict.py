@@ -49,6 +49,7 @@ def judge(
         setup.settings.prefill + raw.decode(errors="replace"),
         value,
         *_doubts(setup, steps),
+        warnings=list(setup.warnings),
     )
 
 

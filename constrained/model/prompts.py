@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ..errors import BudgetError, ModelError, OptionError
+from ..errors import BudgetError, ModelError, OptionError, warn
 from ..profiles import Profile
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..runtimes.protocol import Prompt, Runtime
@@ -78,7 +77,7 @@ class Prompter:
         on, off = (self._template.attempt(messages, {**given, "think": t}) for t in (True, False))
         if on is not None and on == off:
             message = "think= changes nothing in this prompt: the chat template ignores it"
-            warnings.warn(message, stacklevel=1)
+            warn(message)
 
     def _check_messages_shown(self, turns: Sequence[Message], tools: Tools) -> None:
         """Templates pass over a role that they do not know. An assistant's text they may trim."""
@@ -113,7 +112,7 @@ class Prompter:
                     f"use one of {', '.join(_ROLES)}"
                 )
             what = "tool call" if role == "assistant" else f"{role} message"
-            warnings.warn(f"the chat template leaves out a {what}", stacklevel=1)
+            warn(f"the chat template leaves out a {what}")
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
         self._check_vision(sources)
@@ -194,4 +193,4 @@ def _template_options(variables: object) -> Mapping[str, Any]:
 def _check_tools_shown(tools: Sequence[Mapping[str, Any]], text: str) -> None:
     names = list(map(tool_name, tools))
     if names and not any(name in text for name in names):
-        warnings.warn("the chat template leaves out tools; name them in a message", stacklevel=1)
+        warn("the chat template leaves out tools; name them in a message")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from ..engine.cursor import Cursor
 from ..engine.setup import Setup
-from ..errors import BudgetError, OptionError
+from ..errors import BudgetError, OptionError, collect_warnings, warn
 from ..formats import describing
 from ..formats.compile import compile_format
 from ..options import Options, Settings, check_flags, check_names
@@ -56,6 +55,7 @@ class Preparer:
         self._profile = profile
         self._prompter = Prompter(runtime, template, profile)
 
+    @collect_warnings()
     def prepare(self, messages: object, format: Any, request: Mapping[str, Any]) -> Generation:
         """Check a request and render its prompt. The model evaluates nothing yet."""
         check_names(request, Request.__annotations__)
@@ -65,7 +65,7 @@ class Preparer:
         except BudgetError:
             # Better an answer from a model that was not told the format, than none.
             generation = self._start(messages, format, **{**request, "describe": False})
-            warnings.warn("the context has no room to describe the format", stacklevel=3)
+            warn("the context has no room to describe the format", stacklevel=4)
             return generation
 
     def _start(

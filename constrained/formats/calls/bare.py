@@ -54,9 +54,9 @@ class BareMatcher(Matcher):
             if ended and ended.complete:
                 yield cut - len(before)
 
-    def as_json(self, written: bytes) -> str:
+    def as_json(self, written: bytes, *, final: bool = True) -> str:
         """The value of all that was `written`."""
-        text, _ = self._quoting.read(written, final=True) or ("", b"")
+        text, _ = self._quoting.read(written, final=final) or ("", b"")
         return json.dumps(text, ensure_ascii=False)
 
     def ending(self) -> bytes | None:

@@ -197,6 +197,21 @@ def meaning_of(reading: Reading) -> str:
     return "".join(reversed(pieces))
 
 
+def settled_meaning(readings: Readings) -> str:
+    """Return the start of the calls' JSON on which all readings agree, open values included."""
+    texts = []
+    for reading in readings:
+        value = ""
+        if isinstance(reading.matcher, BareMatcher):
+            value = reading.matcher.as_json(reading.written, final=False)[:-1]
+        elif reading.matcher is not None:
+            value = reading.written.decode(errors="ignore")
+        elif reading.rest is not None and isinstance(reading.rest.part, Bare):
+            value = '"'
+        texts.append(meaning_of(reading) + value)
+    return commonprefix(texts)  # noqa: RUF071 (they are no paths)
+
+
 def _is_at_space(reading: Reading) -> bool:
     return reading.rest is not None and isinstance(reading.rest.part, Space)
 
