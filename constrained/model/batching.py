@@ -1,10 +1,14 @@
-"""Many requests at once: one thread decodes them together, while there are any."""
+"""Decoding many requests together, on one thread that runs while there are any."""
 
 from __future__ import annotations
 
+import asyncio
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from ..errors import ModelError
 from ..reply import Event
@@ -12,36 +16,59 @@ from ..runtimes.protocol import Runtime
 from .loop import Generation, step
 
 Listener = Callable[[Event | Exception], None]
-"""Gets a request's events, up to `"done"` or an error. It is called from the batch's thread."""
+"""A function that gets a request's events, up to `"done"` or an error, on the batch's thread."""
+
+
+class Prepared(NamedTuple):
+    """A request that has been checked, and that joins the batch when its `events` are read."""
+
+    prompt_tokens: int
+    events: AsyncGenerator[Event, None]
 
 
 class Turns:
-    """A reentrant lock on a runtime, at which a busy holder can let those who wait go first."""
+    """A reentrant lock on a runtime. A holder that loops can let the waiting threads go first."""
 
     def __init__(self) -> None:
         self.closed = False
         self._lock = threading.RLock()
         self._door = threading.Lock()
+        self._depth = 0
+        self._taken_at = 0.0
 
     def __enter__(self) -> None:
         if not self._lock.acquire(blocking=False):
             with self._door:
                 self._lock.acquire()
+        if not self._depth:
+            self._taken_at = time.monotonic()
+        self._depth += 1
 
     def __exit__(self, *_: object) -> None:
+        self._depth -= 1
         self._lock.release()
 
+    @property
+    def held_seconds(self) -> float:
+        """How long the present holder has had the lock, or 0 if the lock is free."""
+        return time.monotonic() - self._taken_at if self._depth else 0.0
+
     def give_way(self) -> None:
+        """Return once a thread that was waiting for the lock has got it."""
         with self._door:
             pass
 
     def check_open(self) -> None:
+        """Raise `ModelError` if the model has been closed."""
         if self.closed:
             raise ModelError("the model is closed")
 
 
 class Batch:
-    """Requests join and leave between steps. Those past the runtime's `parallel` wait in order."""
+    """The running requests of one model.
+
+    Requests join and leave between steps. Those past the runtime's `parallel` wait in order.
+    """
 
     def __init__(self, runtime: Runtime, turns: Turns):
         self._runtime = runtime
@@ -51,6 +78,7 @@ class Batch:
         self._running = False
 
     def add(self, generation: Generation, listener: Listener) -> None:
+        """Queue `generation`, and send its events to `listener`."""
         with self._changing:
             self._listeners[generation] = listener
             if not self._running:
@@ -61,6 +89,25 @@ class Batch:
         """Stop `generation`, if it is still going."""
         with self._changing:
             self._listeners.pop(generation, None)
+
+    async def events(self, generation: Generation) -> AsyncGenerator[Event, None]:
+        """Queue `generation`, and yield its events. Closing or cancelling this stops it."""
+        loop = asyncio.get_running_loop()
+        events: asyncio.Queue[Event | Exception] = asyncio.Queue()
+
+        def listen(event: Event | Exception) -> None:
+            with suppress(RuntimeError):  # The event loop has been closed.
+                loop.call_soon_threadsafe(events.put_nowait, event)
+
+        self.add(generation, listen)
+        try:
+            while isinstance(event := await events.get(), Event):
+                yield event
+                if event.kind == "done":
+                    return
+            raise event
+        finally:
+            self.remove(generation)
 
     def _run(self) -> None:
         while self._step():

@@ -6,7 +6,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from ..profiles import Profile, resolve
 from ..profiles.detection import detect
 from ..reply import Event, Reply
 from ..runtimes.protocol import Runtime
-from .batching import Batch, Turns
+from .batching import Batch, Prepared, Turns
 from .loop import Generation, step
 from .messages import Message
 from .opening import open_runtime
@@ -129,23 +129,48 @@ class Model:
         self, messages: Messages, format: Any = None, **request: Unpack[Request]
     ) -> AsyncGenerator[Event, None]:
         """`stream` for asyncio. To close or cancel it stops the generation."""
-        generation = await asyncio.to_thread(self._preparer.prepare, messages, format, request)
-        loop = asyncio.get_running_loop()
-        events: asyncio.Queue[Event | Exception] = asyncio.Queue()
-
-        def listen(event: Event | Exception) -> None:
-            with suppress(RuntimeError):  # The loop was closed under it.
-                loop.call_soon_threadsafe(events.put_nowait, event)
-
-        self._batch.add(generation, listen)
-        try:
-            while isinstance(event := await events.get(), Event):
+        prepared = await asyncio.to_thread(self.prepare, messages, format, **request)
+        async with aclosing(prepared.events) as events:
+            async for event in events:
                 yield event
-                if event.kind == "done":
-                    return
-            raise event
-        finally:
-            self._batch.remove(generation)
+
+    def prepare(
+        self, messages: Messages, format: Any = None, **request: Unpack[Request]
+    ) -> Prepared:
+        """Do the blocking part of `astream`: check the request, render it and compile its format.
+
+        A server calls this on a thread of its own, to know that a request can work before it
+        starts to answer.
+
+        Args:
+            messages: Chat messages, or one user message as a string.
+            format: The answer's format, or None for free text.
+            **request: The keywords of `generate`.
+
+        Returns:
+            The number of `prompt_tokens`, and the `events` that `astream` would yield.
+
+        Raises:
+            ConstrainedError: The request cannot work.
+
+        Example:
+            ```python
+            prepared = await asyncio.to_thread(model.prepare, "Hi", max_tokens=20)
+            events = [event async for event in prepared.events]
+            ```
+        """
+        generation = self._preparer.prepare(messages, format, request)
+        return Prepared(len(generation.session.prompt_ids), self._batch.events(generation))
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._turns.closed
+
+    @property
+    def busy_seconds(self) -> float:
+        """How long the present step has kept all other requests waiting, or 0 between steps."""
+        return self._turns.held_seconds
 
     def tokenize(self, text: str) -> list[int]:
         """The ids of `text`, with its control tokens recognised and no BOS added."""
