@@ -15,6 +15,7 @@ from .errors import (
     TemplateError,
 )
 from .formats.describing import describe
+from .formats.quotes.annotation import Quote
 from .formats.types import Choice, Grammar, Regex
 from .model import Model, load
 from .processor import Processor
@@ -40,6 +41,7 @@ __all__ = [
     "Processor",
     "Profile",
     "ProfileError",
+    "Quote",
     "Regex",
     "Reply",
     "SchemaError",

@@ -14,6 +14,7 @@ from .tools import read_choice, read_tools, tool_name
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
+_LONGEST_SOURCE = 4_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
 WRAP_UP = "Time is up, so I will give my answer now."
@@ -41,6 +42,8 @@ class Options(TypedDict, total=False):
     wrap_up: str
     prefill: str | None
     confidence: bool
+    source: str | None
+    whole_words: bool
 
 
 OPTION_NAMES = frozenset(Options.__annotations__)
@@ -120,6 +123,10 @@ def _check(name: str, value: Any) -> Any:
             return None if value is None else _separators(value)
         case "max_digits":
             return None if value is None else _digit_caps(value)
+        case "source" if isinstance(value, str) and len(value) > _LONGEST_SOURCE:
+            raise OptionError(f"source may have at most {_LONGEST_SOURCE:,} characters")
+        case "source":
+            return None if value is None else _text(name, value)
         case "wrap_up" | "prefill":
             return _text(name, "" if value is None and name == "prefill" else value)
     check_flags(**{name: value})
@@ -135,8 +142,10 @@ def _count(name: str, value: Any, least: int) -> int:
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise OptionError(f"{name} must be a string, not {value!r}")
-    if any("\ud800" <= character <= "\udfff" for character in value):
-        raise OptionError(f"{name} holds a lone surrogate, which no reply can spell")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise OptionError(f"{name} holds a lone surrogate, which no reply can spell") from None
     return value
 
 

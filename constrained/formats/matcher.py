@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..masks import Mask
@@ -21,6 +21,8 @@ class FormatSettings:
     unique_keys: bool = True
     key_order: KeyOrder = "required"
     max_digits: tuple[int, int, int] | None = (40, 40, 3)
+    source: str | None = field(default=None, repr=False)
+    whole_words: bool = True
 
 
 class Matcher(ABC):

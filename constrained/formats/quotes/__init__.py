@@ -1,0 +1,1 @@
+"""Quotes: strings that must be copied from a source text."""
