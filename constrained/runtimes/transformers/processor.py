@@ -100,7 +100,10 @@ class TransformersProcessor(LogitsProcessor):  # type: ignore[misc]
         return max(known, key=lambda entry: entry[:2])[2] if known else None
 
     def _unpadded(self, ids: list[int]) -> list[int]:
-        return list(dropwhile(lambda token: token == self._pad_id, ids)) or ids[-1:]
+        """Drop the padding on the left, unless the pad is the prompt, as in T5's decoder."""
+        text = list(dropwhile(lambda token: token == self._pad_id, ids))
+        starts_with_pad = not text or any(row.ids[0] == self._pad_id for row in self._rows)
+        return ids[-len(text) - 1 :] if starts_with_pad else text
 
 
 def _copy(row: _Row) -> _Row:
