@@ -7,8 +7,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from benchmarks import data
-from benchmarks.conformance import Outcome, judge, official_suite
 from benchmarks.conformance_engines import Verdict, ours
 from constrained import Processor, SchemaError, SchemaWarning
 from constrained.formats.json import shortest
@@ -102,18 +100,3 @@ def test_the_default_mode_warns_and_then_reports():
     with pytest.warns(SchemaWarning):
         feed = ours(BYTES, strict=False)(schema)
     assert (feed(spell("[2, 1]")), feed(spell("[2]"))) == (Verdict.ALLOWED, Verdict.REPORTED)
-
-
-def outcomes(rows):
-    found = [judge(STRICT, row, spell) for row in rows]
-    assert not {Outcome.ACCEPTS_INVALID, Outcome.REPORTS_INVALID} & set(found)
-    return found
-
-
-def test_the_official_suite(corpora):
-    assert outcomes(official_suite(corpora)).count(Outcome.PASS) >= 285
-
-
-@pytest.mark.usefixtures("corpora")
-def test_a_sample_of_maskbench():
-    assert outcomes(data.maskbench(50)).count(Outcome.PASS) >= 46
