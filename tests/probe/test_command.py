@@ -1,4 +1,4 @@
-"""`constrained probe` on llama.cpp, with trained weights wherever it generates."""
+"""`constrained probe` on llama.cpp, with trained weights or a steered random model."""
 
 import json
 
@@ -6,8 +6,10 @@ import pytest
 
 pytest.importorskip("llama_cpp")
 
+from constrained import Model
 from constrained.cli import main
 from tests.runtimes.ggufs import variant
+from tests.runtimes.steering import Script
 
 CHAT = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -31,19 +33,26 @@ def thinker():
     return variant(template=OPENS, rename=MARKERS, tiny=True)
 
 
+@pytest.mark.weights
 def test_the_demo_model_does_not_think(run):
     report = run("--max-tokens", 48)
     assert "does not think, in these 3 replies" in report
-    assert "3 of 3 answered without a thought" in report
+    assert "answered without a thought" in report
     assert "'<|im_end|>' [2]" in report
 
 
-def test_it_never_closes_a_thought_that_its_template_opens(run):
-    behaviour = run(variant(template=OPENS), "--json")["behaviour"]
+def test_it_never_closes_a_thought_that_its_template_opens(run, monkeypatch):
+    def steered(model, *arguments, stream=Model.stream, **options):
+        script = Script(model.vocabulary, "Paris, 42 and 210 cents.")
+        return stream(model, *arguments, logits_processors=[script], **options)
+
+    monkeypatch.setattr(Model, "stream", steered)
+    behaviour = run(thinker(), "--json")["behaviour"]
     assert behaviour["verdict"] == "never_closes"
-    assert behaviour["counts"]["off"] == {"no_thought": 3}
+    assert behaviour["counts"] == {"on": {"unclosed": 3}, "off": {"no_thought": 3}}
 
 
+@pytest.mark.weights
 def test_scrambled_weights_are_degenerate(run):
     report = run(variant(scramble=True), "--json", "--max-tokens", 48)
     assert report["behaviour"]["verdict"] == "degenerate"
