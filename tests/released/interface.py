@@ -8,7 +8,8 @@ from importlib import import_module
 
 import click
 
-MODULES = ["constrained", *(f"constrained.{it}" for it in ("llamacpp", "mlx", "demo", "probe"))]
+_SUBMODULES = ("llamacpp", "mlx", "transformers", "vllm", "demo", "probe")
+MODULES = ["constrained", *(f"constrained.{name}" for name in _SUBMODULES)]
 
 
 def _callable(name, value):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from constrained import Profile
+from constrained.cli import main
 from constrained_suite.store import read_run
 
 from .interface import lines
@@ -13,10 +14,9 @@ from .interface import lines
 HERE = Path(__file__).parent
 
 
-def test_every_name_keyword_and_flag_is_still_there():
-    pytest.importorskip("llama_cpp")
-    pytest.importorskip("mlx_lm")
-    released = set((HERE / "cd786b4.txt").read_text().splitlines())
+@pytest.mark.parametrize("release", ["cd786b4", "93e88d4"])
+def test_every_name_keyword_and_flag_is_still_there(release):
+    released = set((HERE / f"{release}.txt").read_text().splitlines())
     assert len(released) > 300
     assert released - set(lines()) == set()
 
@@ -31,3 +31,19 @@ def test_a_profile_file_opens():
 def test_suite_results_open():
     (result,) = read_run(HERE / "results.jsonl")
     assert (result.case, result.reply.reasoning) == ("finetext", "Twenty codes.")
+
+
+def test_batch_output_resumes(tmp_path):
+    from tests.runtimes.ggufs import variant
+
+    requests, output = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    stored = (HERE / "batch.jsonl").read_bytes()
+    output.write_bytes(stored)
+    added = '{"id": "new", "prompt": "Is fire hot?"}\n'
+    requests.write_text((HERE / "batch_requests.jsonl").read_text() + added)
+    flags = ["--choice", "yes", "--choice", "no", "--threads", "1"]
+    model = str(variant(tiny=True))
+    assert main(["batch", str(requests), "-o", str(output), "--model", model, *flags]) == 0
+    *kept, new = output.read_bytes().splitlines(keepends=True)
+    assert b"".join(kept) == stored
+    assert json.loads(new)["custom_id"] == "new"
