@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..engine.cursor import Cursor, Ruling
 from ..engine.streaming import Stream
 from ..masks import Mask
 from ..reply import Event
-from ..runtimes.protocol import Runtime, Sampling, Session
+from ..runtimes.protocol import RemoteSession, Runtime, Sampling, Session
 from ..runtimes.sampler import Sampler
 from ..runtimes.tokenizing import continuation, natural
 from .timing import Timer
@@ -30,6 +31,7 @@ class Generation:
     ):
         self.session = session
         self.history = list(session.prompt_ids)
+        self._remote = session if isinstance(session, RemoteSession) else None
         self._runtime = runtime
         self._cursor = cursor
         self._stream = Stream()
@@ -68,11 +70,23 @@ class Generation:
         return natural(self._runtime, likely) if likely else []
 
     def sample(self) -> None:
-        """Add a token, once the runtime has evaluated the history."""
-        scores = self.session.scores(self.history)
+        """Add a token, once the runtime has evaluated the history.
+
+        A server's own token is taken if the mask allows it. Otherwise the token is drawn here.
+        """
+        cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
+        proposal = remote and remote.propose(self.history, settings.max_tokens, settings.confidence)
+        scores = proposal.scores if proposal else self.session.scores(self.history)
         if self._timer and (tokens := self._timer.tokens_left()):
-            self._cursor.shorten(tokens)
-        ruling = self._cursor.rule(scores)
+            cursor.shorten(tokens)
+        ruling = cursor.rule(scores)
+        if proposal:
+            if proposal.token in ruling.mask:
+                self._append(proposal.token, ruling)
+                return
+            ruling = cursor.rule(self.session.scores(self.history))
+        if remote:
+            scores = remote.scores_among(self.history, ruling.mask)
         self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
         self._append(self._sampler.draw(scores, ruling.mask), ruling)
 
@@ -81,7 +95,11 @@ class Generation:
         cursor = self._cursor
         events = self._stream.drain(cursor.setup, cursor.step, final=cursor.finished)
         if cursor.finished:
-            events.append(Event("done", reply=cursor.reply(len(self.session.prompt_ids))))
+            reply = cursor.reply(len(self.session.prompt_ids))
+            if self._remote:
+                self._remote.stop()
+                reply = replace(reply, warnings=[*reply.warnings, *self._remote.warnings])
+            events.append(Event("done", reply=reply))
         return events
 
     def _append_header(self, header: bytes) -> None:

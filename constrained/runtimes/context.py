@@ -1,4 +1,4 @@
-"""The end of the context, as a cap on a reply."""
+"""Caps a reply at the room that its prompt leaves in the context."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ T = TypeVar("T")
 def within_context(
     build: Callable[[int], T], max_tokens: int | None, prompt_tokens: int, context: int
 ) -> T:
-    """`build(cap)`, for the lesser of `max_tokens` and what the prompt leaves of the context."""
+    """Return `build(cap)`, where `cap` is `max_tokens` or the room left, whichever is less.
+
+    Raises:
+        BudgetError: The prompt leaves too little room for any valid answer.
+    """
     room = context - prompt_tokens
     if max_tokens is not None and max_tokens <= room:
         return build(max_tokens)

@@ -1,4 +1,4 @@
-"""What a Hugging Face model's folder says of how to run it."""
+"""Reads the sampling settings and the context length from a Hugging Face model's folder."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length"
 
 
 def published_sampling(folder: Path) -> dict[str, float]:
-    """The sampling settings in generation_config.json. They are advice: bad ones are left out."""
+    """Return the sampling settings in generation_config.json, without any that are invalid."""
     settings = {}
     with suppress(ModelError):
         published = read_json(folder / "generation_config.json", ModelError)
@@ -30,7 +30,7 @@ def published_sampling(folder: Path) -> dict[str, float]:
 
 
 def trained_context(config: Mapping[str, Any]) -> int | None:
-    """The context length in a model's configuration, if it has one."""
+    """Return the context length in a model's configuration, if it has one."""
     for section in (config.get("text_config"), config):
         for key in _CONTEXT_KEYS:
             if isinstance(section, Mapping) and isinstance(length := section.get(key), int):

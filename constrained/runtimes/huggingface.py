@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer as exact bytes, whether bare or wrapped by mlx-lm or mlx-vlm."""
+"""Reads a Hugging Face tokenizer's tokens as exact bytes, also inside mlx-lm and mlx-vlm."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _lock = threading.Lock()
 
 
 class HuggingFaceTokenizer:
-    """What `tokenizing` needs of a runtime."""
+    """Adapts a Hugging Face tokenizer to the `Tokenizer` protocol."""
 
     def __init__(self, tokenizer: Any, more_ends: Iterable[int] = ()):
         self.vocabulary = vocabulary_of(tokenizer, more_ends)
@@ -42,9 +42,9 @@ class HuggingFaceTokenizer:
 
 
 def vocabulary_of(tokenizer: Any, more_ends: Iterable[int] = ()) -> Vocabulary:
-    """The vocabulary of an mlx-lm tokenizer, an mlx-vlm processor or a Hugging Face tokenizer.
+    """Return the vocabulary of a Hugging Face or mlx-lm tokenizer, or of an mlx-vlm processor.
 
-    Built once for each tokenizer, and again if it gains a token or an end token.
+    It is built once for each tokenizer, and again if that gains a token or an end token.
     """
     tokenizer = text_tokenizer(tokenizer)
     ends = _end_ids(tokenizer).union(more_ends)
@@ -56,7 +56,7 @@ def vocabulary_of(tokenizer: Any, more_ends: Iterable[int] = ()) -> Vocabulary:
 
 
 def text_tokenizer(tokenizer: Any) -> Any:
-    """`tokenizer` itself, or the one inside an mlx-vlm processor."""
+    """Return `tokenizer` itself, or the one inside an mlx-vlm processor."""
     for candidate in (tokenizer, getattr(tokenizer, "tokenizer", None)):
         if hasattr(candidate, "convert_tokens_to_string"):
             return candidate
@@ -67,7 +67,7 @@ def text_tokenizer(tokenizer: Any) -> Any:
 
 
 def template_of(tokenizer: Any) -> str | None:
-    """The text of the chat template, if there is one."""
+    """Return the text of the chat template, if there is one."""
     for owner in (tokenizer, text_tokenizer(tokenizer)):
         match getattr(owner, "chat_template", None):
             case str(template) | {"default": str(template)} if template:

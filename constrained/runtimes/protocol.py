@@ -1,4 +1,8 @@
-"""What `Model` needs from a runtime. Templates, modes, guards and jump-forward live above it."""
+"""The interface between `Model` and a runtime.
+
+A runtime tokenizes prompts and scores the next token. Chat templates, modes, guards and
+jump-forward are the same for every runtime, and live in `model/` and `engine/`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args, runtime_checkable
 
 from ..errors import OptionError
 from ..profiles.templates import Segment
@@ -14,7 +18,7 @@ from ..profiles.templates import Segment
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ..masks import Scores
+    from ..masks import Mask, Scores
     from ..vocabulary import Vocabulary
 
 LogitsProcessor = Callable[[Any, Any], Any]
@@ -23,7 +27,7 @@ MODES = get_args(Mode)
 
 
 def is_two_pass(mode: object) -> bool:
-    """Which of the `MODES` a caller chose. Anything else is an `OptionError`."""
+    """Return whether `mode` is "two-pass". Raise `OptionError` if it is not one of `MODES`."""
     if mode not in MODES:
         raise OptionError(f"mode must be 'single-pass' or 'two-pass', not {mode!r}")
     return mode == "two-pass"
@@ -31,8 +35,9 @@ def is_two_pass(mode: object) -> bool:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to draw a token: the caller's processors, penalties, our mask, then the rest.
+    """The settings that say how a token is drawn from the scores.
 
+    The caller's processors run first, then the penalties, our mask, and the other settings.
     A `temperature` of 0 is greedy, and a `top_k` of 0 keeps every token. `logits_processors`
     get the history and the scores in the runtime's own array type and shape.
     """
@@ -49,7 +54,7 @@ class Sampling:
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Sampling:
-        """Remove the sampling keywords from `options`. One that is None keeps its default."""
+        """Build the settings from `options`, and remove their keywords. None means the default."""
         given = {field.name: options.pop(field.name, None) for field in fields(cls)}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
@@ -84,37 +89,80 @@ class Prompt:
         return "".join(segment.text for segment in self.segments)
 
     def followed_by(self, text: str) -> Prompt:
-        """With `text` at the end, in which control tokens are recognised."""
+        """Return this prompt with `text` appended. Control tokens in `text` are recognised."""
         return Prompt([*self.segments, Segment(text, False)], self.images) if text else self
 
 
 class Session(Protocol):
-    """One request. It may be dropped at any point, or resume after another has used the model."""
+    """A runtime's state for one request.
+
+    It may be dropped at any point, and may resume after another request has used the model.
+    """
 
     @property
     def prompt_ids(self) -> Sequence[int]:
-        """One id for each position of the context that the prompt takes, images included."""
+        """The prompt's ids, one for each position that it takes in the context, images included."""
 
     def scores(self, history: Sequence[int]) -> Scores:
-        """The row of scores after `history`, as the caller's processors leave it.
+        """Return a score for each token that could follow `history`.
 
-        `history` is `prompt_ids` at first, then longer by one or more tokens at each call. The
-        runtime's `evaluate` has said that it is ready.
+        `history` starts with `prompt_ids`, and the runtime's `evaluate` has reported it ready.
+        The caller's logits processors have been applied to the scores.
         """
 
 
+class Proposal(NamedTuple):
+    """A token that a server has sampled with no mask, and the scores that came with it."""
+
+    token: int
+    scores: Scores
+
+
+@runtime_checkable
+class RemoteSession(Session, Protocol):
+    """A session on a server, which samples by itself and reports only its best few tokens.
+
+    Its scores are log-probabilities, and a token that the server did not report scores far lower
+    than any that it did. Use `scores_among` where particular tokens matter.
+    """
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What the server could not give this request so far. The reply lists it too."""
+
+    def propose(self, history: Sequence[int], limit: int | None, scored: bool) -> Proposal | None:
+        """Return the server's own next token, or None if the caller must sample from `scores`.
+
+        The server keeps generating, for at most `limit` tokens, so this costs no new request
+        while `history` follows the proposals. Unless `scored`, the token may be given as certain.
+        """
+
+    def scores_among(self, history: Sequence[int], mask: Mask) -> Scores:
+        """Return `scores(history)`, after asking for more if `mask` allows no reported token."""
+
+    def stop(self) -> None:
+        """Stop the server from generating ahead. The session can still be used."""
+
+
+def scores_among(session: Session, history: Sequence[int], mask: Mask) -> Scores:
+    """Return the scores after `history`, from any runtime, to choose a token of `mask` by."""
+    if isinstance(session, RemoteSession):
+        return session.scores_among(history, mask)
+    return session.scores(history)
+
+
 class Tokenizer(Protocol):
-    """A model's way from text to ids, and back."""
+    """A model's tokenizer. Its vocabulary turns ids back into bytes."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
 
     def tokenize(self, text: str) -> list[int]:
-        """The tokenizer's own ids for `text`: control tokens are recognised, and no BOS added."""
+        """Return the ids of `text`. Control tokens are recognised, and no BOS is added."""
 
 
 Draft = Callable[[], Sequence[int]]
-"""Guesses the tokens that follow a history."""
+"""A function that guesses the next few tokens of a request."""
 
 
 class Runtime(Tokenizer, Protocol):
@@ -142,7 +190,7 @@ class Runtime(Tokenizer, Protocol):
 
     @property
     def published_sampling(self) -> Mapping[str, float]:
-        """What the model's files recommend for `temperature`, `top_k`, `top_p` and `min_p`."""
+        """The model's recommended values of `temperature`, `top_k`, `top_p` and `min_p`."""
 
     @property
     def image_part(self) -> Mapping[str, Any] | None:
@@ -154,11 +202,11 @@ class Runtime(Tokenizer, Protocol):
     def evaluate(
         self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
     ) -> list[bool]:
-        """Run one batch toward the scores after each history, and say whose are ready.
+        """Run the model on one batch, and return whether each history's scores are ready.
 
-        The first always gets nearer. What the cache holds, from any request, is not run again.
-        While the first is alone, a runtime may also score the tokens of its `draft`.
+        The first query always makes progress. Tokens that any request has left in the cache are
+        not run again. With only one query, a runtime may also score the tokens of its `draft`.
         """
 
     def close(self) -> None:
-        """Free the weights."""
+        """Free the weights, or close the connections to the server."""

@@ -1,4 +1,4 @@
-"""Drawing a token from a NumPy row of scores."""
+"""The sampler, which draws a token from a NumPy row of scores."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _REPEAT_WINDOW = 64  # As in llama.cpp.
 
 
 class Sampler:
-    """The random state of one request."""
+    """Draws the tokens of one request, and holds its random state."""
 
     def __init__(self, sampling: Sampling):
         self._sampling = sampling
@@ -34,7 +34,7 @@ class Sampler:
             scores[used] -= sampling.presence_penalty + sampling.frequency_penalty * counts
 
     def draw(self, scores: Scores, mask: Mask) -> int:
-        """A token that `mask` allows. `scores` may be overwritten."""
+        """Draw a token that `mask` allows. `scores` may be overwritten."""
         if self._sampling.temperature == 0 and not mask.sparse:
             mask.apply(scores)
             best = int(scores.argmax())
@@ -49,7 +49,7 @@ class Sampler:
         return int(ids[totals.searchsorted(self._random.random() * totals[-1], "right")])
 
     def _shortlist(self, ids: Ids, gaps: NDArray[np.float64]) -> tuple[Ids, NDArray[np.float64]]:
-        """The candidates that top-k, top-p and min-p leave, with their scores less the best."""
+        """Apply top-k, top-p and min-p. `gaps` holds each score minus the best score."""
         sampling = self._sampling
         kept = np.flatnonzero(gaps >= -_NEGLIGIBLE * max(sampling.temperature, 1))
         if 0 < sampling.top_k < len(kept):

@@ -1,4 +1,4 @@
-"""Tokenizing text that continues other text, and text that must not become a control token."""
+"""Tokenizes text that continues other text, and text that must not become a control token."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _BLOCK = 256
 
 
 def check_unicode(text: str) -> None:
-    """Refuse what no tokenizer can take."""
+    """Raise `OptionError` if `text` has a lone surrogate, which no tokenizer can take."""
     try:
         text.encode()
     except UnicodeEncodeError as cause:
@@ -23,7 +23,7 @@ def check_unicode(text: str) -> None:
 
 
 def encode(tokenizer: Tokenizer, segments: Iterable[Segment]) -> list[int]:
-    """The ids of a prompt, with no BOS added. A literal segment is spelt with ordinary tokens."""
+    """Return a prompt's ids, with no BOS added. A literal segment gets ordinary tokens only."""
     ids: list[int] = []
     for segment in segments:
         if segment.literal:
@@ -36,17 +36,20 @@ def encode(tokenizer: Tokenizer, segments: Iterable[Segment]) -> list[int]:
 
 
 def with_one_bos(ids: list[int], bos_id: int | None) -> list[int]:
-    """`ids` led by `bos_id`, which many templates write themselves. None is a model without one."""
+    """Put `bos_id` before `ids`, unless the template wrote it or the model has none."""
     return ids if bos_id is None or ids[:1] == [bos_id] else [bos_id, *ids]
 
 
 def continuation(tokenizer: Tokenizer, data: bytes) -> list[int]:
-    """Ids that spell exactly `data`: the tokenizer's own if it has such, or else the fewest."""
+    """Return ids that spell exactly `data`: the tokenizer's own if possible, or the fewest."""
     return natural(tokenizer, data) or _spell(tokenizer, data, special=True)
 
 
 def natural(tokenizer: Tokenizer, data: bytes) -> list[int]:
-    """The tokenizer's own ids for `data` in mid-text. Empty unless they spell it byte for byte."""
+    """Return the ids that the tokenizer gives `data` in the middle of a text.
+
+    The list is empty if those ids do not spell `data` byte for byte.
+    """
     try:
         text = data.decode()
     except UnicodeDecodeError:
@@ -65,7 +68,7 @@ def natural(tokenizer: Tokenizer, data: bytes) -> list[int]:
 
 
 def shared_length(first: list[Any], second: list[Any]) -> int:
-    """How many leading items are equal."""
+    """Return the length of the longest prefix that the two lists share."""
     length = min(len(first), len(second))
     # Comparing slices is far quicker than a loop.
     for start in range(0, length, _BLOCK):
