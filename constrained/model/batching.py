@@ -5,13 +5,17 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
+from weakref import WeakSet
 
 from ..errors import ModelError
-from ..reply import Event
+from ..reply import Event, Reply
 from ..runtimes.protocol import Runtime
 from .loop import Generation, step
 
@@ -90,6 +94,20 @@ class Batch:
         with self._changing:
             self._listeners.pop(generation, None)
 
+    def replies(self, generations: Iterable[Generation]) -> list[Reply]:
+        """Return the reply of each of `generations`, which are all made before any runs."""
+        waiting = deque(generations)
+        futures: list[Future[Reply]] = [Future() for _ in waiting]
+        # The references are weak, so that a finished request frees its part of the cache.
+        started = WeakSet(waiting)
+        try:
+            for future in futures:
+                self.add(waiting.popleft(), partial(_settle, future))
+            return [future.result() for future in futures]
+        finally:
+            for generation in started:
+                self.remove(generation)
+
     async def events(self, generation: Generation) -> AsyncGenerator[Event, None]:
         """Queue `generation`, and yield its events. Closing or cancelling this stops it."""
         loop = asyncio.get_running_loop()
@@ -135,3 +153,10 @@ class Batch:
             for event in outcome:
                 listener(event)
         return True
+
+
+def _settle(future: Future[Reply], event: Event | Exception) -> None:
+    if isinstance(event, Exception):
+        future.set_exception(event)
+    elif event.reply is not None:
+        future.set_result(event.reply)

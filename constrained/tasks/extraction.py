@@ -1,0 +1,66 @@
+"""An extraction: its prompts, and its examples as the model should write them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from ..errors import OptionError
+from ..formats.compile import CompiledFormat
+from ..formats.describing import describe
+from .examples import Example, ExampleIndex
+from .prompts import Fits, Messages, conversation, pick
+
+
+class Extraction:
+    """A format, an instruction and examples, checked once for many texts. Threads may share it."""
+
+    def __init__(
+        self,
+        format: Any,
+        compiled: CompiledFormat,
+        instruction: str,
+        pairs: Sequence[tuple[str, Any]],
+    ):
+        self._format = format
+        self._instruction = instruction or "Extract the information from the text."
+        written = [_written(at, answer, compiled) for at, (_, answer) in enumerate(pairs)]
+        self._index = ExampleIndex([Example(p[0], a) for p, a in zip(pairs, written, strict=True)])
+
+    def messages(self, text: str, fits: Fits, *, described: bool = True) -> Messages:
+        """Return the chat that asks about `text`. It tells the format if `described`."""
+        told = describe(self._format) if described else ""
+        head = "\n\n".join(filter(None, (self._instruction, told)))
+        return conversation(head, pick(self._index, text, fits), text)
+
+
+def _written(at: int, answer: Any, compiled: CompiledFormat) -> str:
+    """Check the answer of an example, and return it as the model should write it."""
+    try:
+        value = to_jsonable_python(answer)
+        if compiled.is_json:
+            return _shortest_json(value, compiled.parse)
+        compiled.parse(text := str(value))
+    except (ValueError, PydanticSerializationError) as error:
+        raise OptionError(f"examples[{at}] does not fit the format: {error}") from error
+    return text
+
+
+def _shortest_json(value: Any, parse: Callable[[str], Any]) -> str:
+    """Leave out null fields where that means the same, so that the model learns to skip them."""
+    whole, short = (json.dumps(each, ensure_ascii=False) for each in (value, _no_nulls(value)))
+    meant = parse(whole)
+    with suppress(ValueError):
+        if short != whole and _no_nulls(parse(short)) == _no_nulls(meant):
+            return short
+    return whole
+
+
+def _no_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _no_nulls(item) for key, item in value.items() if item is not None}
+    return [_no_nulls(item) for item in value] if isinstance(value, list) else value
