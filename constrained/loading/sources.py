@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,22 +18,35 @@ Source = str | os.PathLike[str] | None
 RUNTIMES = {"llamacpp": ["llama_cpp"], "mlx": ["mlx_lm"], "transformers": ["torch", "transformers"]}
 """Each is the name of an extra too. With the modules that it needs."""
 
+_SERVER = re.compile("(?P<scheme>https?|ollama)://", re.IGNORECASE)
+
 
 class Location(NamedTuple):
-    """A GGUF file with its projector, if it has one, or a folder of safetensors."""
+    """A GGUF file with its projector, a folder of safetensors, or the address of a server."""
 
     path: Path
     projector: Path | None = None
     runtime: str = "llamacpp"
+    address: str = ""
+    """The URL of a llama-server, or the name of an Ollama model. `path` then means nothing."""
 
 
 def locate(source: Source, projector: Source = None, runtime: str | None = None) -> Location:
-    """Find a demo model, a local path or a hub repository, in that order. May download."""
+    """Find a server, a demo model, a local path or a hub repository, in that order.
+
+    A model that is not on the disk yet is downloaded.
+    """
     for name, value in (("source", source), ("projector", projector)):
         if not isinstance(value, str | os.PathLike | None) or value == "":
             raise OptionError(f"{name} must be a path or a name, not {value!r}")
     if runtime not in (None, *RUNTIMES):
         raise OptionError(f"runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}")
+    if isinstance(source, str) and (url := _SERVER.match(source)):
+        if projector is not None or runtime is not None:
+            raise OptionError("runtime and projector are for a model's files, not for a server")
+        if url["scheme"].lower() == "ollama":
+            return Location(Path(), None, "Ollama", source[url.end() :])
+        return Location(Path(), None, "llama-server", source)
     found = _find(source, runtime, with_projector=projector is None)
     if projector is None:
         return found

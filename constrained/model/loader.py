@@ -26,14 +26,16 @@ def load(
 
     Args:
         source: A `.gguf` file, a model's folder, a Hugging Face name such as `"owner/name"`, or a
-            demo such as `"demo-reasoning"`. The default is a very small demo model.
+            demo such as `"demo-reasoning"`. The default is a very small demo model. A model
+            that already runs is `"http://host:port"` in llama-server, or `"ollama://name"`.
         runtime: `"llamacpp"`, `"mlx"` or `"transformers"`. The default is one that is installed.
         projector: The `mmproj` file of a GGUF vision model.
         context: The most tokens that a prompt and its reply may have together.
         profile: The markers of the model's thought, in place of the detected ones. It is a
             family's name, a `Profile`, or a profile's file.
         template: The Jinja source of a chat template, in place of the model's own.
-        **runtime_options: Options of the runtime, such as `n_threads` for `llama_cpp.Llama`.
+        **runtime_options: Options of the runtime, such as `n_threads` for `llama_cpp.Llama`,
+            or `api_key` for a server.
 
     Returns:
         The model. Close it, or use it in a `with` block, to free its weights.

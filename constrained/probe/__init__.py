@@ -33,14 +33,18 @@ def probe(
     A folder that fails the quantization check is reported without being loaded.
     """
     given = load_options.pop("projector", None), load_options.pop("runtime", None)
-    path, projector, reader = locate(source, *given)
+    path, projector, reader, address = locate(source, *given)
     name = str(source or "demo")
     runtime, quantization = "Transformers" if path.is_dir() else "llama.cpp", None
     if reader == "mlx":
         runtime, quantization = "MLX", check_quantization(path)
         if quantization.problems:
             return Report(name, runtime, quantization)
-    with load(path, runtime=reader, projector=projector, **load_options) as model:
+    if address:
+        runtime = reader
+    else:
+        source, load_options = path, load_options | {"runtime": reader, "projector": projector}
+    with load(source, **load_options) as model:
         setup = read_setup(model)
         can_generate = generate and setup.start_states
         behaviour = _observe(model, setup, max_tokens, seed) if can_generate else None

@@ -61,7 +61,7 @@ def _with_layout(profile: Profile, samples: Samples) -> Profile:
 
 @cached(20_000)
 def _samples(template: str) -> Samples:
-    return Samples(ChatTemplate(template.removeprefix("\ufeff")))
+    return Samples(ChatTemplate(template[1:] if template[0] == "\ufeff" else template))
 
 
 def _from_template(samples: Samples) -> Detection | None:

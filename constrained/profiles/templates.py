@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from jinja2 import meta
 
-from ..errors import OptionError, TemplateError
+from ..errors import ModelError, OptionError, TemplateError
 from .literals import Disguise, Segment
 from .sandbox import SANDBOX
 from .switches import Messages, Switch, find_switch
 
-__all__ = ["ChatTemplate", "Segment"]
+__all__ = ["BoundTemplate", "ChatTemplate", "Segment"]
 
 Tools = Sequence[Mapping[str, Any]] | None
+
+
+class BoundTemplate(str):
+    """A template's source, with the functions that it calls, such as one that asks a server."""
+
+    functions: Mapping[str, Callable[..., str]] = {}
 
 
 class ChatTemplate:
@@ -32,6 +38,7 @@ class ChatTemplate:
             "tools": None,
             "documents": None,
             "add_generation_prompt": True,
+            **(text.functions if isinstance(text, BoundTemplate) else {}),
         }
         try:
             self._template = SANDBOX.from_string(text)
@@ -64,6 +71,8 @@ class ChatTemplate:
             except TypeError:
                 # Most templates take a call's arguments as an object, but some join them as text.
                 return self._template.render(context, messages=list(map(_text_calls, messages)))
+        except ModelError:  # The server that renders it has failed, and not the template.
+            raise
         except Exception as cause:  # A template is a program, and can fail in any way.
             raise TemplateError(f"the chat template failed on these messages: {cause}") from cause
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,12 @@ from .protocol import Tokenizer
 
 if TYPE_CHECKING:
     from ..profiles.templates import Segment
+
+BARRED_MARKER = re.compile(rb"<\|.+>|<.+\|>")
+"""The user-defined tokens of a GGUF file that are really control tokens, such as `<|message|>`.
+
+llama.cpp retypes those so that they are printed. Others are plain text: runs of spaces, HTML tags.
+"""
 
 _BLOCK = 256
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 import threading
 from weakref import WeakKeyDictionary
 
@@ -11,15 +10,13 @@ import llama_cpp
 
 from ...errors import ModelError, OptionError
 from ...vocabulary import Vocabulary
+from ..tokenizing import BARRED_MARKER
 
 _NEVER_TEXT = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL
     | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
     | llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
 )
-# llama.cpp retypes control tokens such as <|message|> as user-defined, so that they are printed.
-# Other user-defined tokens are plain text: runs of spaces, HTML tags.
-_BARRED_MARKER = re.compile(rb"<\|.+>|<.+\|>")
 
 _vocabularies: WeakKeyDictionary[llama_cpp.Llama, Vocabulary] = WeakKeyDictionary()
 _lock = threading.Lock()
@@ -59,6 +56,6 @@ def _read(llm: llama_cpp.Llama) -> Vocabulary:
             eos_ids.append(token)
         kind = llama_cpp.llama_vocab_get_attr(vocab, token)
         user_defined = kind & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
-        if kind & _NEVER_TEXT or (user_defined and _BARRED_MARKER.fullmatch(piece)):
+        if kind & _NEVER_TEXT or (user_defined and BARRED_MARKER.fullmatch(piece)):
             special_ids.append(token)
     return Vocabulary(tokens, eos_ids, special_ids)
