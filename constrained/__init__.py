@@ -20,7 +20,7 @@ from .formats.types import Choice, Grammar, Regex
 from .model import Model, load
 from .processor import Processor
 from .profiles import FAMILIES, Profile
-from .reply import Event, Reply, ToolCall, ToolCallDelta, Usage
+from .reply import Event, Reply, TokenLogprob, ToolCall, ToolCallDelta, Usage
 from .transcripts import Split, has_thinking, repair, repair_file, split
 from .vocabulary import Vocabulary
 
@@ -48,6 +48,7 @@ __all__ = [
     "SchemaWarning",
     "Split",
     "TemplateError",
+    "TokenLogprob",
     "ToolCall",
     "ToolCallDelta",
     "Usage",

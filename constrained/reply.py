@@ -89,6 +89,34 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class TokenLogprob:
+    """One token, with the log-probability that the model gave it before any mask or penalty.
+
+    Attributes:
+        id: The token's id.
+        data: The token's bytes, which may be part of a character.
+        logprob: The natural logarithm of its probability, and at least -9999.
+        top: The likeliest tokens at the same place, the likeliest first. They may be masked ones.
+
+    Example:
+        ```python
+        for token in model.generate("Name a colour.", logprobs=3).logprobs:
+            print(token.text, token.logprob, [other.text for other in token.top])
+        ```
+    """
+
+    id: int
+    data: bytes
+    logprob: float
+    top: tuple[TokenLogprob, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """The token as text, in which a part of a character is written as an escape."""
+        return self.data.decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
 class Reply:
     """A model's reply. It is valid for its format, or its `error` says why it is not.
 
@@ -113,6 +141,7 @@ class Reply:
         reconsidered: The pointers of the values that were decided again, as the mask bent them.
         warnings: The text of each warning about this request.
         disputed: By JSON pointer, the other values that the parts of a long text gave.
+        logprobs: The tokens of `content`, if the keyword `logprobs` asked for them.
 
     Example:
         ```python
@@ -139,6 +168,7 @@ class Reply:
     reconsidered: list[str] = field(default_factory=list, repr=False, compare=False)
     warnings: list[str] = field(default_factory=list, compare=False)
     disputed: dict[str, list[Any]] = field(default_factory=dict, repr=False, compare=False)
+    logprobs: list[TokenLogprob] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def valid(self) -> bool:
@@ -253,6 +283,7 @@ class Event:
         reply: The whole reply.
         call: A tool call whose arguments are now whole.
         delta: More of a tool call that is being written.
+        logprobs: The tokens that wrote a `"content"` event, if the keyword `logprobs` is set.
 
     Example:
         ```python
@@ -268,6 +299,7 @@ class Event:
     # The answer so far, as a length in a buffer that all events share. So it is not a field.
     _json: InitVar[tuple[bytes | bytearray, int]] = (b"", 0)
     delta: ToolCallDelta | None = field(default=None, kw_only=True)
+    logprobs: tuple[TokenLogprob, ...] = field(default=(), kw_only=True, repr=False)
 
     def __post_init__(self, _json: tuple[bytes | bytearray, int]) -> None:
         vars(self)["_json"] = _json

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -21,6 +21,10 @@ from .loop import Generation, step
 
 Listener = Callable[[Event | Exception], None]
 """A function that gets a request's events, up to `"done"` or an error, on the batch's thread."""
+
+_CHEAP_STEP_SECONDS = 0.002
+_REST_FACTOR = 3
+"""A request rests this many times as long as its costly step took."""
 
 
 class Prepared(NamedTuple):
@@ -72,12 +76,15 @@ class Batch:
     """The running requests of one model.
 
     Requests join and leave between steps. Those past the runtime's `parallel` wait in order.
+    A request whose own work is most of a step then rests while the others go on, so that the cost
+    of a hard format falls on the request that brought it.
     """
 
     def __init__(self, runtime: Runtime, turns: Turns):
         self._runtime = runtime
         self._turns = turns
         self._listeners: dict[Generation, Listener] = {}
+        self._rests_until: dict[Generation, float] = {}
         self._changing = threading.Lock()
         self._running = False
 
@@ -93,6 +100,7 @@ class Batch:
         """Stop `generation`, if it is still going."""
         with self._changing:
             self._listeners.pop(generation, None)
+            self._rests_until.pop(generation, None)
 
     def replies(self, generations: Iterable[Generation]) -> list[Reply]:
         """Return the reply of each of `generations`, which are all made before any runs."""
@@ -137,10 +145,11 @@ class Batch:
             self._running = bool(rows)
             if not self._running:
                 return False
+        rows = self._without_resting(rows)
         try:
             with self._turns:
                 self._turns.check_open()
-                outcomes = step(self._runtime, list(rows))
+                outcomes = self._timed_step(list(rows))
         except Exception as error:
             outcomes = [error] * len(rows)
         for (generation, listener), outcome in zip(rows.items(), outcomes, strict=True):
@@ -153,6 +162,29 @@ class Batch:
             for event in outcome:
                 listener(event)
         return True
+
+    def _without_resting(self, rows: dict[Generation, Listener]) -> dict[Generation, Listener]:
+        now = time.monotonic()
+        awake = {row: to for row, to in rows.items() if self._rests_until.get(row, 0) <= now}
+        # In a full cache, a resting request would lose its place, and have to start again.
+        if not awake or sum(len(row.history) for row in rows) > self._runtime.context:
+            return rows
+        for row in rows.keys() - awake.keys():
+            row.wait()
+        return awake
+
+    def _timed_step(self, rows: list[Generation]) -> list[list[Event] | Exception]:
+        costs: defaultdict[Generation, float] = defaultdict(float)
+        started = time.thread_time()
+        outcomes = step(self._runtime, rows, costs)
+        shared = time.thread_time() - started - sum(costs.values())
+        # A step is costly beside the model's own batch and the cheapest request's work.
+        usual = shared + 2 * min(costs.values()) * (len(rows) > 1)
+        with self._changing:
+            for row, cost in costs.items():
+                if cost > max(usual, _CHEAP_STEP_SECONDS) and row in self._listeners:
+                    self._rests_until[row] = time.monotonic() + _REST_FACTOR * cost
+        return outcomes
 
 
 def _settle(future: Future[Reply], event: Event | Exception) -> None:

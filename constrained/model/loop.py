@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from ..reply import Event
 from ..runtimes.protocol import RemoteSession, Runtime, Sampling, Session
 from ..runtimes.sampler import Sampler
 from ..runtimes.tokenizing import continuation, natural
+from .logprobs import LogprobRecorder
 from .timing import Timer
 
 
@@ -28,6 +31,7 @@ class Generation:
         two_pass: bool,
         jump_forward: bool,
         timer: Timer | None = None,
+        logprobs: LogprobRecorder | None = None,
     ):
         self.session = session
         self.history = list(session.prompt_ids)
@@ -39,6 +43,7 @@ class Generation:
         self._two_pass = two_pass
         self._jump_forward = jump_forward
         self._timer = timer
+        self._logprobs = logprobs
         if timer:
             timer.tick()
         self.wait()
@@ -75,8 +80,11 @@ class Generation:
         A server's own token is taken if the mask allows it. Otherwise the token is drawn here.
         """
         cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
-        proposal = remote and remote.propose(self.history, settings.max_tokens, settings.confidence)
+        wants_scores = settings.confidence or self._logprobs is not None
+        proposal = remote and remote.propose(self.history, settings.max_tokens, wants_scores)
         scores = proposal.scores if proposal else self.session.scores(self.history)
+        if self._logprobs:
+            self._logprobs.observe(scores, is_partial=remote is not None)
         if self._timer and (tokens := self._timer.tokens_left()):
             cursor.shorten(tokens)
         ruling = cursor.rule(scores)
@@ -87,6 +95,8 @@ class Generation:
             ruling = cursor.rule(self.session.scores(self.history))
         if remote:
             scores = remote.scores_among(self.history, ruling.mask)
+            if self._logprobs:
+                self._logprobs.observe(scores, is_partial=True)
         self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
         self._append(self._sampler.draw(scores, ruling.mask), ruling)
 
@@ -100,7 +110,7 @@ class Generation:
                 self._remote.stop()
                 reply = replace(reply, warnings=[*reply.warnings, *self._remote.warnings])
             events.append(Event("done", reply=reply))
-        return events
+        return self._logprobs.annotate(events) if self._logprobs else events
 
     def _append_header(self, header: bytes) -> None:
         for token in continuation(self._runtime, header):
@@ -149,17 +159,29 @@ class Generation:
     def _append(self, token: int, ruling: Ruling | None = None) -> None:
         self.history.append(token)
         self._cursor.advance(token, ruling)
+        if self._logprobs:
+            self._logprobs.record(self._cursor.step)
 
 
-def step(runtime: Runtime, generations: Sequence[Generation]) -> list[list[Event] | Exception]:
-    """Move all `generations` on, with one batch of the model. One that fails, fails alone."""
+def step(
+    runtime: Runtime,
+    generations: Sequence[Generation],
+    costs: defaultdict[Generation, float] | None = None,
+) -> list[list[Event] | Exception]:
+    """Move all `generations` on, with one batch of the model. One that fails, fails alone.
+
+    The CPU seconds that each spends outside the model's batch are added to `costs`.
+    """
+    costs = defaultdict(float) if costs is None else costs
     failed: dict[Generation, Exception] = {}
     waiting = []
     for generation in generations:
+        started = time.thread_time()
         try:
             waiting += [generation] * generation.skip()
         except Exception as error:
             failed[generation] = error
+        costs[generation] += time.thread_time() - started
     queries = [(each.session, each.history) for each in waiting]
     ready = runtime.evaluate(queries, waiting[0].draft) if waiting else []
     scored = {each for each, is_ready in zip(waiting, ready, strict=True) if is_ready}
@@ -167,10 +189,12 @@ def step(runtime: Runtime, generations: Sequence[Generation]) -> list[list[Event
         generation.wait()
     outcomes: list[list[Event] | Exception] = []
     for generation in generations:
+        started = time.thread_time()
         try:
             if generation in scored:
                 generation.sample()
             outcomes.append(failed.get(generation) or generation.events())
         except Exception as error:
             outcomes.append(error)
+        costs[generation] += time.thread_time() - started
     return outcomes

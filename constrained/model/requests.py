@@ -17,6 +17,7 @@ from ..profiles import Profile, resolve
 from ..runtimes.context import within_context
 from ..runtimes.protocol import LogitsProcessor, Mode, Runtime, Sampling, is_two_pass
 from .batching import Turns
+from .logprobs import LogprobRecorder
 from .loop import Generation
 from .prompts import Prompter
 from .timing import Timer
@@ -35,6 +36,7 @@ class Request(Options, total=False):
     describe: bool
     template_options: Mapping[str, Any] | None
     timeout: float | None
+    logprobs: int | None
     temperature: float
     top_k: int
     top_p: float
@@ -83,6 +85,7 @@ class Preparer:
         describe: bool = True,
         template_options: object = None,
         timeout: object = None,
+        logprobs: object = None,
         **options: Any,
     ) -> Generation:
         timer, two_pass = None if timeout is None else Timer(timeout), is_two_pass(mode)
@@ -91,6 +94,7 @@ class Preparer:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
         if raw and template_options:
             raise OptionError("template_options go to the chat template, which raw=True skips")
+        recorder = None if logprobs is None else LogprobRecorder(self._runtime.vocabulary, logprobs)
         sampling = Sampling.take(options)
         settings = Settings.of(options)
         self._turns.check_open()
@@ -134,6 +138,7 @@ class Preparer:
             cursor,
             sampling,
             two_pass=two_pass,
-            jump_forward=jump_forward,
+            jump_forward=jump_forward and recorder is None,  # A skipped token has no scores.
             timer=timer,
+            logprobs=recorder,
         )
