@@ -6,17 +6,21 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from importlib import import_module
 
 import click
+from tqdm import tqdm
 
 from .errors import ConstrainedError
 
 _COMMANDS = ("generate", "batch", "serve", "check", "probe", "repair")
 _INTERRUPTED = 130
+_SECONDS_TO_UNWIND = 1.0
 
 
 class _LazyGroup(click.Group):
@@ -39,9 +43,10 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. Each error or warning is one line."""
-    with warnings.catch_warnings(), _terminating_cleanly():
-        warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
+    """Runs a command and returns its exit status. Each error or warning is one line."""
+    warn_once = cache(partial(_say, "warning"))
+    with warnings.catch_warnings(), _ending_cleanly(owns_process=arguments is None):
+        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         try:
             status = cli.main(arguments, "constrained", standalone_mode=False)
         except click.exceptions.NoArgsIsHelpError as error:
@@ -64,21 +69,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _terminating_cleanly() -> Iterator[None]:
-    """SIGTERM unwinds as Ctrl-C does, so that no file is left half written."""
+def _ending_cleanly(*, owns_process: bool) -> Iterator[None]:
+    """Lets Ctrl-C or SIGTERM unwind the command once, so that no file is left half written.
+
+    A second exception would break into that cleanup, and could leave a lock held. So a signal that
+    follows at once is ignored, and a later one ends the process on the spot.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    first: float | None = None
+
+    def interrupt(*_: object) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            raise KeyboardInterrupt
+        if time.monotonic() - first > _SECONDS_TO_UNWIND:
+            os._exit(_INTERRUPTED)
+
+    # A shell has a background job ignore Ctrl-C, and that should stay so.
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, interrupt) for number in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        exiting = owns_process and first is not None
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_IGN if exiting else handler)
 
 
 def _say(kind: str, message: str) -> None:
     lines = (line.strip() for line in message.splitlines())
-    click.echo(f"{kind}: {' '.join(filter(None, lines))}", err=True)
+    # tqdm lifts a progress bar out of the way.
+    tqdm.write(f"{kind}: {' '.join(filter(None, lines))}", sys.stderr, nolock=True)
 
 
 if __name__ == "__main__":

@@ -2,39 +2,64 @@
 
 from __future__ import annotations
 
-import asyncio
-import json
 import uuid
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
-from tqdm import tqdm
 
-from ..errors import ConstrainedError, OptionError
-from ..files import encoding_of
+from ..errors import OptionError
+from ..files import identify, read_json_lines
+from ..model.requests import Request
 from ..server.chat import ChatWriter
 from ..server.reading import Ask, Body, read_chat, read_response
 from ..server.responses import ResponseWriter
-from .requesting import FILE, Job, read_flags, request_options
+from .common import FILE, check_distinct
+from .requesting import Job, read_flags, request_options
+from .results import Key, Layout, Result, fingerprint, key_of, open_results
+from .running import answer_all
 
 if TYPE_CHECKING:
     from ..model import Model
 
-VERSION = 1
-_AT_ONCE = 16
+LAYOUT = Layout("a batch", "custom_id", 2, b'{"id": "batch_req_', keeps_other_ids=True)
+
 _ENDPOINTS: dict[str, Any] = {
     "/v1/chat/completions": (read_chat, ChatWriter),
     "/v1/responses": (read_response, ResponseWriter),
 }
+_ID_FIELDS = ("custom_id", "id")
+_MESSAGE_FIELDS = ("prompt", "messages")
+# The server refuses these, as a client must not name its files. A batch is the user's own.
+_LOCAL_OPTIONS = ("images", "raw")
+_CHAT_FIELDS = Request.__annotations__.keys() - {*_MESSAGE_FIELDS, *_LOCAL_OPTIONS} | {
+    "response_format",
+    "regex",
+    "choice",
+    "grammar",
+    "n",
+    "max_completion_tokens",
+    "reasoning_effort",
+    "chat_template_kwargs",
+    "repetition_penalty",
+    "logprobs",
+    "top_logprobs",
+    "logit_bias",
+    "constrained",
+}
+_KNOWN_FIELDS = {*_ID_FIELDS, *_MESSAGE_FIELDS, *_LOCAL_OPTIONS, *_CHAT_FIELDS}
 
 
 @dataclass(frozen=True)
 class _Line:
     id: Any
-    """The line's own, or `line-N` where it has none that can be used."""
+    """The line's own id, or `line-N` where it has none that can be used."""
+    fingerprint: str
     request: Body | OptionError
 
 
@@ -45,44 +70,80 @@ class _Line:
 def command(requests: Path, output: Path, **values: Any) -> None:
     """Answer each line of IN.jsonl, and append the results to OUT.jsonl as they come.
 
-    A line is {"id": ..., "prompt" or "messages": ...}, or one of OpenAI's Batch API. Lines that
-    OUT.jsonl already answers are skipped. The exit status is 1 if some line has an error.
+    A line is {"id": ..., "prompt" or "messages": ...}, or one of OpenAI's Batch API. A line is
+    skipped if OUT.jsonl already answers that same request. Either file may be - or a pipe. The
+    exit status is 1 if some line has an error.
     """
     job = read_flags(values)
-    if output.exists() and output.samefile(requests):
-        raise click.UsageError("the output must not be the input")
-    total = sum(1 for _ in _lines(requests))
-    with output.open("a+b", buffering=0) as file:
-        failed = _resume(file, output)
-        left = sum(_key(line.id) not in failed for line in _lines(requests))
-        if left:
-            todo = (line for line in _lines(requests) if _key(line.id) not in failed)
-            with job.open() as model, tqdm(total=total, initial=total - left, unit="line") as bar:
-                asyncio.run(_answer_all(model, job, todo, file, failed, bar))
-    if errors := sum(failed.values()):
-        raise click.ClickException(f"{errors:,} of {total:,} lines have an error in {output}")
+    check_distinct([requests], [output])
+
+    @contextmanager
+    def start() -> Iterator[Callable[[_Line], Result]]:
+        with job.open() as model:
+            yield partial(_result, model, job)
+
+    with open_results(output, LAYOUT) as results:
+        answer_all(_lines(requests, fingerprint(job.identity())), results, start, "line")
+    if results.failed:
+        count = f"{results.failed:,} of {len(results):,}"
+        raise click.ClickException(f"{count} lines have an error in {output}")
 
 
-async def _answer_all(
-    model: Model, job: Job, todo: Iterator[_Line], file: BinaryIO, failed: dict[str, bool], bar: Any
-) -> None:
-    async def work() -> None:
-        for line in todo:
-            result = {"id": f"batch_req_{uuid.uuid4().hex}", "custom_id": line.id}
-            result |= {"response": None, "error": None, "version": VERSION}
-            try:
-                body = await _answer(model, job, line.request)
-                result["response"] = {"status_code": 200, "request_id": body["id"], "body": body}
-            except ConstrainedError as error:
-                result["error"] = {"code": type(error).__name__, "message": str(error)}
-            file.write(f"{json.dumps(result)}\n".encode())
-            failed[_key(line.id)] = result["error"] is not None
-            bar.update()
+def _lines(path: Path, flags: str) -> Iterator[tuple[Key, _Line]]:
+    seen = set()
+    for number, request in read_json_lines(path):
+        id: Any = f"line-{number}"
+        if isinstance(request, dict):
+            own = request.get("custom_id", request.get("id", id))
+            if (own_key := key_of(own, None)) in seen:
+                request = f"an earlier line has its id, {own!r}"
+            else:
+                id = own
+                seen.add(own_key)
+        if isinstance(request, str):
+            error = OptionError(f"line {number} cannot be read: {request}")
+            line = _Line(id, fingerprint(str(error)), error)
+        else:
+            request = _without_unknown_fields(request)
+            images = [identify(name) for name in _image_names(request)]
+            line = _Line(id, fingerprint(flags, request, images), request)
+        yield key_of(id, line.fingerprint), line
 
-    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+
+def _without_unknown_fields(request: Body) -> Body:
+    """People keep notes of their own on a line, so a field that we do not know is no error."""
+    if "body" in request:
+        return request
+    for name in request.keys() - _KNOWN_FIELDS:
+        warnings.warn(f"the field {name!r} is no option, and is ignored", stacklevel=1)
+    return {name: value for name, value in request.items() if name in _KNOWN_FIELDS}
 
 
-async def _answer(model: Model, job: Job, request: Body | OptionError) -> Body:
+def _image_names(request: Body) -> Iterator[str]:
+    """Yields the strings that may name an image file, whose contents are part of the request."""
+    waiting: list[tuple[str, Any]] = [("", request)]
+    while waiting:
+        name, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += [(name, item) for item in value]
+        elif isinstance(value, str) and name in ("image", "images", "image_url", "url", "path"):
+            yield value
+
+
+def _result(model: Model, job: Job, line: _Line) -> Result:
+    result = {"id": f"batch_req_{uuid.uuid4().hex}", "custom_id": line.id}
+    result |= {"response": None, "error": None}
+    try:
+        body = _answer(model, job, line.request)
+        result["response"] = {"status_code": 200, "request_id": body["id"], "body": body}
+    except Exception as error:  # Whatever one line causes, the others go on.
+        result["error"] = {"code": type(error).__name__, "message": str(error)}
+    return result | {"version": LAYOUT.version, "fingerprint": line.fingerprint}
+
+
+def _answer(model: Model, job: Job, request: Body | OptionError) -> Body:
     if isinstance(request, OptionError):
         raise request
     if "body" in request:
@@ -90,67 +151,27 @@ async def _answer(model: Model, job: Job, request: Body | OptionError) -> Body:
         if not isinstance(url, str) or url not in _ENDPOINTS:
             raise OptionError(f"url must be one of {', '.join(_ENDPOINTS)}")
         read, writer = _ENDPOINTS[url]
-        ask = read(request["body"])
-        format = job.format if ask.format is None and job.has_format else ask.format
-        ask = replace(ask, format=format, options=job.request | ask.options)
-    elif ("prompt" in request) == ("messages" in request):
-        raise OptionError('a line needs one of "prompt", "messages" and "body"')
+        ask, has_format = read(request["body"]), job.has_format
     else:
-        messages = job.messages(request.get("prompt", request.get("messages")))
-        ask, writer = Ask(messages, job.format, job.request), ChatWriter
-    replies = await asyncio.gather(
-        *(model.agenerate(ask.messages, ask.format, **ask.options_of(n)) for n in range(ask.count))
-    )
-    body: Body = writer(job.source, ask).whole(replies)
+        ask, writer = _read_short_form(job, request), ChatWriter
+        has_format = request.get("response_format") is None
+    format = job.format if ask.format is None and has_format else ask.format
+    ask = replace(ask, format=format, options=job.request | ask.options)
+    replies = [
+        reply
+        for choice in range(ask.count)
+        for reply in model.generate_many([ask.messages], ask.format, **ask.options_of(choice))
+    ]
+    body: Body = writer(job.model, ask).whole(replies)
     return body
 
 
-def _lines(path: Path) -> Iterator[_Line]:
-    with path.open("rb") as file:
-        encoding = encoding_of(file.read(2))
-    seen = set()
-    with path.open(encoding=encoding, errors="surrogateescape") as text:
-        for number, line in enumerate(text, 1):
-            if not line.strip():
-                continue
-            id: Any = f"line-{number}"
-            try:
-                request = json.loads(line.encode())
-                if not isinstance(request, dict):
-                    raise ValueError("it is no JSON object")
-                own = request.get("custom_id", request.get("id", id))
-                if _key(own) in seen:
-                    raise ValueError(f"an earlier line has its id, {own!r}")
-                seen.add(_key(own))
-                yield _Line(own, request)
-            except (ValueError, RecursionError) as error:
-                reason = "it is not UTF-8" if isinstance(error, UnicodeError) else error
-                yield _Line(id, OptionError(f"line {number} cannot be read: {reason}"))
-
-
-def _resume(file: BinaryIO, path: Path) -> dict[str, bool]:
-    """By id, whether each result in `file` is an error. A last line that was cut is removed."""
-    failed, size = {}, 0
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                if line.strip():
-                    result = json.loads(line)
-                    failed[_key(result["custom_id"])] = result["error"] is not None
-                    if result.get("version", VERSION) != VERSION:
-                        raise OptionError(f"{path} was written by a later version")
-            except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
-                start = b'{"id": "batch_req_'
-                if line.endswith(b"\n") or not start.startswith(line[: len(start)]):
-                    problem = f"line {number} of {path} is no result of a batch"
-                    raise OptionError(f"{problem}; choose another output") from None
-                file.truncate(size)
-                break
-            size += len(line)
-            if not line.endswith(b"\n"):
-                file.write(b"\n")
-    return failed
-
-
-def _key(id: Any) -> str:
-    return json.dumps(id, sort_keys=True)
+def _read_short_form(job: Job, request: Body) -> Ask:
+    """Reads a line that has a prompt or messages, and beside them any fields of a chat request."""
+    if ("prompt" in request) == ("messages" in request):
+        raise OptionError('a line needs one of "prompt", "messages" and "body"')
+    fields = {name: value for name, value in request.items() if name in _CHAT_FIELDS}
+    ask = read_chat({**fields, "messages": [{"role": "user", "content": ""}]})
+    local = {name: request[name] for name in _LOCAL_OPTIONS if name in request}
+    messages = job.messages(request.get("prompt", request.get("messages")))
+    return replace(ask, messages=messages, options=ask.options | local)

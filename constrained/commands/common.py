@@ -1,8 +1,9 @@
-"""The options that commands share."""
+"""The flags that choose a model, and other small things that the commands share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -12,9 +13,11 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    """One decorator that adds several options, in the order given."""
+    """Returns one decorator that adds several options, in the order given."""
 
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
@@ -59,7 +62,7 @@ model_options = stacked(
     ),
 )
 MODEL_FLAGS = ("runtime", "projector", "context", "profile", "threads", "gpu_layers")
-"""Those of `model_options` beside the model itself."""
+"""The names of the flags in `model_options`, other than `--model`."""
 
 
 def open_model(
@@ -71,7 +74,7 @@ def open_model(
     gpu_layers: int | None = None,
     **options: Any,
 ) -> Model:
-    """Load the model that the values of `model_options` describe. `options` go to its runtime."""
+    """Loads the model that the values of `model_options` describe. `options` go to its runtime."""
     from ..model import load
 
     options |= runtime_options(threads, gpu_layers)
@@ -79,6 +82,19 @@ def open_model(
 
 
 def runtime_options(threads: int | None, gpu_layers: int | None) -> dict[str, Any]:
-    """The flags that were given, under the runtime's names."""
+    """Returns the flags that were given, under the names that the runtime has for them."""
     named = {"n_threads": threads, "n_gpu_layers": gpu_layers}
     return {name: value for name, value in named.items() if value is not None}
+
+
+def check_distinct(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuses an output that would overwrite an input or another output."""
+    taken = [path for path in inputs if path and path.is_file()]
+    for output in filter(None, outputs):
+        for other in taken:
+            exist = output.is_file() and other.is_file()
+            if output.samefile(other) if exist else output.resolve() == other.resolve():
+                raise click.UsageError(
+                    f"the output must not be the input, or be used twice: {output}"
+                )
+        taken.append(output)

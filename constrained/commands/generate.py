@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ _EXPLANATIONS = {
 
 
 class _Command(click.Command):
-    """Takes `--choice yes no` too, where the prompt comes first and so cannot be one of them."""
+    """Also accepts `--choice yes no`, if the prompt comes first and so cannot be a choice."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or _is_option(args[0]):
@@ -53,15 +54,17 @@ def command(prompt: str, whole: bool, **values: Any) -> None:
     for a valid answer or a tool call.
     """
     job = read_flags(values)
-    messages = job.messages(_prompt(prompt, raw=job.request["raw"]))
+    messages = job.messages(_prompt(prompt, raw="raw" in job.request))
     with job.open() as model:
         reply = _show(model.stream(messages, job.format, **job.request), content=not whole)
-    completion = reply.to_openai(job.source)
+    completion = reply.to_openai(job.model)
     if whole:
         _write(json.dumps(completion, ensure_ascii=False, indent=2) + "\n")
     elif reply.tool_calls:
         calls = completion["choices"][0]["message"]["tool_calls"]
         _write(json.dumps({"tool_calls": calls}, ensure_ascii=False) + "\n")
+    for message in reply.warnings:
+        warnings.warn(message, stacklevel=1)
     for name in reply.interventions:
         click.echo(f"note: {name}: {_EXPLANATIONS[name]}", err=True)
     if reply.valid and "" not in reply.confidence:  # Notes point at fields, and a text has none.
@@ -73,6 +76,9 @@ def command(prompt: str, whole: bool, **values: Any) -> None:
 def _note_doubts(reply: Reply) -> None:
     doubts = {
         "overruled: the format removed the model's first choice in": reply.overruled,
+        "sources: the source does not hold": [
+            pointer for pointer, span in reply.sources.items() if span is None
+        ],
         "confidence: the model was unsure of": [
             f"{pointer} ({chance:.0%})"
             for pointer, chance in reply.confidence.items()
@@ -100,7 +106,7 @@ def _prompt(prompt: str, *, raw: bool) -> str:
 
 
 def _show(events: Iterable[Event], *, content: bool) -> Reply:
-    """Print the thought and, if `content`, the answer as they come, each ended by a newline."""
+    """Prints the thought and, if `content`, the answer as they come, each ended by a newline."""
     open_line = None
     for event in events:
         if open_line and event.kind != open_line:

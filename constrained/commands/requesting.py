@@ -1,4 +1,4 @@
-"""The flags of a request, which `generate` and `batch` share."""
+"""The flags of a request, which `generate`, `batch`, `extract` and `eval` share."""
 
 from __future__ import annotations
 
@@ -10,25 +10,24 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from ..errors import FormatError, OptionError
-from ..files import read_json, read_text
+from ..files import identify, read_json, read_text
 from ..formats.matcher import KeyOrder
 from ..formats.schema import read_format
 from ..formats.types import Choice, Grammar, Regex
 from ..options import OPTION_NAMES, Settings
 from ..runtimes.protocol import MODES
-from .common import MODEL_FLAGS, model_options, open_model, stacked
+from .common import FILE, MODEL_FLAGS, model_options, open_model, stacked
 
 if TYPE_CHECKING:
     from ..model import Model
 
 # The demo model can ramble for minutes before its context ends.
 _DEMO_MAX_TOKENS = 256
-
-FILE = click.Path(dir_okay=False, path_type=Path)
+_SPEED_FLAGS = ("threads", "gpu_layers")
 
 
 class _Limit(click.ParamType):  # type: ignore[type-arg]
-    """A number, several with commas between, or `off`."""
+    """Reads a whole number, several with commas between them, or `off`."""
 
     name = "limit"
 
@@ -53,9 +52,13 @@ class _Json(click.ParamType):  # type: ignore[type-arg]
 
 
 def _off_switch(name: str, description: str) -> Any:
-    flag = f"--no-{name.replace('_', '-')}"
+    """Returns the flag `--no-NAME`, whose value is False if it is given and None if it is not."""
     return click.option(
-        flag, name, is_flag=True, callback=lambda _, __, off: not off, help=description
+        f"--no-{name.replace('_', '-')}",
+        name,
+        is_flag=True,
+        callback=lambda _, __, given: False if given else None,
+        help=description,
     )
 
 
@@ -76,11 +79,16 @@ _prompt_options = stacked(
     _off_switch("parallel_tool_calls", "Allow one call at most."),
     click.option("--think/--no-think", default=None, help="Set the template's thinking switch."),
     _off_switch("describe", "Do not tell the model the format."),
+    click.option("--source", metavar="TEXT", help="The text that quotes are copied from."),
+    click.option("--source-file", type=FILE, help="The same, from a file."),
+    _off_switch("whole_words", "Let a quote start or end inside a word."),
     click.option("--prefill", metavar="TEXT", help="The start of the reply, markers included."),
     click.option(
         "--template-options", type=_Json(), metavar="JSON", help="The chat template's variables."
     ),
-    click.option("--raw", is_flag=True, help="PROMPT is already rendered; use no template."),
+    click.option(
+        "--raw", is_flag=True, default=None, help="PROMPT is already rendered; use no template."
+    ),
 )
 _engine_options = stacked(
     click.option("--mode", type=click.Choice(MODES), help="Default: single-pass."),
@@ -94,7 +102,9 @@ _engine_options = stacked(
         type=click.Choice(get_args(KeyOrder)),
         help="Of an object. Default: required.",
     ),
-    click.option("--strict", is_flag=True, help="Refuse a schema that is not wholly enforced."),
+    click.option(
+        "--strict", is_flag=True, default=None, help="Refuse a schema that is not wholly enforced."
+    ),
     click.option("--stop", multiple=True, help="End the answer at this text. Repeatable."),
     click.option(
         "--max-whitespace", type=_Limit(), metavar="N|off", help="Longest run. Default: 22."
@@ -131,21 +141,41 @@ request_options = stacked(
 
 @dataclass(frozen=True)
 class Job:
-    """What the flags of `request_options` ask for."""
+    """A job holds what the flags ask for: a model, a format and the options of each request."""
 
-    source: str
+    model: str
     loading: dict[str, Any]
     format: Any
     has_format: bool
-    """False if `format` is only the default."""
+    """Whether a flag chose `format`. If none did, it is the default."""
     system: str | None
     request: dict[str, Any]
+    """The keywords for `Model.generate`. Only those whose flags were given are here."""
 
     def open(self) -> Model:
-        return open_model(self.source, **self.loading)
+        return open_model(self.model, **self.loading)
+
+    def identity(self) -> dict[str, Any]:
+        """Returns all that can change an answer, as JSON values. A file counts by its contents."""
+        loading = {
+            name: identify(value) if name in ("projector", "profile") else value
+            for name, value in self.loading.items()
+            if value is not None and name not in _SPEED_FLAGS
+        }
+        images = [identify(path) for path in self.request.get("images", ())]
+        is_text = self.format is None or isinstance(self.format, Regex | Choice | Grammar)
+        format = repr(self.format) if is_text else read_format(self.format).load()[0]
+        options = sorted((loading | self.request | {"images": images}).items())
+        model = identify(self.model)
+        return {
+            "model": model,
+            "format": [format, self.has_format],
+            "system": self.system,
+            **dict(options),
+        }
 
     def messages(self, given: Any) -> Any:
-        """A prompt or a list of messages, after the system message if there is one."""
+        """Returns a prompt or a list of messages, after the system message if there is one."""
         if self.system is None:
             return given
         turns = given if isinstance(given, list) else [{"role": "user", "content": given}]
@@ -153,21 +183,21 @@ class Job:
 
 
 def read_flags(values: dict[str, Any]) -> Job:
-    """Raises for what cannot work, before any model is downloaded."""
+    """Turns the flags' values into a job. What cannot work raises, before any download."""
     formats = [values.pop(n) for n in ("schema", "any_json", "regex", "choice", "grammar", "text")]
     format = _format(*formats)
-    source, system = values.pop("model"), values.pop("system")
+    model, system = values.pop("model"), values.pop("system")
     loading = {name: values.pop(name) for name in MODEL_FLAGS}
-    if not values.pop("split_images"):
+    if values.pop("split_images") is False:
         loading["split_images"] = False
     request = _request(values)
-    if system is not None and request["raw"]:
+    if system is not None and request.get("raw"):
         raise click.UsageError("--system needs the chat template, which --raw skips")
-    if source is None:
-        source = "demo-vision" if request["images"] else "demo"
-    if source in ("demo", "demo-vision", "demo-vision-500m"):
+    if model is None:
+        model = "demo-vision" if "images" in request else "demo"
+    if model in ("demo", "demo-vision", "demo-vision-500m"):
         request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
-    return Job(source, loading, format, any(formats), system, request)
+    return Job(model, loading, format, any(formats), system, request)
 
 
 def _format(
@@ -181,8 +211,7 @@ def _format(
     if sum(map(bool, (schema, any_json, regex is not None, choice, grammar, text))) > 1:
         raise click.UsageError("give one of --schema, --json, --regex, --choice, --grammar, --text")
     if schema:
-        read_format(schema)  # Fails now, not after a download.
-        return schema
+        return read_format(schema).load()[0]  # It is read once, as it may be a pipe.
     if regex is not None:
         return Regex(regex)
     if choice:
@@ -193,10 +222,14 @@ def _format(
 
 
 def _request(values: dict[str, Any]) -> dict[str, Any]:
-    request = {name: value for name, value in values.items() if value is not None}
+    request = {name: value for name, value in values.items() if value not in (None, ())}
     for name in ("max_whitespace", "max_digits"):
         if request.get(name) == "off":
             request[name] = None
+    if "source_file" in request:
+        if "source" in request:
+            raise click.UsageError("give one of --source and --source-file")
+        request["source"] = read_text(request.pop("source_file"), OptionError)
     if "tools" in request:
         request["tools"] = read_json(request["tools"], OptionError)
     Settings.of({name: request[name] for name in request.keys() & OPTION_NAMES})
