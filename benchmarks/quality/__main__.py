@@ -28,9 +28,9 @@ RELEASED = "cd786b4"
 AT_ONCE = 12
 
 
-def import_released(folder: str):
-    """The package as it was at `RELEASED`, under another name."""
-    archive = subprocess.run(["git", "archive", RELEASED, "constrained"], capture_output=True)
+def import_released(folder: str, commit: str = RELEASED):
+    """Import the package as it was at `commit`, under another name."""
+    archive = subprocess.run(["git", "archive", commit, "constrained"], capture_output=True)
     subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
     spec = importlib.util.spec_from_file_location(
         "released", Path(folder, "constrained", "__init__.py")
