@@ -4,15 +4,19 @@ They run in an empty folder, so they import the installed package.
 
 - A block after `<!-- file: NAME -->` is saved under that name, and one after
   `<!-- not run: WHY -->` is left out.
-- Of a shell block, the project's own commands are run.
+- Of a shell block, the project's own commands are run. One that ends in `&` is a server, which
+  runs until the page is done.
 - An output is the rest of a `console` block, or a `text` block that directly follows a block that
   is run or `<!-- output -->`. The page must print it. `[...]` stands for any text.
 """
 
 import os
 import re
+import socket
 import subprocess
 import sys
+import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +29,10 @@ BLOCK = re.compile(
     r"```(?P<language>\w*)\n(?P<body>(?:.*\n)*?)```"
 )
 COMMAND = re.compile(r"(?:^(?:\$ )?|\.venv/bin/)(constrained(?:-suite)? .*)", re.MULTILINE)
+ENVIRONMENT = {
+    **os.environ,
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+}
 
 
 @dataclass
@@ -64,12 +72,11 @@ def is_printed(output, printed):
 
 
 def run(command, folder):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     result = subprocess.run(
         command,
         shell=True,
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        env=ENVIRONMENT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -77,6 +84,24 @@ def run(command, folder):
     )
     assert result.returncode == 0, f"{command}\n{result.stdout}"
     return result.stdout
+
+
+@contextmanager
+def serving(command, folder):
+    address = "127.0.0.1", int(re.search(r"--port (\d+)", command)[1])
+    with subprocess.Popen(f"exec {command}", shell=True, cwd=folder, env=ENVIRONMENT) as server:
+        try:
+            while not is_listening(address):
+                assert server.poll() is None, command
+                time.sleep(0.2)
+            yield
+        finally:
+            server.kill()
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
 
 
 EXAMPLES = {page.name: examples(page.read_text(encoding="utf-8")) for page in PAGES}
@@ -96,7 +121,13 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(body, encoding="utf-8")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    printed = "".join(run(command, tmp_path) for command in [*found.commands, "python example.py"])
+    printed = ""
+    with ExitStack() as servers:
+        for command in [*found.commands, "python example.py"]:
+            if command.endswith("&"):
+                servers.enter_context(serving(command[:-1], tmp_path))
+            else:
+                printed += run(command, tmp_path)
     for output in found.outputs:
         assert is_printed(output, printed), f"The page shows\n{output}\nbut prints\n{printed}"
 
