@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import lru_cache
-from itertools import islice
+from functools import cache, lru_cache
+from itertools import islice, starmap
 from typing import Any, TypeVar, cast
 
 from pydantic_core import to_json
@@ -19,10 +19,13 @@ from ..runtimes.protocol import Runtime
 from ..runtimes.tokenizing import check_unicode
 from ..tasks.classification import Classification
 from ..tasks.examples import Example, read_pairs
-from ..tasks.extraction import Extraction
+from ..tasks.extraction import INSTRUCTION, Extraction
+from ..tasks.fields import Field, read_fields, relax
 from ..tasks.labels import read_labels
+from ..tasks.merging import Part, merge_answers, merge_labels
 from ..tasks.prompts import Fits, check_instruction
 from .batching import Batch, Turns
+from .long_texts import PART_NOTE, Plan, plan_reading
 from .loop import Generation
 from .requests import Preparer
 from .scoring import Scoring
@@ -62,16 +65,37 @@ class Tasks:
         if compiled is None:
             raise FormatError("extract needs a format, such as a Pydantic model or a JSON Schema")
         told, pairs = check_instruction(instruction), read_pairs(examples)
-        task = self._keep(
+        whole = self._keep(
             (compiled, told), pairs, lambda: Extraction(format, compiled, told, pairs)
         )
 
-        def prepare(text: str) -> Generation:
-            messages = task.messages(text, self._fits(text), described=described)
-            request = {**options, "describe": False, "source": text}
-            return self._preparer.prepare(messages, format, request)
+        @cache
+        def partial() -> tuple[Extraction, Any]:
+            """Return the task and the format for a part of a long text, which may lack fields."""
+            if not compiled.is_json:
+                return whole, format
+            form, note = relax(format), f"{told or INSTRUCTION} {PART_NOTE}"
+            ready = compile_format(form, self._runtime.vocabulary, Settings())
+            assert ready is not None
+            task = self._keep((ready, note), pairs, lambda: Extraction(form, ready, note, pairs))
+            return task, form
 
-        return self._batch.replies(map(prepare, _read_texts(texts)))
+        def prepare(text: str, fits: Fits, is_whole: bool) -> Generation:
+            task, form = (whole, format) if is_whole else partial()
+            messages = task.messages(text, fits, described=described)
+            request = {**options, "describe": False, "source": text}
+            return self._preparer.prepare(messages, form, request)
+
+        def merge(plan: Plan, replies: list[Reply]) -> Reply:
+            if plan.is_whole:
+                return replies[0]
+            parts = [Part(it, span[0]) for it, span in zip(replies, plan.spans, strict=True)]
+            root = read_fields(format) if compiled.is_json else Field()
+            return merge_answers(parts, root, compiled)
+
+        plans, parts = self._plan(_read_texts(texts), prepare, options, bool(pairs))
+        replies = iter(self._batch.replies(starmap(prepare, parts)))
+        return [merge(plan, list(islice(replies, len(plan.spans)))) for plan in plans]
 
     def classify(
         self,
@@ -90,15 +114,50 @@ class Tasks:
         # The types tell 1 from True, and the members of two string enums from each other.
         key: Any = known, tuple(type(label.value) for label in known), told, multiple
         task = self._keep(key, pairs, lambda: Classification(known, told, pairs, multiple))
-        asked = [task.questions(text, self._fits(text)) for text in _read_texts(texts)]
         request = {**options, "describe": False, "jump_forward": False}
+
+        def prepare_first(text: str, fits: Fits, is_whole: bool) -> Generation:
+            first = task.questions(text, fits)[0]
+            return self._preparer.prepare(first.messages, first.format, request)
+
+        plans, parts = self._plan(_read_texts(texts), prepare_first, options, bool(pairs))
+        asked = [task.questions(text, fits) for text, fits, _ in parts]
         scorings = (
             Scoring(self._runtime, self._preparer.prepare(it.messages, it.format, request), it)
             for questions in asked
             for it in questions
         )
         replies = iter(self._batch.replies(cast("Iterable[Generation]", scorings)))
-        return [task.conclude(list(islice(replies, len(questions)))) for questions in asked]
+        concluded = (task.conclude(list(islice(replies, len(questions)))) for questions in asked)
+        by_text = (list(islice(concluded, len(plan.spans))) for plan in plans)
+        return [it[0] if len(it) == 1 else merge_labels(it, known, multiple) for it in by_text]
+
+    def _plan(
+        self,
+        texts: Sequence[str],
+        prepare: Callable[[str, Fits, bool], Generation],
+        options: Mapping[str, Any],
+        has_examples: bool,
+    ) -> tuple[list[Plan], list[tuple[str, Fits, bool]]]:
+        """Return how each text is read, and the arguments of `prepare` for all of their parts."""
+
+        @cache
+        def empty_prompt_tokens(is_whole: bool) -> int:
+            return len(prepare(".", lambda _: False, is_whole).session.prompt_ids)
+
+        limits = self._runtime.context, options.get("max_tokens"), has_examples
+        plans = [plan_reading(text, self._count, empty_prompt_tokens, *limits) for text in texts]
+        return plans, [
+            (text[start:end], self._fits(text[start:end], plan.room), plan.is_whole)
+            for text, plan in zip(texts, plans, strict=True)
+            for start, end in plan.spans
+        ]
+
+    def _count(self, text: str) -> int:
+        check_unicode(text)
+        with self._turns:
+            self._turns.check_open()
+            return len(self._runtime.tokenize(text))
 
     def _keep(self, key: Hashable, pairs: Sequence[tuple[str, Any]], build: Callable[[], T]) -> T:
         """Return the task for `key` and these examples, which is built only if it is not kept."""
@@ -113,19 +172,16 @@ class Tasks:
                 del self._kept[next(iter(self._kept))]
         return task
 
-    def _fits(self, text: str) -> Fits:
-        """Return the test of whether examples leave room for `text`, and for an answer."""
+    def _fits(self, text: str, most: float) -> Fits:
+        """Return the test of whether examples leave room for `text` within `most` tokens."""
         context = self._runtime.context
 
         @lru_cache
         def size(part: str) -> int:
-            check_unicode(part)
-            with self._turns:
-                self._turns.check_open()
-                return len(self._runtime.tokenize(part[: 16 * context])) + _TOKENS_A_TURN
+            return self._count(part[: 16 * context]) + _TOKENS_A_TURN
 
         def fits(examples: Sequence[Example]) -> bool:
-            room = min(context * _EXAMPLES_SHARE, (context - size(text)) / 2)
+            room = min(context * _EXAMPLES_SHARE, (context - size(text)) / 2, most - size(text))
             return sum(size(part) for example in examples for part in example) <= room
 
         return fits

@@ -15,6 +15,8 @@ from ..formats.describing import describe
 from .examples import Example, ExampleIndex
 from .prompts import Fits, Messages, conversation, pick
 
+INSTRUCTION = "Extract the information from the text."
+
 
 class Extraction:
     """A format, an instruction and examples, checked once for many texts. Threads may share it."""
@@ -27,7 +29,7 @@ class Extraction:
         pairs: Sequence[tuple[str, Any]],
     ):
         self._format = format
-        self._instruction = instruction or "Extract the information from the text."
+        self._instruction = instruction or INSTRUCTION
         written = [_written(at, answer, compiled) for at, (_, answer) in enumerate(pairs)]
         self._index = ExampleIndex([Example(p[0], a) for p, a in zip(pairs, written, strict=True)])
 
