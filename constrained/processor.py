@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from .engine.cursor import Cursor, Ruling
+from .engine.cursor import Cursor, MaskResult
 from .engine.history import History, Row, TokenIds, as_row
+from .engine.jump_forward import forced_bytes, header_bytes
 from .engine.setup import Setup
 from .engine.streaming import Stream
 from .errors import GenerationError, OptionError
@@ -72,7 +73,7 @@ class Processor:
         if self._prompt_length is None:
             raise GenerationError("the processor never ran, so there is no reply")
         self._was_over = True
-        return self._cursor.reply(self._prompt_length, self._ruling if self._sampling else None)
+        return self._cursor.reply(self._prompt_length, self._result if self._sampling else None)
 
     def reset(self) -> None:
         """Forget the reply. The next call's ids are a new prompt."""
@@ -80,7 +81,7 @@ class Processor:
         self._prompt_length: int | None = None
         self._error: GenerationError | None = None
         # What the host was last told, and whether it has yet to show the token that it sampled.
-        self._ruling: Ruling | None = None
+        self._result: MaskResult | None = None
         self._sampling = self._was_over = False
 
     def clone(self) -> Processor:
@@ -104,22 +105,22 @@ class Processor:
             return
         cursor = self._cursor
         if shared < known:
-            self._was_over |= cursor.is_over
+            self._was_over |= cursor.step.may_end
             cursor.rollback(known - shared - 1)
-            self._ruling = cursor.step.ruling
+            self._result = cursor.step.guarded
             cursor.rollback(1)
             if shared == start:  # The processor is used again, for the same prompt.
                 self._stream = Stream()
         for at, token in enumerate(new):
             try:
-                cursor.advance(int(token), self._ruling)
+                cursor.advance(int(token), self._result)
             except GenerationError as error:
                 if is_leap and self._was_over:
                     self._begin(ids)  # A longer prompt that happens to start with the last one.
                     return
                 self._history.size, self._error = shared + at, error
                 raise
-            self._ruling = None
+            self._result = None
 
     def mask(self, input_ids: TokenIds, scores: Scores | None = None) -> Mask:
         """The tokens that may follow this history. Equal masks are mostly the same object.
@@ -128,22 +129,22 @@ class Processor:
         thought that the model would end in, keeps it from padding, and records its confidence.
         """
         self.observe(input_ids)
-        self._ruling, self._sampling = self._cursor.rule(scores), True
-        return self._ruling.mask
+        self._result, self._sampling = self._cursor.compute_mask(scores), True
+        return self._result.mask
 
     @property
     def needs_scores(self) -> bool:
         """Whether `mask` should get the scores here, even at the cost of a copy from a device."""
-        return self._cursor.needs_scores
+        return self._cursor.needs_scores()
 
     def closing_mask(self) -> Mask | None:
         """In an open thought, the mask to use instead if the model ranks an end token first."""
-        return self._cursor.closing().mask if self._cursor.decide().holds_thought else None
+        return self._cursor.closing_mask().mask if self._cursor.decide().holds_thought else None
 
     def close_thought(self) -> None:
         """Say that `closing_mask()` was used, before the next token is observed."""
         if self._cursor.decide().holds_thought:
-            self._ruling = self._cursor.closing()
+            self._result = self._cursor.closing_mask()
 
     @property
     def narrowed(self) -> bool:
@@ -153,15 +154,15 @@ class Processor:
     def weigh(self, scores: Scores) -> None:
         """Show a narrowed step's raw scores. Without them, it counts as an intervention."""
         if self.narrowed:
-            self._ruling = self._cursor.rule(scores.reshape(-1))
+            self._result = self._cursor.compute_mask(scores.reshape(-1))
 
     def header(self) -> bytes:
         """What a second pass appends, once the thought has ended or has to."""
-        return (self._ruling and self._ruling.forcing) or self._cursor.header()
+        return (self._result and self._result.forcing) or header_bytes(self._cursor)
 
     def forced(self) -> bytes:
         """The bytes that every continuation starts with."""
-        return self._cursor.forced()
+        return forced_bytes(self._cursor)
 
     def drain(self, final: bool = False) -> list[Event]:
         """The text that is new since the last drain, in whole characters and without markers."""
@@ -200,7 +201,7 @@ class Processor:
         """Whether a leap in the history goes past the end of a reply, as a longer chat does."""
         then = self._cursor.fork()
         then.rollback(undone)
-        return then.step.ended or not self._setup.vocabulary.eos_ids.isdisjoint(new[:-1])
+        return bool(then.step.ended) or not self._setup.vocabulary.eos_ids.isdisjoint(new[:-1])
 
 
 def _likely_start(setup: Setup) -> Cursor:

@@ -72,5 +72,5 @@ def reply(
     host = Host(tokenizer, () if is_cut else ends)
     cursor = host.cursor(extra_args, prompt_token_ids, max_tokens, format)
     for token in token_ids:
-        cursor.advance(token, cursor.rule())
+        cursor.advance(token, cursor.compute_mask())
     return cursor.reply(len(prompt_token_ids))

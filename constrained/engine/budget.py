@@ -25,6 +25,8 @@ class Budget:
         """The most whitespace before the answer, in bytes."""
         self.closing = self.route(setup.scanner.start("reasoning")) or b""
         self.cap = math.inf if cap is None else cap
+        self.must_end = cap is not None and settings.close_answer
+        """Whether a guard makes the answer or the calls end within the cap."""
         self.thought = math.inf if settings.think_budget is None else settings.think_budget
         """The most reasoning tokens."""
         self.reserve = -math.inf

@@ -1,99 +1,112 @@
-"""Where to doubt an answer: what the model's own scores said of each of its scalars."""
+"""Where to doubt a reply: what the model's own scores said of each value that it wrote."""
 
 from __future__ import annotations
 
-import json
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
+from ..formats.matcher import ValueKind, ValueSpan
+from ..vocabulary import Vocabulary
+from .steps import Step
 
-from ..formats.schema.document import escape
-from ..masks import Mask, Scores
-
-_LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*"?|[\[\]{},:]|[^\s\[\]{},:"]+', re.DOTALL)
 _STARTS_NO_VALUE = re.compile(rb"\s*[\[\]{},:]|\s*$")
-_CONTINUES_NUMBER = re.compile(rb"[0-9.eE]")
+_WORD = re.compile(rb"[\w\x80-\xff]")
+_CONTINUES: dict[ValueKind, re.Pattern[bytes]] = {
+    "number": re.compile(rb"[0-9.eE]"),
+    "string": _WORD,  # The model took the closing quote for a quotation mark.
+    "word": _WORD,
+    "text": re.compile(rb""),
+}
+"""By a value's kind, how a token starts with which the model would have gone on with the value."""
 
 
-class Vote(NamedTuple):
-    """What the scores said of one token."""
+class AssessedValue(NamedTuple):
+    """One value of an answer or a call, and what the model's scores said of it."""
 
-    probability: float
-    wanted: bytes | None
-    """The model's first choice, if the mask removed it."""
-
-
-class Ballot:
-    """One step's scores, kept until its token is known."""
-
-    def __init__(self, scores: Scores, mask: Mask, tokens: Sequence[bytes]):
-        row = scores[: len(tokens)].astype(np.float32, copy=False)
-        if not np.isfinite(row[first := int(row.argmax())]):
-            row = np.nan_to_num(row, nan=-np.inf)
-            first = int(row.argmax())
-        self._wanted = None if first in mask else tokens[first]
-        with np.errstate(over="ignore"):
-            self._weights = np.exp(row - row[first])
-
-    def vote(self, token: int) -> Vote:
-        weight = self._weights[token] if 0 <= token < len(self._weights) else 0
-        return Vote(float(weight / self._weights.sum()), self._wanted)
+    span: ValueSpan
+    before: Step
+    """The step before the value's first token. To write the value again, roll back to it."""
+    confidence: float
+    """The product of its tokens' probabilities before masking."""
+    overruled: bool
+    """Whether the mask kept the model from starting another value, or from going on with this."""
 
 
-class Span(NamedTuple):
-    """The bytes of the answer that one token wrote."""
+class _Token(NamedTuple):
+    """The bytes of the text that one token wrote, and the step that it led to."""
 
     start: int
     end: int
-    vote: Vote
+    step: Step
 
 
-def assess(
-    answer: bytes, spans: Sequence[Span], *, is_json: bool
-) -> tuple[dict[str, float], list[str]]:
-    """Each scalar's confidence, and the pointers of those in which the model was overruled."""
-    confidence, overruled, at = {}, [], 0
-    for pointer, start, end in _scalars(answer) if is_json else [("", 0, len(answer))]:
-        while at < len(spans) and spans[at].end <= start:
-            at += 1
-        stop = at
-        while stop < len(spans) and spans[stop].start < end:
+def assess_values(vocabulary: Vocabulary, step: Step) -> list[AssessedValue]:
+    """Return each value in the text at `step`, in order. The last may be unfinished."""
+    if step.matcher is None or not step.text.size:
+        return []
+    text, tokens = step.text.text(), list(_tokens_backwards(step))[::-1]
+    values, first = [], 0
+    for span in step.matcher.value_spans(text):
+        while first < len(tokens) and tokens[first].end <= span.start:
+            first += 1
+        stop = first
+        while stop < len(tokens) and tokens[stop].start < span.end:
             stop += 1
-        votes = [span.vote for span in spans[at:stop]]
-        confidence[pointer] = math.prod((vote.probability for vote in votes), start=1.0)
-        bent = any(vote.wanted is not None for vote in votes)
-        # The model is also overruled where it may not start another value, or go on with this.
-        if is_json and at and (before := spans[at - 1]).vote.wanted is not None:
-            blank = not answer[before.start : start].strip()
-            bent |= blank and not _STARTS_NO_VALUE.match(before.vote.wanted)
-        if stop < len(spans) and (after := spans[stop]).start == end and after.vote.wanted:
-            is_number = answer[end - 1 : end].isdigit()
-            bent |= not is_json or (is_number and bool(_CONTINUES_NUMBER.match(after.vote.wanted)))
-        if bent:
-            overruled.append(pointer)
-    return confidence, overruled
+        confidence, overruled = 1.0, False
+        for token in tokens[first:stop]:
+            if (choice := token.step.choice) is not None:
+                is_spelling = _is_respelled(token, span, text)
+                confidence *= choice.probability + is_spelling * choice.wanted_probability
+                overruled |= choice.wanted is not None and not is_spelling
+        if first and tokens[first - 1].end == span.start:
+            overruled |= _wanted_another_value(tokens[first - 1], span, text, vocabulary)
+        if stop < len(tokens) and tokens[stop].start == span.end:
+            overruled |= _wanted_to_go_on(tokens[stop], span, text)
+        before = tokens[first].step if first < len(tokens) else None
+        before = step if before is None else before.before or before
+        values.append(AssessedValue(span, before, confidence, overruled))
+    return values
 
 
-def _scalars(text: bytes) -> Iterator[tuple[str, int, int]]:
-    """The pointer, start and end of each scalar in JSON `text`, which may be cut short."""
-    path: list[int | bytes] = []  # An index, or a key as written; empty where a key is due.
-    for lexeme in _LEXEME.finditer(text):
-        match lexeme[0]:
-            case b"{":
-                path.append(b"")
-            case b"[":
-                path.append(0)
-            case b"}" | b"]":
-                path.pop()
-            case b",":
-                path[-1] = path[-1] + 1 if isinstance(path[-1], int) else b""
-            case b":":
-                pass
-            case key if path[-1:] == [b""]:
-                path[-1] = key
-            case _:
-                steps = (step if isinstance(step, int) else json.loads(step) for step in path)
-                yield "".join(f"/{escape(step)}" for step in steps), *lexeme.span()
+def _tokens_backwards(last: Step) -> Iterator[_Token]:
+    """Yield the tokens that wrote the text at `last`, and one before them, the latest first."""
+    size = last.text.size  # A stop string or a terminator may have been cut off.
+    for step in last.back():
+        before, end = step.before, min(step.text.size, size)
+        if before is None or before.preface is not last.preface or not end:
+            yield _Token(0, end, step)
+            return
+        size = end
+        yield _Token(min(before.text.size, end), end, step)
+
+
+def _is_respelled(token: _Token, span: ValueSpan, text: bytes) -> bool:
+    """Return whether the model wrote what it wanted at `token`, but for case or a leading space."""
+    if (wanted := token.step.choice and token.step.choice.wanted) is None:
+        return False
+    written = text[token.start : token.start + 4 * len(wanted) + 64]
+    if token.start <= span.start:
+        wanted, written = wanted.lstrip(), written.lstrip()
+    wanted_text, written_text = (it.decode(errors="replace").casefold() for it in (wanted, written))
+    return bool(wanted) and written_text.startswith(wanted_text)
+
+
+def _wanted_another_value(
+    token: _Token, span: ValueSpan, text: bytes, vocabulary: Vocabulary
+) -> bool:
+    """Return whether `token`, just before a value, is whitespace in place of a masked value."""
+    step = token.step
+    if not (step.choice and step.choice.wanted and step.before) or step.before.forcing:
+        return False
+    is_value = not _STARTS_NO_VALUE.match(step.choice.wanted)
+    is_blank = vocabulary.decode([step.token]).isspace()
+    return is_value and is_blank and not _is_respelled(token, span, text)
+
+
+def _wanted_to_go_on(token: _Token, span: ValueSpan, text: bytes) -> bool:
+    """Return whether `token`, just after a value, took the place of more of that value."""
+    wanted = token.step.choice and token.step.choice.wanted
+    if not wanted or text.startswith(wanted[:1], span.end):
+        return False
+    return bool(_CONTINUES[span.kind].match(wanted))

@@ -1,35 +1,22 @@
-"""The cursor, which every host drives in the same way: `rule`, sample a token, `advance`."""
+"""The cursor, which every host drives in the same way: `compute_mask`, sample, `advance`."""
 
 from __future__ import annotations
 
 from copy import copy
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-import numpy as np
-
-from ..formats.calls.reading import forced_text, least_ending
-from ..masks import Mask, Scores
-from ..reply import Intervention, Reply
-from ..vocabulary import Vocabulary
+from ..masks import Scores
+from ..reply import Reply
 from .budget import Budget
-from .confidence import Ballot
 from .decisions import Decider, Decision
+from .probabilities import TokenProbabilities, ranks_end_first, wants_other_text
 from .setup import Setup
-from .steps import Stepper
-from .verdict import judge
+from .stepper import Stepper
+from .steps import MaskResult
+from .terminators import without_terminator
+from .verdict import build_reply
 
-
-class Ruling(NamedTuple):
-    """A decision, once the model's scores are known. Its token is advanced with it."""
-
-    mask: Mask
-    blamed: tuple[Intervention, ...] = ()
-    """The guards that removed the model's first choice."""
-    forcing: bytes = b""
-    """The closing of a thought that the model wanted to end in."""
-    wants_end: bool = False
-    """Whether the model's first choice is an end token, which is allowed."""
-    ballot: Ballot | None = None
+__all__ = ["Cursor", "MaskResult"]
 
 
 class Cursor:
@@ -38,208 +25,139 @@ class Cursor:
     _decision: Decision | None
 
     def __init__(self, setup: Setup, prompt: str):
+        """Start after the rendered `prompt`. Raises `BudgetError` if no valid answer fits."""
         self.setup = setup
         self.start_state, gap_limit = setup.start(prompt)
-        self._budget = budget = Budget(setup, gap_limit, setup.settings.max_tokens)
-        scan = setup.scanner.start(self.start_state)
+        budget = Budget(setup, gap_limit, setup.settings.max_tokens)
         uncapped = Budget(setup, gap_limit, None) if setup.settings.prefill else budget
-        self._first = self.step = first = Stepper(setup, uncapped).prefilled(scan)
-        budget.check(first.scan, self._ending() if first.answer.size else None)
-        self._spend(budget)
+        first = Stepper(setup, uncapped).first(setup.scanner.start(self.start_state))
+        self._first = self.step = first
+        budget.check(
+            first.scan, first.matcher.ending() if first.matcher and first.text.size else None
+        )
+        self._use(budget)
         if first.scan.section is setup.scanner.thought:
-            self._stepper.watch_thought(first, 0)
+            self._stepper.watch_thought(first, is_loop=False)
 
-    def advance(self, token: int, ruling: Ruling | None = None) -> None:
-        """Raises `GenerationError`, and stays, at a token that the format forbids."""
+    def decide(self) -> Decision:
+        """Return what may come next, as far as the tokens so far tell it without any scores."""
+        if self._decision is None:
+            self._decision = self._decider.decide(self.step)
+        return self._decision
+
+    def needs_scores(self, top_token: int | None = None) -> bool:
+        """Return whether `compute_mask` has a use for the scores, which may be costly to fetch.
+
+        A host that knows the model's `top_token` gets fewer yeses. One that does not know it has
+        to watch for an end token inside a thought itself, and use `closing_mask` then.
+        """
+        decision = self.decide()
+        if (
+            decision.cuts
+            or self._records_confidence()
+            or top_token in self.setup.vocabulary.eos_ids
+        ):
+            return True
+        return decision.in_layout and (top_token is None or top_token not in decision.mask)
+
+    def compute_mask(self, scores: Scores | None = None) -> MaskResult:
+        """Return the mask for the next token, given the model's raw `scores`.
+
+        The scores show whether the model wants to end inside its thought, whether it would pad
+        with whitespace, and whether a guard overruled it. Without them, any guard that narrowed
+        the mask counts as an intervention.
+        """
+        mask, cuts, holds_thought, in_layout, _ = decision = self.decide()
+        if scores is None:
+            return MaskResult(mask, tuple([name for name, _ in cuts]))
+        step, vocabulary = self.step, self.setup.vocabulary
+        is_free = step.matcher is None or step.scan.section.phase == "reasoning"
+        if is_free and not step.forcing and ranks_end_first(scores, vocabulary):
+            return self.closing_mask() if holds_thought else MaskResult(mask, wants_end=True)
+        if in_layout and wants_other_text(scores, mask, vocabulary):
+            mask = self._decider.without_padding(step, mask)
+        records = self.setup.settings.confidence and not is_free
+        probabilities = TokenProbabilities(scores, mask, vocabulary.tokens) if records else None
+        return MaskResult(
+            mask, decision.overruling(scores) if cuts else (), b"", False, probabilities
+        )
+
+    def closing_mask(self) -> MaskResult:
+        """Return the mask that closes an open thought, for a model that ranks an end first."""
+        closing = self.budget.closing_after(self.step.scan, self.step.count)
+        return MaskResult(self._decider.first_token_of(closing), ("thinking_closed",), closing)
+
+    def advance(self, token: int, result: MaskResult | None = None) -> None:
+        """Accept `token`, which was sampled under `result`.
+
+        Raises `GenerationError`, and stays where it is, if the format forbids the token.
+        """
         last = self.step
-        plans = self._budget.answer and last.scan.section.phase == "answer"
-        plan = (self._decision or self.decide()).plan or last.plan if plans else ()
-        _, blamed, forcing, _, ballot = ruling or _UNRULED
-        step = self._stepper.next(last, token, forcing or last.forcing, blamed)
+        may_plan = self.budget.must_end and last.matcher and last.scan.section.phase in _PLANNED
+        plan = (self._decision or self.decide()).plan or last.plan if may_plan else ()
+        _, interventions, forcing, _, probabilities = result or _NO_RESULT
+        step = self._stepper.next(last, token, forcing or last.forcing, interventions)
         if plan and plan[0] == token:
             step.plan = plan[1:]
-        if ballot is not None and step.count > last.count:
-            step.vote = ballot.vote(token)
-        if ruling is not None and (blamed or forcing):
-            step.ruling = ruling._replace(ballot=None)
+        if probabilities is not None and step.count > last.count:
+            step.choice = probabilities.choice(token)
+        if result is not None and (interventions or forcing):
+            step.guarded = result._replace(probabilities=None)
         self.step, self._decision = step, None
 
     def rollback(self, count: int) -> None:
+        """Take back the last `count` tokens, or all of them if there are fewer."""
         for _ in range(count):
             self.step, self._decision = self.step.before or self.step, None
 
     def fork(self) -> Cursor:
+        """Return an independent cursor at the same place, at a cost that does not grow."""
         return copy(self)
 
     def shorten(self, tokens: int) -> None:
         """Move the cap to `tokens` from here, or as near to that as a valid answer allows."""
-        step, setup, gap_limit = self.step, self.setup, self._budget.gap_limit
+        step, setup, gap_limit = self.step, self.setup, self.budget.gap_limit
         most = setup.settings.max_tokens or step.count + tokens
         budget, need = Budget(setup, gap_limit, min(step.count + max(tokens, 1), most)), 0.0
-        if step.call:
-            need = budget.cost(least_ending(step.call)) + 1
-        elif budget.answer is not None and step.scan.section is setup.scanner.body:
-            need = budget.cost(self._ending()) + 1
+        if budget.must_end and step.matcher is not None and step.is_bound:
+            need = budget.cost(step.matcher.ending()) + 1
         elif budget.answer is not None:
             # An open thought takes one more token, which may begin a marker, before its cut.
             is_open = step.scan.phase == "reasoning" and not step.forcing
             route = step.forcing or budget.route(step.scan) or b""
             need = budget.cost(route) + budget.answer + 3 * is_open
-        self._spend(Budget(setup, gap_limit, int(min(step.count + max(tokens, need), most))))
-
-    def decide(self) -> Decision:
-        """What may come next. It follows from the tokens alone."""
-        if self._decision is None:
-            self._decision = self._decider.decide(self.step)
-        return self._decision
-
-    def rule(self, scores: Scores | None = None) -> Ruling:
-        """The decision, given the model's raw `scores`. Without them, every cut is blamed."""
-        mask, cuts, holds_thought, in_layout, _ = decision = self.decide()
-        if scores is None:
-            return Ruling(mask, tuple([name for name, _ in cuts]))
-        step, setup = self.step, self.setup
-        is_free = setup.format is None or step.scan.section.phase in ("reasoning", "tool")
-        is_unbound = is_free and step.call is None and not step.forcing
-        if is_unbound and _ranks_end_first(scores, setup.vocabulary):
-            return self.closing() if holds_thought else Ruling(mask, wants_end=True)
-        if in_layout and _wants_other_text(scores, mask, setup.vocabulary):
-            mask = self._decider.unpadded(step, mask)
-        votes = setup.settings.confidence and not is_free
-        ballot = Ballot(scores, mask, setup.vocabulary.tokens) if votes else None
-        return Ruling(mask, _blamed(decision, scores) if cuts else (), b"", False, ballot)
-
-    def closing(self) -> Ruling:
-        """The ruling in an open thought, for a model that ranks an end token first."""
-        closing = self._budget.closing_after(self.step.scan, self.step.count)
-        return Ruling(self._decider.spelling(closing), ("thinking_closed",), closing)
-
-    def fill_bitmask(self, row: Any, ruling: Ruling | None = None) -> None:
-        """Write the mask into a `row` of 32-bit words, the lowest bit first. A set bit allows."""
-        row[:] = (ruling or self.decide()).mask.bits(len(row))
-
-    @property
-    def needs_scores(self) -> bool:
-        """Whether the raw scores matter here, other than for a wish to end inside the thought."""
-        decision = self.decide()
-        votes = self.setup.settings.confidence and self.step.scan.phase != "reasoning"
-        return bool(decision.cuts) or decision.in_layout or votes
-
-    def heeds(self, first: int) -> bool:
-        """Whether `rule` has use for the scores, if it is known that they rank `first` first."""
-        decision = self.decide()
-        if first in self.setup.vocabulary.eos_ids or decision.cuts:
-            return True
-        return self.needs_scores and (self.setup.settings.confidence or first not in decision.mask)
+        self._use(Budget(setup, gap_limit, int(min(step.count + max(tokens, need), most))))
 
     @property
     def finished(self) -> bool:
         """Whether an end token, a stop string or the cap has been reached."""
-        return self.step.ended or self.step.count >= self._budget.cap
+        return self.step.ended is not None or self.step.count >= self.budget.cap
 
-    @property
-    def is_over(self) -> bool:
-        """Whether the reply has ended, or its answer is whole."""
-        step = self.step
-        whole = step.matcher is not None and step.scan.phase == "answer" and step.matcher.complete
-        return step.ended or whole or step.ends_call
+    def reply(self, prompt_tokens: int, unseen: MaskResult | None = None) -> Reply:
+        """Return the reply so far.
 
-    def forced(self) -> bytes:
-        """The bytes that every continuation starts with."""
-        step, section, body = self.step, self.step.scan.section, self.setup.scanner.body
-        if step.ended or step.terminator is not None:
-            return b""
-        if section is not body and step.forcing:
-            return step.forcing
-        if step.call:
-            return forced_text(step.call)
-        no_choice = section.junction and not section.exits and self._budget.gap_limit == 0
-        if step.matcher is None or not (section is body or no_choice) or self.decide().cuts:
-            return b""
-        return step.matcher.forced()
-
-    def likely(self) -> bytes:
-        """A guess at the next bytes. A host that scores them ahead changes nothing in the reply."""
-        step = self.step
-        is_due = step.answer.size or (step.scan.phase == "answer" and not step.scan.held)
-        if step.matcher is None or step.forcing or not is_due:
-            return b""
-        return step.matcher.likely(bytes(step.answer.buffer[: min(step.answer.size, 64)]))
-
-    def skippable(self, data: bytes) -> bytes:
-        """The start of forced `data` that needs no scores: confidence is made of a scalar's."""
-        step = self.step
-        closes = step.forcing and step.scan.section is not self.setup.scanner.body
-        if closes or step.call or step.terminator is not None or not self.setup.settings.confidence:
-            return data
-        return step.matcher.before_scalar(data) if step.matcher else b""
-
-    def header(self) -> bytes:
-        """What a second pass appends, once the thought has ended or has to."""
-        step = self.step
-        if step.ended or step.scan.section is self.setup.scanner.body:
-            return b""
-        # With tools, which header comes next is the model's choice.
-        is_due = (
-            step.scan.phase == "header" and step.reasoning.size and not self.setup.settings.tools
-        )
-        return step.forcing or (self._budget.route(step.scan) if is_due else None) or b""
-
-    def reply(self, prompt_tokens: int, unseen: Ruling | None = None) -> Reply:
-        """`unseen` is the ruling for a last token that the host has sampled and never showed."""
-        interventions, unseen_end = self.step.interventions, False
+        `unseen` is the mask of a last token that the host has sampled and never showed. That
+        token is taken to have ended the reply wherever it could.
+        """
+        step, unseen_end = without_terminator(self.setup, self.step), False
         if unseen is not None and not self.finished:
-            interventions = tuple(dict.fromkeys((*interventions, *unseen.blamed)))
-            unseen_end = self.is_over or unseen.wants_end
-        return judge(self.setup, self.step, prompt_tokens, interventions, unseen_end=unseen_end)
+            interventions = tuple(dict.fromkeys((*step.interventions, *unseen.interventions)))
+            step = replace(step, interventions=interventions)
+            unseen_end = step.may_end or unseen.wants_end
+        return build_reply(self.setup, step, prompt_tokens, unseen_end=unseen_end)
 
-    def _spend(self, budget: Budget) -> None:
-        self._budget, self._stepper = budget, Stepper(self.setup, budget)
+    def _records_confidence(self) -> bool:
+        """Return whether the next token's probability is kept, as it may be part of a value."""
+        step = self.step
+        is_constrained = step.matcher is not None and step.scan.section.phase != "reasoning"
+        return self.setup.settings.confidence and is_constrained
+
+    def _use(self, budget: Budget) -> None:
+        """Make the steps and decisions from here on under `budget`."""
+        self.budget, self._stepper = budget, Stepper(self.setup, budget)
         self._decider = Decider(self.setup, budget, self._first)
         self._decision = None
 
-    def _ending(self) -> bytes | None:
-        return self.step.matcher.ending() if self.step.matcher else None
 
-
-_UNRULED = None, (), b"", False, None
-
-
-def _blamed(decision: Decision, scores: Scores) -> tuple[Intervention, ...]:
-    """Blame a guard only if it removed the token that the model ranks first."""
-    masks = [*(before for _, before in decision.cuts), decision.mask]
-    blamed = []
-    for (name, before), after in zip(decision.cuts, masks[1:], strict=True):
-        if after.sparse:
-            best = _best(scores, before.minus(after.ids))
-        else:
-            best = _best(scores, Mask.allowing(after.size, before.among(after.ids)))
-        if best > -np.inf and best >= _best(scores, after):
-            blamed.append(name)
-    return tuple(blamed)
-
-
-def _best(scores: Scores, mask: Mask) -> float:
-    if not mask.sparse:
-        if (first := int(scores.argmax())) in mask:
-            return float(scores[first])
-        return float(np.max(scores, where=mask.flags(len(scores)), initial=-np.inf))
-    kept = scores[mask.ids if len(scores) >= mask.size else mask.ids[mask.ids < len(scores)]]
-    return float(kept[kept.argmax()]) if len(kept) else -np.inf
-
-
-def _wants_other_text(scores: Scores, mask: Mask, vocabulary: Vocabulary) -> bool:
-    """Whether the model prefers a masked token to all that are allowed, and not for its layout."""
-    row = scores[: mask.size]
-    is_masked = np.maximum.reduce(row) > _best(scores, mask)
-    return bool(is_masked) and not vocabulary.tokens[row.argmax()].isspace()
-
-
-def _ranks_end_first(scores: Scores, vocabulary: Vocabulary) -> bool:
-    ends = [scores.item(token) for token in vocabulary.eos_ids if token < len(scores)]
-    best = max(ends or [0])
-    # A few common tokens nearly always settle it, without a pass over the vocabulary.
-    if scores.item(scores[:1024].argmax()) > best:
-        return False
-    rivals = scores[: len(vocabulary)] >= best
-    return vocabulary.eos_ids.issuperset(np.flatnonzero(rivals)[:64].tolist())
+_NO_RESULT = None, (), b"", False, None
+_PLANNED = "answer", "tool"

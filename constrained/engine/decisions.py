@@ -1,4 +1,4 @@
-"""Deciding which tokens may come next."""
+"""Deciding which tokens may come next: the markers' or the matcher's mask, less what guards cut."""
 
 from __future__ import annotations
 
@@ -8,34 +8,51 @@ from typing import NamedTuple
 
 from ..caching import Cache
 from ..errors import GenerationError
-from ..formats.calls.reading import is_layout
 from ..formats.matcher import Matcher
-from ..masks import Mask, as_ids
+from ..masks import Mask, Scores, as_ids
 from ..profiles.scanner import WHITESPACE, Scan
 from ..reply import Intervention
 from ..vocabulary import Vocabulary
 from .budget import Budget
-from .markers import CallGate, MarkerMasks
+from .markers import MarkerMasks, refused_openers
+from .probabilities import best_score
 from .setup import Setup
 from .steps import Step
+from .terminators import find_overlap
 
 Cuts = tuple[tuple[Intervention, Mask], ...]
+"""Each guard that removed tokens, in order, with the mask as that guard found it."""
 
 
 class Decision(NamedTuple):
+    """What may follow a step, before the model's scores are known."""
+
     mask: Mask
     cuts: Cuts = ()
-    """Each guard that removed tokens, with the mask as it found it."""
     holds_thought: bool = False
     """Whether an end token, which is masked, should close the thought if the model wants one."""
     in_layout: bool = False
-    """Whether whitespace is mere layout here, and so no refuge from the mask."""
+    """Whether whitespace is only layout here, so that a model could pad with it."""
     plan: Sequence[int] = ()
-    """Tokens that end the answer in time, if the mask allows only the first of them."""
+    """Tokens that end the text within the cap, if the mask allows only the first of them."""
+
+    def overruling(self, scores: Scores) -> tuple[Intervention, ...]:
+        """Return the guards that removed the best token of the mask that they were given."""
+        masks = [*(before for _, before in self.cuts), self.mask]
+        names = []
+        for (name, before), after in zip(self.cuts, masks[1:], strict=True):
+            if after.sparse:
+                removed = before.minus(after.ids)
+            else:
+                removed = Mask.allowing(after.size, before.among(after.ids))
+            best = best_score(scores, removed)
+            if best > -math.inf and best >= best_score(scores, after):
+                names.append(name)
+        return tuple(names)
 
 
-class _Common:
-    """Masks that depend on no format. Get it with `vocabulary.table(_Common)`."""
+class _CommonMasks:
+    """The masks that depend on no format. Get them with `vocabulary.table(_CommonMasks)`."""
 
     def __init__(self, vocabulary: Vocabulary):
         self.free = Decision(Mask.banning(len(vocabulary), ()))
@@ -47,64 +64,37 @@ class _Common:
 
 
 class Decider:
-    """Decides at any step of the replies that go on from `first`, under one budget."""
+    """Makes the `Decision` at any step of the replies that go on from `first`, under one budget."""
 
     def __init__(self, setup: Setup, budget: Budget, first: Step):
         self._setup, self._vocabulary, self._budget = setup, setup.vocabulary, budget
-        self._common = setup.vocabulary.table(_Common)
-        self._calls = CallGate(setup) if setup.calls else None
+        self._common = setup.vocabulary.table(_CommonMasks)
+        is_held = first.matcher is not None and not first.is_bound
         self._markers = (
-            MarkerMasks(setup, first.matcher, budget, self._calls) if first.matcher else None
+            MarkerMasks(setup, first.matcher, budget) if first.matcher and is_held else None
         )
 
     def decide(self, step: Step) -> Decision:
+        """Return what may follow `step`. The mask is never empty."""
         left = self._budget.cap - step.count
         if step.ended or left <= 0:
             return self._common.end
-        if step.scan.section is self._setup.scanner.body:
-            return self._answer(step, step.matcher, left) if step.matcher else self._common.free
-        if step.forcing:
-            return Decision(self.spelling(step.forcing))
-        if self._calls is None:
-            return self._before_answer(step, left)
-        spare = left if self._setup.settings.close_answer else math.inf
-        if step.call:
-            wide, mask = self._calls.within(step.call, spare)
-            decision = Decision(mask, (("answer_closed", wide),), in_layout=is_layout(step.call))
-            return decision if len(mask) < len(wide) else decision._replace(cuts=())
-        decision = self._before_answer(step, left)
-        if not (refused := self._calls.refused(step.scan, spare)):
-            return decision
-        mask, cuts = self._less(decision.mask, refused), decision.cuts
-        wide = self._less(decision.mask, self._calls.refused(step.scan, math.inf))
-        if len(mask) < len(wide):
-            cuts = (*cuts, ("answer_closed", wide))
-        return decision._replace(mask=mask, cuts=cuts) if len(mask) else decision
+        if step.matcher is not None and step.is_bound:
+            return self._bound(step, step.matcher, left)
+        if step.forcing and step.scan.section is not self._setup.scanner.body:
+            return Decision(self.first_token_of(step.forcing))
+        decision = self._unbound(step, left)
+        return decision if self._setup.calls is None else self._gate_openers(step, decision, left)
 
-    def _less(self, mask: Mask, refused: tuple[int, ...]) -> Mask:
-        return self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
+    def without_padding(self, step: Step, mask: Mask) -> Mask:
+        """Return `mask` less its whitespace, for a model whose first choice it has removed.
 
-    def _before_answer(self, step: Step, left: float) -> Decision:
-        section, scanner = step.scan.section, self._setup.scanner
-        if self._markers is None or section is scanner.call:
-            return self._common.free
-        if section is scanner.thought:
-            holds = self._setup.settings.close_thinking
-            return Decision(self._markers.thought(step.scan, left), (), holds)
-        decision = self._junction(step, left)
-        if not len(decision.mask):
-            raise _dead_end(step)
-        return decision
-
-    def unpadded(self, step: Step, mask: Mask) -> Mask:
-        """`mask` less its whitespace, for a model whose first choice it has removed.
-
-        One space may still follow a colon or a comma, and a number may still end its line.
-        A model that wants to talk after its calls ends instead, or it would make up one more.
+        One space may still follow a colon or a comma, and a number may still end its line. If the
+        text is complete, a model that wants to talk on ends instead, or it would make up a call.
         """
-        if step.ends_call:
-            return self._common.end.mask
-        last = (step.tool if step.tool.size else step.answer).text(-1)
+        if step.is_bound and step.may_end:
+            return self._with_endings(None, b"", self._budget.cap - step.count)
+        last = step.text.text(-1)
         kept = (b" ", b"\n") if last.isdigit() else (b" ",) if last in (b":", b",") else ()
 
         def narrow() -> Mask:
@@ -115,8 +105,8 @@ class Decider:
 
         return self._common.variants.fetch((mask, kept), narrow)
 
-    def spelling(self, marker: bytes) -> Mask:
-        """Only the first token of `marker`."""
+    def first_token_of(self, marker: bytes) -> Mask:
+        """Return the mask that allows only the first token of a `marker` that is being forced."""
 
         def spell() -> Mask:
             ids = self._setup.spell(marker) or self._setup.spell(marker.strip())
@@ -126,26 +116,84 @@ class Decider:
 
         return self._common.variants.fetch(marker, spell)
 
+    def _bound(self, step: Step, matcher: Matcher, left: float) -> Decision:
+        """Decide where `matcher` is bound: its mask, less what guards cut, and the ways to end."""
+        if step.terminator is not None:
+            return Decision(self._with_endings(None, step.terminator, left))
+        mask = matcher.mask()
+        cuts: Cuts = ()
+        plan: Sequence[int] = ()
+        overlap = self._setup.terminator_may_overlap and find_overlap(self._setup, step)
+        if self._budget.must_end and not matcher.has_room(left - 2):
+            fitting = matcher.fitting(int(left) - 2) if left > 1 else self._common.nothing
+            if fitting is not None and not len(fitting) and not (matcher.complete or overlap):
+                fitting, plan = self._planned(step, left)
+            if fitting is not None and len(fitting) < len(mask):
+                cuts, mask = (("answer_closed", mask),), fitting
+        capped = matcher.capped(mask)
+        if capped is not mask and (len(capped) or matcher.complete):
+            cuts, mask = (*cuts, ("loop", mask)), capped
+        if step.forcing and len(escaping := self._spelling(mask, step.forcing)):
+            return Decision(escaping, plan=plan)
+        if matcher.complete or overlap:
+            for written in [b""] * matcher.complete + ([overlap.written] if overlap else []):
+                cuts = tuple((name, self._with_endings(it, written, left)) for name, it in cuts)
+                mask = self._with_endings(mask, written, left)
+        elif not len(mask):
+            raise _dead_end(step)
+        return Decision(mask, cuts, False, matcher.in_layout, plan)
+
+    def _unbound(self, step: Step, left: float) -> Decision:
+        """Decide in a thought, at a junction, or in text that nothing constrains."""
+        if self._markers is None or step.matcher is None:
+            return self._common.free
+        if step.scan.section is self._setup.scanner.thought:
+            holds = self._setup.settings.close_thinking
+            return Decision(self._markers.thought(step.scan, left), (), holds)
+        decision = self._junction(step, left)
+        if not len(decision.mask):
+            raise _dead_end(step)
+        return decision
+
+    def _gate_openers(self, step: Step, decision: Decision, left: float) -> Decision:
+        """Remove the tokens that would finish the opener of a call that may not begin here."""
+        spare = left if self._budget.must_end else math.inf
+        if not (refused := refused_openers(self._setup, step.scan, spare)):
+            return decision
+        mask, cuts = self._less(decision.mask, refused), decision.cuts
+        uncapped = self._less(decision.mask, refused_openers(self._setup, step.scan, math.inf))
+        if len(mask) < len(uncapped):
+            cuts = (*cuts, ("answer_closed", uncapped))
+        return decision._replace(mask=mask, cuts=cuts) if len(mask) else decision
+
+    def _less(self, mask: Mask, refused: tuple[int, ...]) -> Mask:
+        """Return `mask` without the `refused` tokens, as the same object each time."""
+        return self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
+
     def _junction(self, step: Step, left: float) -> Decision:
+        """Decide where a marker or the answer must start, keeping what fits in `left` tokens."""
         assert self._markers is not None
-        mask = self._markers.junction(step.scan, step.marked)
+        mask = self._markers.junction(step.scan, step.holds_control)
         # Whitespace may be the start of a marker, or of an answer that is not JSON.
         in_layout = not step.scan.held and self._setup.scanner.blank == WHITESPACE
         if self._budget.answer is None:
             return Decision(mask, in_layout=in_layout)
-        fitting = self._markers.fitting_junction(step.scan, step.marked, left)
+        fitting = self._markers.fitting_junction(step.scan, step.holds_control, left)
         plan: Sequence[int] = ()
         if fitting is not None and not len(fitting):
             route = self._budget.route(step.scan)
-            fitting, plan = (self.spelling(route), ()) if route else self._planned(step, left)
+            fitting, plan = (self.first_token_of(route), ()) if route else self._planned(step, left)
         if fitting is None or len(fitting) == len(mask):
             return Decision(mask, in_layout=in_layout)
         key = mask, fitting, step.scan.section, step.scan.held
-        cuts = self._common.cuts.fetch(key, lambda: self._cuts(step.scan, mask, fitting))
+        cuts = self._common.cuts.fetch(key, lambda: self._junction_cuts(step.scan, mask, fitting))
         return Decision(fitting, cuts, False, in_layout, plan)
 
-    def _cuts(self, scan: Scan, mask: Mask, fitting: Mask) -> Cuts:
-        """A marker that does not fit is a thought forgone, and whitespace is no loss at all."""
+    def _junction_cuts(self, scan: Scan, mask: Mask, fitting: Mask) -> Cuts:
+        """Sort the tokens that the cap removed at a junction by the intervention that each means.
+
+        A removed marker is a thought forgone, and removed whitespace is no loss at all.
+        """
         scanner, spell = self._setup.scanner, self._vocabulary.tokens
         removed: dict[Intervention, list[int]] = {"thinking_closed": [], "answer_closed": []}
         for token in mask.minus(fitting.allowed()).allowed().tolist():
@@ -160,44 +208,25 @@ class Decider:
                 cuts.append((name, wider := wider.plus(tokens)))
         return tuple(reversed(cuts))
 
-    def _answer(self, step: Step, matcher: Matcher, left: float) -> Decision:
-        if step.terminator is not None:
-            return Decision(self._ending(None, step.terminator, left))
-        mask = matcher.mask()
-        cuts: Cuts = ()
-        plan: Sequence[int] = ()
-        if self._budget.answer is not None and not matcher.has_room(left - 2):
-            fitting = matcher.fitting(int(left) - 2) if left > 1 else self._common.nothing
-            if fitting is not None and not len(fitting) and not matcher.complete:
-                fitting, plan = self._planned(step, left)
-            if fitting is not None and len(fitting) < len(mask):
-                cuts, mask = (("answer_closed", mask),), fitting
-        capped = matcher.capped(mask)
-        if capped is not mask and (len(capped) or matcher.complete):
-            cuts, mask = (*cuts, ("loop", mask)), capped
-        if step.forcing and len(escaping := self._escaping(mask, step.forcing)):
-            return Decision(escaping, plan=plan)
-        if matcher.complete:
-            cuts = tuple((name, self._ending(before, b"", left)) for name, before in cuts)
-            mask = self._ending(mask, b"", left)
-        elif not len(mask):
-            raise _dead_end(step)
-        return Decision(mask, cuts, False, matcher.in_layout, plan)
-
     def _planned(self, step: Step, left: float) -> tuple[Mask | None, Sequence[int]]:
-        """The next token of an ending that fits, where the matcher vouches for no token."""
+        """Return a mask of the next token of an ending that fits, and all tokens of that ending.
+
+        This is the last resort, where the matcher vouches for no token. The mask is None if even
+        this ending does not fit.
+        """
         assert step.matcher is not None
-        plan = step.plan or self._vocabulary.spell(step.matcher.ending() or b"")
+        plan = step.plan or step.matcher.ending_tokens(self._vocabulary)
         if not plan or len(plan) >= left:
             return None, ()
         return Mask.allowing(len(self._vocabulary), plan[:1]), plan
 
-    def _escaping(self, mask: Mask, escape: bytes) -> Mask:
-        ids = self._vocabulary.prefixes_of(escape) + self._vocabulary.starting_with(escape)
+    def _spelling(self, mask: Mask, text: bytes) -> Mask:
+        """Return the tokens of `mask` that write the start of `text`, or all of it and more."""
+        ids = self._vocabulary.prefixes_of(text) + self._vocabulary.starting_with(text)
         return Mask.allowing(mask.size, (token for token in ids if token in mask))
 
-    def _ending(self, mask: Mask | None, written: bytes, left: float) -> Mask:
-        """`mask` and the ways to end: an end token, or more of a terminator."""
+    def _with_endings(self, mask: Mask | None, written: bytes, left: float) -> Mask:
+        """Add to `mask` the end tokens, and those that go on with the `written` terminator."""
         markers = self._setup.terminators if left > 1 else ()
         rests = frozenset(m[len(written) :] for m in markers if m.startswith(written))
 
@@ -209,4 +238,5 @@ class Decider:
 
 
 def _dead_end(step: Step) -> GenerationError:
-    return GenerationError(f"no token of this vocabulary can follow {step.answer.text(-40)!r}")
+    """Return the error for a place where the vocabulary cannot spell any valid continuation."""
+    return GenerationError(f"no token of this vocabulary can follow {step.text.text(-40)!r}")

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from ..caching import Cache
-from ..formats.calls.reading import Reading, Readings, ending_of
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
@@ -66,65 +65,41 @@ def _completing(vocabulary: Vocabulary, scan: Scan, markers: Iterable[bytes]) ->
                 yield from vocabulary.starting_with(marker[len(part) :])
 
 
-def _ends_within(reading: Reading, room: float) -> bool:
-    link, written, _, matcher = reading
-    # A value's ending is quicker to bound than to find.
-    if link is not None and matcher is not None and matcher.has_room(room / 2):
-        link, written, matcher, room = link.rest, b"", None, room / 2
-    ending = ending_of(link, written, matcher)
-    return ending is not None and len(ending) < room
+def refused_openers(setup: Setup, scan: Scan, left: float) -> tuple[int, ...]:
+    """Return the tokens that would begin a call which is not allowed, or does not fit in `left`."""
+    scanner, vocabulary, calls = setup.scanner, setup.vocabulary, setup.calls
+    assert calls is not None
 
+    def find(left: float) -> tuple[int, ...]:
+        openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
+        completing = set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids
+        refused, dead = [], tuple[bytes, ...]()
+        for data, token in sorted((vocabulary.tokens[token], token) for token in completing):
+            if data.startswith(dead):
+                refused.append(token)
+            elif (text := scanner.feed(scan, data).tool) and not calls.may_begin(text, left - 1):
+                refused.append(token)
+                dead = (data,) * (left == math.inf)  # Near the cap, a longer one may fit.
+        return tuple(sorted(refused))
 
-class CallGate:
-    """Lets a call begin only where it is allowed, and can end valid and in time."""
+    def refused_at(left: float) -> tuple[int, ...]:
+        key = scan.section, scan.held, left
+        refused: tuple[int, ...] = calls.derived.fetch(key, lambda: find(left))
+        return refused
 
-    def __init__(self, setup: Setup):
-        assert setup.calls is not None
-        self._setup, self._calls = setup, setup.calls
-
-    def allows(self, text: bytes, left: float) -> bool:
-        """Whether a call may start with `text`, with `left` tokens to go after that."""
-        if self._calls.choice == "none":
-            return False
-        calls = self._calls
-        if calls.binds(text):
-            return calls.masks.fits(calls.opened(text), left)
-        # Where no bound call fits, a free one would only be cut short.
-        return not calls.start or calls.masks.fits(calls.start, left + len(text))
-
-    def within(self, readings: Readings, left: float) -> tuple[Mask, Mask]:
-        """What a call allows, and the part of that after which it ends in `left` tokens."""
-        masks, room = self._calls.masks, left - self._calls.room - 2
-        wide = masks.mask(readings)
-        is_far = left == math.inf or all(_ends_within(reading, room) for reading in readings)
-        return wide, wide if is_far else masks.mask(readings, left)
-
-    def refused(self, scan: Scan, left: float) -> tuple[int, ...]:
-        """The tokens that would begin a call that is not allowed."""
-        scanner, vocabulary, calls = self._setup.scanner, self._setup.vocabulary, self._calls
-
-        def find() -> tuple[int, ...]:
-            openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
-            completing = set(_completing(vocabulary, scan, openers)) - vocabulary.eos_ids
-            refused, dead = [], tuple[bytes, ...]()
-            for data, token in sorted((vocabulary.tokens[token], token) for token in completing):
-                if data.startswith(dead):
-                    refused.append(token)
-                elif (text := scanner.feed(scan, data).tool) and not self.allows(text, left - 1):
-                    refused.append(token)
-                    dead = (data,) * (left == math.inf)  # Near the cap, a longer one may fit.
-            return tuple(sorted(refused))
-
-        left = left if left <= calls.room + 2 else math.inf
-        return calls.refusals.fetch((scan.section, scan.held, left), find)
+    uncapped = refused_at(math.inf)
+    # Less room refuses no fewer tokens, so a power of two answers for the many counts above it.
+    if left == math.inf or refused_at(1 << int(left).bit_length() - 1) == uncapped:
+        return uncapped
+    return refused_at(left)
 
 
 class MarkerMasks:
     """For a reply that has a format, which begins at `start`."""
 
-    def __init__(self, setup: Setup, start: Matcher, budget: Budget, calls: CallGate | None):
+    def __init__(self, setup: Setup, start: Matcher, budget: Budget):
         assert setup.format is not None
-        self._setup, self._start, self._budget, self._calls = setup, start, budget, calls
+        self._setup, self._start, self._budget, self._calls = setup, start, budget, setup.calls
         self._vocabulary, self._scanner = setup.vocabulary, setup.scanner
         self._known = setup.format.derived
         self._limit = math.inf if budget.gap_limit is None else budget.gap_limit
@@ -137,13 +112,13 @@ class MarkerMasks:
         mask, leads_on = self._known.get(key) or self._known.put(key, self._thought(scan))
         return self._thought(scan, left)[0] if leads_on and self._budget.answer else mask
 
-    def junction(self, scan: Scan, marked: bool) -> Mask:
+    def junction(self, scan: Scan, holds_control: bool) -> Mask:
         """Whitespace, a marker, or the start of an answer."""
-        key = scan.section, scan.held, marked, self._limit, scan.gap
-        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, marked, math.inf))
+        key = scan.section, scan.held, holds_control, self._limit, scan.gap
+        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, holds_control, math.inf))
         return mask
 
-    def fitting_junction(self, scan: Scan, marked: bool, left: float) -> Mask | None:
+    def fitting_junction(self, scan: Scan, holds_control: bool, left: float) -> Mask | None:
         """The part of `junction()` that leaves room for an answer; None if that is all of it."""
         assert self._budget.answer is not None
         detour = max(map(len, scan.section.exits), default=0) + len(self._scanner.thought.route)
@@ -152,16 +127,24 @@ class MarkerMasks:
             matcher = self._after(scan.held)
             if matcher is None or matcher.fitting(int(left) - 2) is None:
                 # The matcher vouches only for tokens, and ` [{"` may reach further than any.
-                starts = self._straddling(scan, marked)
+                starts = self._straddling(scan, holds_control)
                 if all(self._answer_fits(start, left - 1) for start in starts):
                     return None
         if self._calls is not None:
-            return self._junction(scan, marked, left)
-        key = scan.section, scan.held, marked, self._limit, scan.gap, left, self._budget.answer
-        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, marked, left))
+            return self._junction(scan, holds_control, left)
+        key = (
+            scan.section,
+            scan.held,
+            holds_control,
+            self._limit,
+            scan.gap,
+            left,
+            self._budget.answer,
+        )
+        mask: Mask = self._known.fetch(key, lambda: self._junction(scan, holds_control, left))
         return mask
 
-    def _straddling(self, scan: Scan, marked: bool) -> set[bytes]:
+    def _straddling(self, scan: Scan, holds_control: bool) -> set[bytes]:
         """The starts of an answer that a token writes after whitespace or a marker."""
 
         def find() -> set[bytes]:
@@ -171,7 +154,7 @@ class MarkerMasks:
             return {self._scanner.feed(scan, tokens[token]).answer for token in crossing} - {b""}
 
         scan = scan._replace(gap=0)
-        mask = self.junction(scan, marked)
+        mask = self.junction(scan, holds_control)
         return self._spacing.straddling.fetch((mask, scan.section, scan.held), find)
 
     def _thought(self, scan: Scan, left: float = math.inf) -> tuple[Mask, bool]:
@@ -191,8 +174,8 @@ class MarkerMasks:
                     banned.add(token)
         return Mask.banning(len(vocabulary), banned), leads_on
 
-    def _junction(self, scan: Scan, marked: bool, left: float) -> Mask:
-        vocabulary, matcher = self._vocabulary, None if marked else self._after(scan.held)
+    def _junction(self, scan: Scan, holds_control: bool, left: float) -> Mask:
+        vocabulary, matcher = self._vocabulary, None if holds_control else self._after(scan.held)
         starts, ends = self._spacing.nothing, list[int]()
         if matcher is not None:
             fitting = None if left == math.inf else matcher.fitting(int(left) - 2)
@@ -202,7 +185,7 @@ class MarkerMasks:
         if not scan.held:
             starts, unsure = self._with_whitespace(starts, scan, left)
             tried.update(unsure)
-        allowed = {token for token in tried if self._allows(scan, marked, token, left)}
+        allowed = {token for token in tried if self._allows(scan, holds_control, token, left)}
         parts = starts, *ends, *sorted(allowed)
         return vocabulary.table(unions)[parts, tuple(sorted(tried - allowed))]
 
@@ -235,7 +218,7 @@ class MarkerMasks:
 
         return self._spacing.widened.fetch((starts, led, width, pads, markers), widen)
 
-    def _allows(self, scan: Scan, marked: bool, token: int, left: float) -> bool:
+    def _allows(self, scan: Scan, holds_control: bool, token: int, left: float) -> bool:
         data = self._vocabulary.tokens[token]
         after = self._scanner.feed(scan, data)
         special = token in self._vocabulary.special_ids
@@ -243,10 +226,10 @@ class MarkerMasks:
         if after.gap > self._limit + bool(after.held and (scan.held or data.startswith(b" "))):
             return False
         if after.answer:
-            return not (special or marked) and self._answer_fits(after.answer, left - 1)
+            return not (special or holds_control) and self._answer_fits(after.answer, left - 1)
         if self._fits(after, left - 1):
             return True
-        may_be_answer = after.section.junction and not (special or marked)
+        may_be_answer = after.section.junction and not (special or holds_control)
         return may_be_answer and self._answer_fits(after.held, left - 1)
 
     def _fits(self, scan: Scan, left: float) -> bool:
@@ -256,7 +239,7 @@ class MarkerMasks:
         if self._budget.cost(self._budget.route(scan)) + (self._budget.answer or 0) <= left:
             return True
         text = scan.tool or scan.held
-        return bool(text) and self._calls is not None and self._calls.allows(text, left)
+        return bool(text) and self._calls is not None and self._calls.may_begin(text, left)
 
     def _answer_fits(self, start: bytes, left: float) -> bool:
         matcher = self._after(start)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
-from ..caching import cached
+from ..caching import Cache, cached
 from ..errors import OptionError, collect_warnings, warn
+from ..formats.calls.format import CallFormat
 from ..formats.compile import CompiledFormat, compile_format
 from ..options import Settings
 from ..profiles import Profile, StartState
 from ..profiles.scanner import WHITESPACE, Scanner
+from ..tools import read_choice, schema_of, tool_name
 from ..vocabulary import Vocabulary, marked_spelling
-from .calls import calls_of
 
 
 class Setup:
     def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
         format = compile_format(given, vocabulary, settings)
-        self.calls = calls = calls_of(vocabulary, profile, settings) if settings.tools else None
-        with collect_warnings() as self.warnings:
-            if calls is not None:
-                calls.warn()
+        self.calls = calls = (
+            _compile_calls(vocabulary, profile, settings) if settings.tools else None
+        )
+        self._call_warnings = calls.warnings if calls else []
+        self.warnings: list[str] = []
+        """The texts for `Reply.warnings`, once `warn` has been called."""
         required = calls is not None and calls.choice == "required"
         if calls is not None and required:
             format = calls.instead_of_answer
@@ -32,7 +37,7 @@ class Setup:
         self.settings = settings
         self.scanner = _scanner(
             profile,
-            tuple(calls.names) if calls else (),
+            calls.names if calls else (),
             bound=format is not None,
             blank=_blank(format),
             required=required,
@@ -42,6 +47,9 @@ class Setup:
         self.terminators = {
             spelling.encode() for text in profile.terminators for spelling in (text, text.lstrip())
         }
+        is_text = format is not None and not format.is_json
+        self.terminator_may_overlap = is_text and bool(self.terminators)
+        """Whether the format may accept a terminator's bytes as more of the answer."""
         self.wrap_up = self._wrap_up() if profile.closings and settings.wrap_up else (b"", 0)
         """The paragraph that ends a cut thought, and its length in tokens."""
 
@@ -61,29 +69,30 @@ class Setup:
 
     def warn(self) -> None:
         """Warn of what may make a reply invalid. Each reply then lists it in its `warnings`."""
-        with collect_warnings() as found:
-            self._warn()
-        if found is not self.warnings:
-            self.warnings += found
-
-    def _warn(self) -> None:
-        format, vocabulary = self.format, self.vocabulary
-        for finding in format.unenforced if format else ():
-            warn(finding, stacklevel=4)
-        for stop in self.stops if format and format.is_json else ():
-            if not any(vocabulary.tokens[token] == stop for token in vocabulary.special_ids):
-                message = f"the stop string {stop.decode()!r} could cut the JSON short"
-                warn(message, stacklevel=4)
-        for opener in self.profile.openers if format and not format.is_json else ():
-            if format and format.matcher().forced().lstrip().startswith(opener.strip().encode()):
-                warn(
-                    f"the format starts with {opener.strip()!r}, but the profile already handles "
-                    'the thought; describe the answer alone, or pass profile="none"',
-                    stacklevel=4,
-                )
+        with collect_warnings() as self.warnings:
+            for warning in self._find_warnings():
+                warn(warning, stacklevel=3)
 
     def spell(self, text: bytes) -> list[int]:
+        """Return the fewest tokens of `text`, control tokens included, or none if it has none."""
         return marked_spelling(self.vocabulary, text)
+
+    def _find_warnings(self) -> Iterator[str | Warning]:
+        """Yield what the mask cannot enforce, and each option that works against the format."""
+        format, vocabulary = self.format, self.vocabulary
+        yield from self._call_warnings
+        if format is None:
+            return
+        yield from format.unenforced
+        for stop in self.stops if format.is_json else ():
+            if not any(vocabulary.tokens[token] == stop for token in vocabulary.special_ids):
+                yield f"the stop string {stop.decode()!r} could cut the JSON short"
+        for opener in () if format.is_json else self.profile.openers:
+            if format.matcher().forced().lstrip().startswith(opener.strip().encode()):
+                yield (
+                    f"the format starts with {opener.strip()!r}, but the profile already handles "
+                    'the thought; describe the answer alone, or pass profile="none"'
+                )
 
     def _wrap_up(self) -> tuple[bytes, int]:
         sentence, scanner = self.settings.wrap_up.encode(), self.scanner
@@ -94,6 +103,30 @@ class Setup:
         if not self.vocabulary.special_ids.isdisjoint(ids):
             raise OptionError("wrap_up must not spell a control token")
         return (text, len(ids)) if ids else (b"", 0)
+
+
+def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings) -> CallFormat:
+    """Compile the tools. Each turn of an agent has the same ones, and so gets the same masks."""
+
+    def build() -> CallFormat:
+        choice, names = read_choice(settings.tool_choice, settings.tool_names)
+        tools = deepcopy(settings.tools)  # The caller may change its tools later.
+        schemas = {tool_name(tool): schema_of(tool) for tool in tools}
+        return CallFormat(
+            vocabulary,
+            profile,
+            {name: schemas[name] for name in names},
+            choice=choice,
+            parallel=settings.parallel_tool_calls,
+            strict=settings.strict,
+        )
+
+    options = settings.tool_choice, settings.parallel_tool_calls, settings.strict
+    return vocabulary.table(_known_calls).fetch(repr((profile, settings.tools, options)), build)
+
+
+def _known_calls(vocabulary: Vocabulary) -> Cache[str, CallFormat]:
+    return Cache(20_000)
 
 
 def _blank(format: CompiledFormat | None) -> bytes:

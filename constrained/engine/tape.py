@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 
 class Tape:
     """The first `size` bytes of a `buffer`, which is only ever added to.
@@ -15,6 +17,7 @@ class Tape:
         self.buffer, self.size = buffer, size
 
     def plus(self, data: bytes) -> Tape:
+        """Return this text with `data` added. It is copied only if a fork has added other bytes."""
         buffer, size = self.buffer, self.size
         if len(buffer) == size:
             buffer += data
@@ -23,5 +26,15 @@ class Tape:
         return Tape(buffer, size + len(data))
 
     def text(self, start: int = 0) -> bytes:
-        """The bytes from `start` on, which counts from the end if it is negative."""
+        """Return the bytes from `start` on, which counts from the end if it is negative."""
         return bytes(self.buffer[max(self.size + start, 0) if start < 0 else start : self.size])
+
+    def partial_matches(self, markers: Iterable[bytes], start: int = 0) -> Iterator[int]:
+        """Yield for each marker the first offset, from `start` on, where the rest could be it."""
+        buffer, size = self.buffer, self.size
+        for marker in markers:
+            at = buffer.find(marker[0], max(size - len(marker), start), size)
+            while at >= 0 and not marker.startswith(buffer[at:size]):
+                at = buffer.find(marker[0], at + 1, size)
+            if at >= 0:
+                yield at

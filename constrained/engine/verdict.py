@@ -1,85 +1,108 @@
-"""Judging a reply: it is valid, or says exactly why it is not."""
+"""Building the `Reply` from the last step. It is valid, or says exactly why it is not."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from ..reply import FinishReason, Intervention, Reply, ToolCall, Usage
-from .confidence import Span, assess
+from ..reply import FinishReason, Reply, ToolCall, Usage
+from ..tools import validated
+from .confidence import AssessedValue, assess_values
 from .setup import Setup
 from .steps import Step
-from .streaming import calls_in, final_parts
 
 
-def judge(
-    setup: Setup,
-    step: Step,
-    prompt_tokens: int,
-    interventions: Sequence[Intervention],
-    *,
-    unseen_end: bool,
-) -> Reply:
-    """`unseen_end` says that the host sampled an end token which it never showed."""
+def build_reply(setup: Setup, step: Step, prompt_tokens: int, *, unseen_end: bool) -> Reply:
+    """Return the reply that ends at `step`, with its answer parsed or its calls read.
+
+    `unseen_end` says that the host sampled an end token, and never showed it.
+    """
     reasoning, content = (part.decode(errors="replace") for part in final_parts(setup, step))
-    ended = step.ended or unseen_end
-    finish: FinishReason = "stop" if ended and "answer_closed" not in interventions else "length"
+    ended = bool(step.ended) or unseen_end
+    is_closed = "answer_closed" in step.interventions
+    finish: FinishReason = "stop" if ended and not is_closed else "length"
     value: Any = None
     calls: list[ToolCall] = []
-    error = _unanswered(setup, step, content, ended)
-    if step.scan.phase == "tool" and ended and (step.call is None or step.ends_call):
-        calls = calls_in(setup, step)
+    error = _why_unanswered(setup, step, content, ended)
+    if step.scan.phase == "tool" and ended and (step.matcher is None or step.matcher.complete):
+        calls = read_calls(setup, step)
         finish, error = "tool_calls", "the model called a tool instead of answering"
     elif error is None:
         try:
             value = setup.format.parse(content) if setup.format else content
         except ValueError as invalid:
             error = str(invalid)
-    steps = list(step.back())[::-1]
-    shown = (each.token for each in steps[1 : step.count + 1])
+    shown = [each.token for each in step.back()][::-1][1 : step.count + 1]
     raw = setup.vocabulary.decode(i for i in shown if i not in setup.vocabulary.eos_ids)
     return Reply(
         reasoning,
         content,
         finish,
-        Usage(prompt_tokens, step.count + unseen_end, step.reasoning_tokens + step.held_tokens),
-        list(interventions),
+        Usage(
+            prompt_tokens, step.count + unseen_end, step.thought.tokens + step.thought.held_tokens
+        ),
+        list(step.interventions),
         calls,
         error,
         setup.settings.prefill + raw.decode(errors="replace"),
         value,
-        *_doubts(setup, steps),
         warnings=list(setup.warnings),
+        **_doubts(_assessed(setup, step) if step.preface is None else (), call=None),
     )
 
 
-def _doubts(setup: Setup, steps: list[Step]) -> tuple[dict[str, float], list[str]]:
-    answer = steps[-1].content()
-    if setup.format is None or not setup.settings.confidence or not answer:
-        return {}, []
-    spans = [
-        Span(step.before.answer.size, step.answer.size, step.vote)
-        for step in steps
-        if step.vote and step.before
+def final_parts(setup: Setup, step: Step) -> tuple[bytes, bytes]:
+    """Return the reasoning and the content, with the bytes that the scanner still holds."""
+    rest = setup.scanner.flush(step.scan)
+    is_free = step.matcher is None and step.ended != "stop string"
+    content = step.content.text() + (rest.answer if is_free else b"")
+    return (step.thought.text.text() + rest.reasoning).strip(), content
+
+
+def read_calls(setup: Setup, step: Step) -> list[ToolCall]:
+    """Return the calls that are whole at `step`, each with its validity and its confidence."""
+    if setup.calls is None or step.seed is None:
+        return []
+    calls, values = (
+        setup.calls.read(step.matcher, step.text.text(), step.seed),
+        _assessed(setup, step),
+    )
+    return [
+        replace(validated(call, setup.settings.tools), **_doubts(values, call=index))
+        for index, call in enumerate(calls)
     ]
-    return assess(answer, spans, is_json=setup.format.is_json)
 
 
-def _unanswered(setup: Setup, step: Step, content: str, ended: bool) -> str | None:
-    """Why there is no whole answer to check, if there is none."""
-    matcher = step.matcher
+def _assessed(setup: Setup, step: Step) -> list[AssessedValue]:
+    """Return the values at `step`, or none if their confidence was not recorded."""
+    return assess_values(setup.vocabulary, step) if setup.settings.confidence else []
+
+
+def _doubts(values: Iterable[AssessedValue], call: int | None) -> dict[str, Any]:
+    """Return the `confidence` and `overruled` fields of the answer, or of one `call`."""
+    own = [value for value in values if value.span.call == call]
+    return {
+        "confidence": {value.span.pointer: value.confidence for value in own},
+        "overruled": [value.span.pointer for value in own if value.overruled],
+    }
+
+
+def _why_unanswered(setup: Setup, step: Step, content: str, ended: bool) -> str | None:
+    """Return why the reply has no whole answer to check, or None if it has one."""
+    matcher, is_stopped = step.matcher, step.ended == "stop string"
     cause = "the model ended its turn" if ended else "the token limit was reached"
     if step.scan.phase == "reasoning" and not content:
         return f"the thought never closed: {cause} inside it"
     if step.scan.phase == "tool":
         return f"the tool call is incomplete: {cause} inside it"
-    if step.stop is not None:
+    if is_stopped:
         try:
             _ = setup.format and setup.format.parse(content)
         except ValueError:
             return "the answer is incomplete: a stop string cut it"
-    if step.stop is not None or (matcher is not None and matcher.complete):
+    if is_stopped or (matcher is not None and matcher.complete):
         return None
-    if not content and (matcher is not None or not ended or step.reasoning.size):
+    if not content and (matcher is not None or not ended or step.thought.text.size):
         return f"there is no answer: {cause} before it began"
     return None if matcher is None else f"the answer is incomplete: {cause} inside it"

@@ -1,19 +1,21 @@
-"""The interface between the engine and a format."""
+"""`Matcher`, the one interface between the engine and any format or tool call."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..masks import Mask
+from ..vocabulary import Vocabulary
 
 KeyOrder = Literal["required", "any", "schema"]
+ValueKind = Literal["string", "number", "word", "text"]
 
 
 @dataclass(frozen=True)
 class FormatSettings:
-    """Those of the options that go into compiling a format."""
+    """The options that go into compiling a format."""
 
     max_whitespace: int | None = 22
     separators: tuple[str, str] | None = None
@@ -25,58 +27,97 @@ class FormatSettings:
     whole_words: bool = True
 
 
+class ValueSpan(NamedTuple):
+    """Where one string, number, boolean or null stands in the bytes that a matcher has accepted."""
+
+    pointer: str
+    """The value's JSON pointer, into the answer or into the arguments of its call."""
+    start: int
+    end: int
+    kind: ValueKind
+    """A "string" is in JSON's quotes, which the span includes. A "word" is one of a few fixed
+    spellings, such as `true` or a `Choice`. Any other "text" has no delimiter in its span."""
+    member_start: int = 0
+    """Where the value's member begins, before its comma and its key."""
+    call: int | None = None
+    """The index of the tool call that has the value, or None in an answer."""
+
+
 class Matcher(ABC):
-    """A place in a format. It never changes, so steps, forks and threads share it."""
+    """The state of a format after some accepted bytes.
+
+    A matcher never changes: `after` returns a new one. So steps, forks and threads share it, and
+    a rollback only has to keep the earlier one.
+    """
 
     __slots__ = ()
 
     complete: bool
-    """Whether the answer may end here."""
+    """Whether the text may end here. Other engines call this an accepting state."""
     in_layout: bool = False
-    """Whether whitespace here would be no part of a value."""
+    """Whether whitespace here would only be layout, and no part of a value."""
 
     @abstractmethod
     def after(self, data: bytes) -> Matcher | None:
-        """None if no valid answer goes on with `data`."""
+        """Return the matcher after `data`, or None if no valid text goes on with it."""
+
+    def after_control(self, data: bytes) -> Matcher | None:
+        """Return the matcher after a control token, or None unless it spells a due marker."""
+        return None
 
     @abstractmethod
     def mask(self) -> Mask:
-        """The tokens that may come next; never a control token. Empty only when complete."""
+        """Return the tokens that may come next. It is empty only if the matcher is `complete`.
+
+        It holds no end token, and a control token only where `after_control` accepts that.
+        """
 
     @abstractmethod
     def ending(self) -> bytes | None:
-        """The shortest known bytes that complete the answer, or None if none were found."""
+        """Return the shortest known bytes that complete the text, or None if none were found."""
+
+    def ending_tokens(self, vocabulary: Vocabulary) -> list[int]:
+        """Return the fewest tokens that spell `ending()`, or none if it cannot be spelled."""
+        return vocabulary.spell(self.ending() or b"") or []
 
     def has_room(self, room: float) -> bool:
-        """Whether it is quick to tell that any token leaves an ending of at most `room` more."""
+        """Return True if a quick bound shows that, after any token, `room` more can end the text.
+
+        False only means that `fitting` has to be asked.
+        """
         return False
 
     def fitting(self, room: int) -> Mask | None:
-        """The part of `mask()` after which `ending()` can be spelled in `room` tokens.
+        """Return the part of `mask()` after which `ending()` can be spelled in `room` tokens.
 
         None means all of it. To leave a token out is safe; to keep one that does not fit is not.
         """
         return None
 
     def capped(self, mask: Mask) -> Mask:
-        """`mask` less the tokens that would give a number more digits than `max_digits`."""
+        """Return `mask` less the tokens that would give a number more digits than `max_digits`."""
         return mask
 
     def forced(self) -> bytes:
-        """The bytes that every continuation starts with."""
+        """Return the bytes that every continuation starts with, for a host to jump forward."""
         return b""
 
     def likely(self, head: bytes) -> bytes:
-        """A guess at the next bytes of an answer that starts with `head`."""
+        """Guess the next bytes, in the layout that `head`, the start of the text, shows."""
         return b""
 
     def before_scalar(self, data: bytes) -> bytes:
-        """The start of `data` that writes no part of a value: keys, punctuation and layout."""
+        """Return the start of `data` that writes only keys, punctuation and layout."""
         return b""
 
     def escape(self, repeated: bytes) -> bytes | None:
-        """The bytes that close the value in which `repeated`, which follows here, is a loop.
+        """Return the bytes that close a value after the model has looped over `repeated` in it.
 
-        None where the format requires or bounds that repetition.
+        `repeated` is the text that follows this matcher. The result is None where the format
+        requires that repetition or limits it, so that it is no loop.
         """
         return None
+
+    def value_spans(self, text: bytes) -> list[ValueSpan]:
+        """Return the values in `text`, the bytes that led here. The last may be unfinished."""
+        return [ValueSpan("", 0, len(text), "text")]

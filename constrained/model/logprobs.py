@@ -54,7 +54,7 @@ class LogprobRecorder:
         if len(self._row) and step.token not in self._vocabulary.eos_ids:
             top = tuple(map(self._scored, self._best()))
             self._undecided.append(replace(self._scored(step.token), top=top))
-            self._settle(step.answer.size, len(step.scan.held) + len(step.terminator or b""))
+            self._settle(step.content.size, len(step.scan.held) + len(step.terminator or b""))
         self._row = self._row[:0]
 
     def annotate(self, events: list[Event]) -> list[Event]:

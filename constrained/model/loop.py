@@ -7,7 +7,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..engine.cursor import Cursor, Ruling
+from ..engine.cursor import Cursor, MaskResult
+from ..engine.jump_forward import (
+    forced_bytes,
+    header_bytes,
+    likely_bytes,
+    only_token,
+    skippable_bytes,
+)
 from ..engine.streaming import Stream
 from ..masks import Mask
 from ..reply import Event
@@ -58,20 +65,20 @@ class Generation:
         cursor = self._cursor
         if self._timer:
             self._timer.tick()
-        if self._two_pass and (header := cursor.header()):
+        if self._two_pass and (header := header_bytes(cursor)):
             self._append_header(header)
-        if self._jump_forward and not cursor.finished and (forced := cursor.forced()):
+        if self._jump_forward and not cursor.finished and (forced := forced_bytes(cursor)):
             self._append_forced(forced)
         if cursor.finished:
             return False
-        only = self._only_token() if self._jump_forward else None
+        only = only_token(cursor) if self._jump_forward else None
         if only is not None:
             self._append(only)
         return only is None
 
     def draft(self) -> list[int]:
         """The tokens that are likely to come next."""
-        likely = self._cursor.likely() if self._jump_forward else b""
+        likely = likely_bytes(self._cursor) if self._jump_forward else b""
         return natural(self._runtime, likely) if likely else []
 
     def sample(self) -> None:
@@ -87,18 +94,18 @@ class Generation:
             self._logprobs.observe(scores, is_partial=remote is not None)
         if self._timer and (tokens := self._timer.tokens_left()):
             cursor.shorten(tokens)
-        ruling = cursor.rule(scores)
+        result = cursor.compute_mask(scores)
         if proposal:
-            if proposal.token in ruling.mask:
-                self._append(proposal.token, ruling)
+            if proposal.token in result.mask:
+                self._append(proposal.token, result)
                 return
-            ruling = cursor.rule(self.session.scores(self.history))
+            result = cursor.compute_mask(self.session.scores(self.history))
         if remote:
-            scores = remote.scores_among(self.history, ruling.mask)
+            scores = remote.scores_among(self.history, result.mask)
             if self._logprobs:
                 self._logprobs.observe(scores, is_partial=True)
         self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
-        self._append(self._sampler.draw(scores, ruling.mask), ruling)
+        self._append(self._sampler.draw(scores, result.mask), result)
 
     def events(self) -> list[Event]:
         """What is new. Once the reply is whole, the last is `"done"`."""
@@ -114,14 +121,14 @@ class Generation:
 
     def _append_header(self, header: bytes) -> None:
         for token in continuation(self._runtime, header):
-            ruling = self._cursor.rule()
-            if self._cursor.finished or token not in ruling.mask:
+            result = self._cursor.compute_mask()
+            if self._cursor.finished or token not in result.mask:
                 return
-            self._append(token, ruling)
+            self._append(token, result)
 
     def _append_forced(self, forced: bytes) -> None:
         """Append the tokenizer's own tokens for `forced`, while none could merge with the rest."""
-        left, skippable = len(forced), len(self._cursor.skippable(forced))
+        left, skippable = len(forced), len(skippable_bytes(self._cursor, forced))
         for token in natural(self._runtime, forced):
             size = len(self._runtime.vocabulary.tokens[token])
             mask, cuts = self._cursor.decide()[:2]
@@ -137,28 +144,9 @@ class Generation:
         tokens = self._runtime.vocabulary.tokens
         return max(len(tokens[token]) for token in mask.allowed().tolist())
 
-    def _only_token(self) -> int | None:
-        decision, vocabulary = self._cursor.decide(), self._runtime.vocabulary
-        if len(decision.mask) > len(vocabulary.eos_ids) or decision.cuts or decision.holds_thought:
-            return None
-        allowed: list[int] = decision.mask.allowed().tolist()
-        if vocabulary.eos_ids.issuperset(allowed):
-            return None if self._may_be_cut_short() else allowed[0]
-        data = vocabulary.tokens[allowed[0]]
-        return allowed[0] if len(allowed) == 1 and self._cursor.skippable(data) == data else None
-
-    def _may_be_cut_short(self) -> bool:
-        """Whether `overruled` needs the scores here: no quote or bracket ends a text or number."""
-        setup, step = self._cursor.setup, self._cursor.step
-        if not (setup.format and setup.settings.confidence and step.answer.size):
-            return False
-        return step.terminator is None and (
-            not setup.format.is_json or step.answer.text(-1).isdigit()
-        )
-
-    def _append(self, token: int, ruling: Ruling | None = None) -> None:
+    def _append(self, token: int, result: MaskResult | None = None) -> None:
         self.history.append(token)
-        self._cursor.advance(token, ruling)
+        self._cursor.advance(token, result)
         if self._logprobs:
             self._logprobs.record(self._cursor.step)
 

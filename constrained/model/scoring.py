@@ -22,7 +22,7 @@ class Scoring:
     """
 
     def __init__(self, runtime: Runtime, generation: Generation, question: Question):
-        if generation._cursor.step.answer.size:
+        if generation._cursor.step.text.size:
             raise OptionError("classify scores whole labels, so prefill must not begin the answer")
         self.session = generation.session
         self._runtime = runtime
@@ -59,7 +59,7 @@ class Scoring:
                 self._start_search(b"").extend(scores)
                 return
         self._generation.sample()
-        if size := self._generation._cursor.step.answer.size:
+        if size := self._generation._cursor.step.text.size:
             # The answer began by chance, or inside a token that also ends a marker.
             written = self._runtime.vocabulary.decode(self.history[len(self._root) :])
             self._start_search(written[:-size].lstrip())
@@ -76,9 +76,9 @@ class Scoring:
     def _begins_answer(self, scores: Scores) -> bool:
         """Whether the model's first choice is a label, rather than a marker or whitespace."""
         cursor = self._generation._cursor.fork()
-        ruling = cursor.rule(scores)
-        cursor.advance(Sampler(Sampling()).draw(scores.copy(), ruling.mask), ruling)
-        return cursor.step.answer.size > 0
+        result = cursor.compute_mask(scores)
+        cursor.advance(Sampler(Sampling()).draw(scores.copy(), result.mask), result)
+        return cursor.step.text.size > 0
 
     def _start_search(self, lead: bytes) -> LabelSearch:
         names = [lead + option.encode() for option in self._question.format.options]

@@ -52,13 +52,13 @@ def test_deciding_changes_nothing():
     cursor = cursor_for({"type": "string"}, max_tokens=4)
     for token in b'"a':
         cursor.advance(token)
-    assert cursor.rule(np.arange(257.0)).blamed == ("answer_closed",)
+    assert cursor.compute_mask(np.arange(257.0)).interventions == ("answer_closed",)
     assert cursor.reply(0).interventions == []
 
 
 def test_the_packed_mask_is_the_same():
     cursor, row = cursor_for({"enum": [True, 12, "a"]}), np.full(10, -1, dtype=np.int32)
-    cursor.fill_bitmask(row)
+    row[:] = cursor.compute_mask().mask.bits(len(row))
     assert (
         bytes(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
         == b'\t\n\r "1t'

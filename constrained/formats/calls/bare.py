@@ -62,6 +62,11 @@ class BareMatcher(Matcher):
     def ending(self) -> bytes | None:
         return self._ending
 
+    def escape(self, repeated: bytes) -> bytes | None:
+        # A repetition is a loop if the string's limits stand where they stood before it.
+        moved = self.after(repeated)
+        return moved.ending() if moved and moved._progress == self._progress else None
+
     def mask(self) -> Mask:
         return self.inside(b"", math.inf)
 

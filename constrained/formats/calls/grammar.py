@@ -16,14 +16,14 @@ from ..schema.shapes import ANY, Array, Literals, Object, Scalar, Shape, Union
 from ..schema.strings import String
 from .bare import bare_matcher
 from .compiling import Parameters
-from .parts import Bare, Either, Fixed, Id, Json, Means, Part, Space, either
+from .parts import Bare, Boundary, Constant, Either, Emit, Fixed, Id, Json, Part, Space, either
 from .quoting import quoting_of
-from .reading import END
 
 _PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
 _GEMMA_QUOTE = b'<|"|>'
 _INDENT = Space(b"", 22)
 _SPACE = Space(b" ", 22)
+_CALL_END = Boundary("call_end")
 _MOST_CALLS = 64
 _TYPES = {String: "string", Number: "number", Array: "array", Object: "object"}
 
@@ -31,26 +31,41 @@ _TYPES = {String: "string", Number: "number", Array: "array", Object: "object"}
 def calls(
     syntaxes: Sequence[CallSyntax], tools: Mapping[str, Parameters], *, parallel: bool
 ) -> Part:
-    """One call or more."""
+    """Return the grammar of one call, or of several if they may be `parallel`, in any syntax."""
 
     def each_tool(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
-        text = syntax.next if index else syntax.first
+        """Yield, for each tool, the parts from the last call's arguments to the turn's end."""
+        text, lead = syntax.next if index else syntax.first, list[Part]()
+        if index and (between := _between_calls(syntax)) is not None:
+            lead = [*_literal(syntax.last), _CALL_END, *_literal(between), Boundary("call_start")]
+            text = syntax.first
         for name, parameters in tools.items():
             yield [
+                *lead,
                 *_literal(text, name=name, index=str(index), number=str(index + 1)),
-                Means(f"[{json.dumps(name)},"),
+                Boundary("arguments_start", name),
                 Either(partial(_Values(parameters).arguments, syntax.tagged)),
-                Means(f"]{END}"),
+                Boundary("arguments_end"),
                 Either(partial(after, syntax, index)),
             ]
 
     def after(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
+        """Yield what may follow the arguments of the call at `index`: the end, or another call."""
+        has_own_text = not syntax.next or _between_calls(syntax) is not None
+        last = [*_literal(syntax.last), *([_CALL_END] if has_own_text else [])]
         for closer in dict.fromkeys(("", syntax.closer)):
-            yield [*_literal(syntax.last + closer), Space(b"", 2)]
+            yield [*last, *_literal(closer), Space(b"", 2)]
         if parallel and syntax.next and index + 1 < _MOST_CALLS:
             yield from each_tool(syntax, index + 1)
 
     return Either(lambda: (way for each in syntaxes for way in each_tool(each, 0)))
+
+
+def _between_calls(syntax: CallSyntax) -> str | None:
+    """Return the text between two calls, or None if they share a list or a section."""
+    rest = syntax.next.removeprefix(syntax.last)
+    is_repeated = syntax.next.startswith(syntax.last) and rest.endswith(syntax.first)
+    return rest.removesuffix(syntax.first) if is_repeated else None
 
 
 def unenforced(syntaxes: Sequence[CallSyntax], parameters: Parameters) -> str | None:
@@ -113,7 +128,7 @@ class _Values:
             if isinstance(shape, Literals) and (notation != "json" or len(shape.values) < 4):
                 for value in shape.values:
                     for text in _spellings(value, notation):
-                        yield [Fixed(text), Means(json.dumps(value))], Literals((value,))
+                        yield [_constant(text, value)], Literals((value,))
             elif isinstance(shape, String) and notation == "gemma":
                 yield [Fixed(_GEMMA_QUOTE), *self._bare(shape, _GEMMA_QUOTE)], shape
             elif isinstance(shape, Object) and notation != "json":
@@ -127,7 +142,7 @@ class _Values:
                 yield [Fixed(b"{"), _INDENT, *members, _INDENT, Fixed(b"}")], shape
             elif isinstance(shape, Array) and notation != "json":
                 items = self._items(shape, 0, notation)
-                yield [Fixed(b"["), _INDENT, Means("["), items, Means("]"), Fixed(b"]")], shape
+                yield [Fixed(b"["), _INDENT, Emit(b"["), items, Emit(b"]"), Fixed(b"]")], shape
             else:
                 yield [Json(self._compile(shape))], shape
                 if isinstance(shape, String) and notation == "python":
@@ -157,16 +172,18 @@ class _Values:
             if not missing and (count >= shape.min_properties or not (keys or free)):
                 yield []
             has_room = count + len(missing) < most
-            lead: list[Part] = [*comma, Means(",")] if count else []
+            lead: list[Part] = [Emit(b","), *comma] if count else []
             for key in sorted(keys, key=lambda key: key not in missing):
                 rest = Either(partial(members, used | {key}, count + 1))
                 ways = member(key, shape.properties[key]) if has_room or key in missing else ()
-                yield from ([*lead, Means(f"{json.dumps(key)}:"), *way, rest] for way in ways)
+                yield from (
+                    [*lead, Emit(f"{json.dumps(key)}:".encode()), *way, rest] for way in ways
+                )
             for names, value in free if has_room else ():
                 rest = Either(partial(members, used, count + 1))
                 yield from ([*lead, *way, rest] for way in member(names, value))
 
-        return [Means("{"), Either(partial(members, frozenset(), 0)), Means("}")]
+        return [Emit(b"{"), Either(partial(members, frozenset(), 0)), Emit(b"}")]
 
     def _member(self, notation: Notation, key: str | String, union: Union) -> Iterator[list[Part]]:
         """Of an object inside a value."""
@@ -175,9 +192,9 @@ class _Values:
             texts = [key.encode()] if notation == "gemma" else _spellings(key, notation)
             name = [either(*([Fixed(text + b":")] for text in texts))]
         elif notation == "gemma":
-            name = [*self._bare(key, b":"), Means(":")]
+            name = [*self._bare(key, b":"), Emit(b":")]
         else:
-            name = [self.value(Union([key]), notation), Fixed(b":"), Means(":")]
+            name = [self.value(Union([key]), notation), Fixed(b":"), Emit(b":")]
         if union.shapes:
             yield [*name, _INDENT if notation == "gemma" else _SPACE, self.value(union, notation)]
 
@@ -202,7 +219,7 @@ class _Values:
             return [*_literal(text, key=key, type=type), *pad]
         start, _, end = text.partition("{key}")
         name = self._bare(key, end[:1].encode())
-        return [*_literal(start), *name, Means(":"), *_literal(end[1:], type=type), *pad]
+        return [*_literal(start), *name, Emit(b":"), *_literal(end[1:], type=type), *pad]
 
     def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:
         """Where `2` could be either, it is the number: its reading comes first."""
@@ -215,7 +232,7 @@ class _Values:
             elif tagged.bare and isinstance(shape, Literals):
                 for value in shape.values:
                     if isinstance(value, str):
-                        strings.append([Fixed(value.encode() + closing), Means(json.dumps(value))])
+                        strings.append([_constant(value.encode(), value), Fixed(closing)])
                     else:
                         others.append(Literals((value,)))
             else:
@@ -225,7 +242,7 @@ class _Values:
             # Several templates print a whole argument as Python does, and JSON inside it.
             if isinstance(shape, Literals) and tagged.notation == "json":
                 (value, *_) = shape.values
-                yield [Fixed(repr(value).encode() + closing), Means(json.dumps(value))]
+                yield [_constant(repr(value).encode(), value), Fixed(closing)]
         yield from strings
 
     def _items(self, shape: Array, count: int, notation: Notation) -> Part:
@@ -235,7 +252,7 @@ class _Values:
             item = shape.prefix[count] if count < len(shape.prefix) else shape.items
             if item.shapes and count != shape.max_items:
                 space = _INDENT if notation == "gemma" else _SPACE
-                lead: list[Part] = [Fixed(b","), space, Means(",")] if count else []
+                lead: list[Part] = [Emit(b","), Fixed(b","), space] if count else []
                 yield [*lead, self.value(item, notation), self._items(shape, count + 1, notation)]
 
         return Either(ways)
@@ -259,6 +276,10 @@ def _spellings(value: Scalar, notation: Notation) -> list[bytes]:
     texts = [json.dumps(value, ensure_ascii=False), json.dumps(value)]
     texts[:0] = [repr(value)] * (notation == "python")
     return [text.encode() for text in dict.fromkeys(texts)]
+
+
+def _constant(text: bytes, value: object) -> Constant:
+    return Constant(text, json.dumps(value).encode())
 
 
 def _type_of(shape: Shape) -> str:

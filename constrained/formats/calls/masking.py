@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -18,13 +18,13 @@ from ...profiles.scanner import WHITESPACE
 from ...vocabulary import Vocabulary, marked_spelling, unions
 from ..json.trie import Branch
 from ..matcher import Matcher
+from .parsing import Parse, Parses, advance, bare_of, ending_of, enter, is_at
 from .parts import Bare, Fixed, Json, Rest, Space
-from .reading import Reading, Readings, advance, bare_of, ending_of, enter, least_ending
 
 _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,:)\]}<`]|$)')
 _OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
 
-_Found = Mask | int | tuple[Reading, bytes]
+_Found = Mask | int | tuple[Parse, bytes]
 """Tokens, or a bare string and the start of the tokens that go on in it."""
 
 
@@ -90,38 +90,34 @@ class _Tokens:
 class CallMasks:
     """A value's own matcher masks its inside. Each token that crosses a part's edge is tried."""
 
-    def __init__(self, vocabulary: Vocabulary):
+    def __init__(self, vocabulary: Vocabulary, most_added: Callable[[], float]):
+        self.most_added = most_added
+        """Gives a bound on the tokens that any one token can add to the ending of a call."""
         self._vocabulary = vocabulary
         self._tokens = vocabulary.table(_Tokens)
         self._unions = vocabulary.table(unions)
         self._known: Cache[Hashable, Any] = Cache()
 
-    def mask(self, readings: Readings, left: float = math.inf) -> Mask:
-        """The tokens after which the calls can end in `left`, or else the first of an ending."""
-        if left < math.inf:
-            if len(fitting := self._mask(readings, left)):
-                return fitting
-            if ending := marked_spelling(self._vocabulary, least_ending(readings) or b""):
-                return Mask.allowing(len(self._vocabulary), ending[:1])
-        places = tuple(map(_place, readings))
-        mask: Mask = self._known.fetch(places, lambda: self._mask(readings, math.inf))
+    def mask(self, parses: Parses) -> Mask:
+        """Return the tokens that any of `parses` can take. Equal places give the same object."""
+        places = tuple(map(_place, parses))
+        mask: Mask = self._known.fetch(places, lambda: self.fitting(parses, math.inf))
         return mask
 
-    def _mask(self, readings: Readings, left: float) -> Mask:
+    def fitting(self, parses: Parses, left: float) -> Mask:
+        """Return the tokens that can start `left` or fewer, which end the calls and the turn."""
         allowed: list[Mask | int] = []
         tried: set[int] = set()
         literal = []
-        for reading in readings:
-            part = reading.rest and reading.rest.part
-            if part is None:
-                allowed += self._vocabulary.eos_ids
-            elif isinstance(part, Json):
-                tried.update(self._add_json(part, reading, left, allowed))
+        for parse in parses:
+            part = parse.rest and parse.rest.part
+            if isinstance(part, Json):
+                tried.update(self._add_json(part, parse, left, allowed))
             elif isinstance(part, Bare):
-                allowed.append(self._in_bare(reading, b"", left))
-                tried.update(bare_of(reading).ungrouped)
-            else:
-                literal.append(reading)
+                allowed.append(self._in_bare(parse, b"", left))
+                tried.update(bare_of(parse).ungrouped)
+            elif part is not None:
+                literal.append(parse)
         for found in self._spelling(tuple(literal), b""):
             if isinstance(found, tuple):
                 allowed.append(self._in_bare(*found, left))
@@ -131,20 +127,18 @@ class CallMasks:
                 allowed.append(found)
         refused: list[int] = []
         for token in sorted(tried):
-            (allowed if self.fits(self.after(readings, token), left - 1) else refused).append(token)
+            (allowed if self.fits(self.after(parses, token), left - 1) else refused).append(token)
         return self._unions[tuple(allowed), tuple(refused)]
 
-    def after(self, readings: Readings, token: int) -> Readings:
+    def after(self, parses: Parses, token: int) -> Parses:
         control = token in self._vocabulary.special_ids
-        return advance(readings, self._vocabulary.tokens[token], control=control)
+        return advance(parses, self._vocabulary.tokens[token], control=control)
 
-    def fits(self, readings: Readings, left: float) -> bool:
+    def fits(self, parses: Parses, left: float) -> bool:
         """Whether the calls can end in `left` tokens, the end token included."""
         if left == math.inf:
-            return bool(readings)
-        endings = (
-            ending_of(reading.rest, reading.written, reading.matcher) for reading in readings
-        )
+            return bool(parses)
+        endings = (ending_of(parse.rest, parse.written, parse.matcher) for parse in parses)
         return any(self._cost(ending, left) < left for ending in endings)
 
     def _cost(self, ending: bytes | None, enough: float = 0) -> float:
@@ -155,29 +149,29 @@ class CallMasks:
             return math.inf
         return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
-    def _spelling(self, readings: Readings, start: bytes) -> Iterator[_Found]:
-        """The tokens that go on from `start`, which has led to `readings`."""
-        yield from _entering_bare(readings, start)
-        readings = tuple(it for it in readings if not _is_bare(it))
-        firsts = _next_bytes(readings)
-        longer = self._tokens.following(start) if readings else []
+    def _spelling(self, parses: Parses, start: bytes) -> Iterator[_Found]:
+        """The tokens that go on from `start`, which has led to `parses`."""
+        yield from _entering_bare(parses, start)
+        parses = tuple(it for it in parses if not is_at(it, Bare))
+        firsts = _next_bytes(parses)
+        longer = self._tokens.following(start) if parses else []
         # Hundreds of tokens are whitespace, and where only a gap can take it, they act alike.
         rooms = [
             link.part.most - len(written)
-            for link, written, _, _ in readings
+            for link, written, _, _ in parses
             if link is not None and isinstance(link.part, Space)
         ]
         if rooms and firsts is not None and firsts.isdisjoint(WHITESPACE):
             blank, exits = self._tokens.gaps(start, max(rooms))
             yield blank
-            yield from _entering_bare(advance(readings, b" "), start + b" ")
+            yield from _entering_bare(advance(parses, b" "), start + b" ")
             longer = [*longer, *(it for byte in firsts for it in exits.get(byte, ()))]
         elif rooms:
             firsts = None
         for each in longer:
             if firsts is not None and each[-1] not in firsts:
                 continue
-            if after := advance(readings, each[len(start) :]):
+            if after := advance(parses, each[len(start) :]):
                 yield from self._vocabulary.ids_of(each)
                 yield from self._spelling(after, each)
 
@@ -186,29 +180,29 @@ class CallMasks:
         return left if left == math.inf else left - 2 - self._cost(ending_of(rest), left / 8)
 
     def _add_json(
-        self, part: Json, reading: Reading, left: float, allowed: list[Mask | int]
+        self, part: Json, parse: Parse, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
         """Allow the tokens that are sure to be legal, and give those that have to be tried."""
-        assert reading.rest is not None
-        rest, matcher = reading.rest.rest, reading.matcher or part.format.matcher()
+        assert parse.rest is not None
+        rest, matcher = parse.rest.rest, parse.matcher or part.format.matcher()
         if (room := self._room(rest, left)) >= 0:
             fitting = None if room == math.inf else matcher.fitting(int(room))
-            allowed.append(matcher.capped(fitting or matcher.mask()))
+            allowed.append(fitting or matcher.mask())
         if left < math.inf:
-            yield from self._leaving(part, rest, matcher, reading.written)
+            yield from self._leaving(part, rest, matcher, parse.written)
         else:
-            allowed += self._leaving(part, rest, matcher, reading.written)
+            allowed += self._leaving(part, rest, matcher, parse.written)
 
-    def _in_bare(self, reading: Reading, start: bytes, left: float) -> Mask:
-        """The tokens that write `start`, and go on in the bare string that `reading` is at."""
-        assert reading.rest is not None
-        rest, matcher = reading.rest.rest, bare_of(reading)
+    def _in_bare(self, parse: Parse, start: bytes, left: float) -> Mask:
+        """The tokens that write `start`, and go on in the bare string that `parse` is at."""
+        assert parse.rest is not None
+        rest, matcher = parse.rest.rest, bare_of(parse)
 
-        def through(readings: Readings, branch: Branch) -> Iterator[Mask]:
-            if branch.has_here and self.fits(readings, left - 1):
+        def through(parses: Parses, branch: Branch) -> Iterator[Mask]:
+            if branch.has_here and self.fits(parses, left - 1):
                 yield branch.here
             for byte, child in branch.children.items():
-                if after := advance(readings, bytes([byte])):
+                if after := advance(parses, bytes([byte])):
                     yield from through(after, child)
 
         def closing(branch: Branch) -> Mask:
@@ -244,24 +238,20 @@ class CallMasks:
                 yield from tokens
 
 
-def _place(reading: Reading) -> Hashable:
-    """Equal for readings that allow the same tokens."""
-    link, written, _, matcher = reading
+def _place(parse: Parse) -> Hashable:
+    """Equal for parses that allow the same tokens."""
+    link, written, _, matcher = parse
     return link, len(written) if link and isinstance(link.part, Space) else matcher or written
 
 
-def _is_bare(reading: Reading) -> bool:
-    return reading.rest is not None and isinstance(reading.rest.part, Bare)
+def _entering_bare(parses: Parses, start: bytes) -> Iterator[_Found]:
+    return ((it, start) for it in parses if is_at(it, Bare) and not it.written)
 
 
-def _entering_bare(readings: Readings, start: bytes) -> Iterator[_Found]:
-    return ((it, start) for it in readings if _is_bare(it) and not it.written)
-
-
-def _next_bytes(readings: Readings) -> set[int] | None:
+def _next_bytes(parses: Parses) -> set[int] | None:
     """The bytes that may come next, or after a gap, outside a bare string. None if not known."""
     found: set[int] = set()
-    for link, written, _, matcher in readings:
+    for link, written, _, matcher in parses:
         if link is None or isinstance(link.part, Bare):
             continue
         if isinstance(link.part, Space) and (later := _next_bytes(enter(link.rest))) is not None:

@@ -9,7 +9,7 @@ from os.path import commonprefix
 from ...caching import charge
 from ...masks import Mask
 from ...vocabulary import Vocabulary
-from ..matcher import FormatSettings, Matcher
+from ..matcher import FormatSettings, Matcher, ValueSpan
 from ..patterns.numerals import Numeral
 from ..schema import Schema
 from ..schema.shapes import Array, Object
@@ -21,6 +21,7 @@ from .escapes import is_plain, is_plain_bytes
 from .frames import Frame, Syntax
 from .guessing import guess
 from .masking import Masks
+from .spans import json_spans
 from .states import (
     AFTER,
     IN_BARE,
@@ -166,6 +167,9 @@ class JsonMatcher(Matcher):
         is_free = commas >= 2 and any(_is_endless(it.shape, frame.count) for it in frame.options)
         is_deep = now.frame.depth > MAX_REPEATED_NESTING
         return matcher._ending_until(depth) if is_free or is_deep else None
+
+    def value_spans(self, text: bytes) -> list[ValueSpan]:
+        return json_spans(text)
 
     def _next_forced(self) -> bytes:
         """Some bytes with which every continuation starts."""

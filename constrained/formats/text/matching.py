@@ -15,7 +15,7 @@ from ...errors import FormatError
 from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..guidance import GuidanceGrammar
-from ..matcher import Matcher
+from ..matcher import Matcher, ValueSpan
 from .machine import ByteMachine, Position
 from .routes import Routes
 
@@ -54,7 +54,7 @@ class TextFormat:
         self.costs: Cache[Position, _Costs] = Cache()
         self.worst: Cache[Position, float] = Cache()
         self.forced: Cache[Position, bytes] = Cache()
-        self._name = name
+        self.name = name
         if self.routes.best(machine.start).text is None:
             raise FormatError(f"no text that this vocabulary can spell matches the {name}")
 
@@ -66,9 +66,9 @@ class TextFormat:
         path = [self.machine.start, *self.machine.walk(self.machine.start, data)]
         if len(path) <= len(data):
             at = len(data[: len(path) - 1].decode(errors="ignore"))
-            raise ValueError(f"the {self._name} does not allow {text[at]!r} at position {at}")
+            raise ValueError(f"the {self.name} does not allow {text[at]!r} at position {at}")
         if not self.machine.accepts(path[-1]):
-            raise ValueError(f"the text ends before it matches the {self._name}")
+            raise ValueError(f"the text ends before it matches the {self.name}")
         return text
 
 
@@ -119,6 +119,9 @@ class TextMatcher(Matcher):
         lengths = [len(machine.ending(sample) or b"") for sample in samples]
         free = position in earlier or lengths[0] < lengths[1] < lengths[2]
         return self._format.routes.best(position).text if free else None
+
+    def value_spans(self, text: bytes) -> list[ValueSpan]:
+        return [ValueSpan("", 0, len(text), "word" if self._format.name == "Choice" else "text")]
 
     def _compute_mask(self) -> Mask:
         pieces, link = [], self._text

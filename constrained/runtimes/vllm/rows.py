@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...engine.cursor import Cursor, Ruling
+from ...engine.cursor import Cursor, MaskResult
 from ...masks import Mask
 from .requests import KEY, Host
 
@@ -23,7 +23,7 @@ class _Row:
     output: list[int]
     """vLLM's own list, which grows."""
     followed: int = 0
-    ruling: Ruling | None = None
+    result: MaskResult | None = None
 
 
 class Rows:
@@ -82,8 +82,10 @@ class Rows:
             return
         cursor.rollback(row.followed - len(row.output))
         for token in row.output[row.followed :]:
-            cursor.advance(token, row.ruling)
-            row.ruling = None
+            cursor.advance(token, row.result)
+            row.result = None
         row.followed = len(row.output)
-        row.ruling = cursor.rule(scores.float().cpu().numpy() if cursor.heeds(first) else None)
-        cursor.fill_bitmask(words, row.ruling)
+        row.result = cursor.compute_mask(
+            scores.float().cpu().numpy() if cursor.needs_scores(first) else None
+        )
+        words[:] = row.result.mask.bits(len(words))

@@ -67,7 +67,7 @@ def test_a_string_streams_a_character_at_a_time(name):
     events, calls = stream(PROFILES[name], LONG_CALLS[name])
     assert calls[0].arguments == {"days": 3, "city": CITY}
     check_deltas(events, calls)
-    assert {"S", "ã", "😀", "d"} <= {event.delta.arguments for event in events if event.delta}
+    assert {"ã", "P", "😀", "d"} <= {event.delta.arguments for event in events if event.delta}
 
 
 def test_a_call_in_an_unknown_syntax_comes_as_one_delta():

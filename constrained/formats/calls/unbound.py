@@ -1,4 +1,4 @@
-"""Parsing the tool calls that took an answer's place."""
+"""Reading calls that no mask has bound, as their syntax is not known. They may be malformed."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..reply import ToolCall
-from .profile import Profile
+from ...profiles import Profile
+from ...reply import ToolCall
 
 _Parameters = Mapping[str, Any]
 """The schema of each declared tool's arguments, by the tool's name."""

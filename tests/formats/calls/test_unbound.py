@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from constrained.formats.calls.unbound import parse_tool_calls
 from constrained.profiles import FAMILIES, Profile
-from constrained.profiles.tools import parse_tool_calls
 from constrained.reply import ToolCall
 
 PROPERTIES = {
