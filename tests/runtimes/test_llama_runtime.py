@@ -11,6 +11,7 @@ from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 import constrained
 from constrained import MissingExtraError, ModelError, OptionError, Regex, TemplateError
 
+from . import architectures
 from .examples import ADA, Person, user
 from .ggufs import ONE_THREAD, variant
 from .steering import Script, Watcher
@@ -202,3 +203,33 @@ def test_a_missing_extra_gives_the_install_line(use):
     code = f"import sys; sys.modules['llama_cpp'] = None; import constrained; {use}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.splitlines()[-1].endswith(str(MissingExtraError("llama_cpp", "llamacpp")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "options"), [("hybrid", {}), ("windowed", {}), ("windowed", {"swa_full": False})]
+)
+def test_a_request_that_fills_the_cache_lets_the_others_finish(tmp_path, kind, options):
+    path = architectures.write("llamacpp", kind, tmp_path)
+    model, digits = constrained.load(path, **ONE_THREAD, **options), Regex(r"\d{30}")
+    prompts = [" a" * 3000 + word * count for word, count in ((" b", 4800), (" c", 900), (" d", 9))]
+    assert all(reply.valid for reply in model.generate_many(prompts, digits, describe=False))
+
+
+def test_a_batch_with_no_room_is_tried_again_smaller(monkeypatch):
+    prompts, decode = ["word " * 40, "Two", "Three"], llama_cpp.llama_decode
+    monkeypatch.setattr(
+        llama_cpp, "llama_decode", lambda c, b: 1 if b.n_tokens > 8 else decode(c, b)
+    )
+    assert all(reply.valid for reply in load().generate_many(prompts, Regex("[ab]{3}")))
+    monkeypatch.setattr(llama_cpp, "llama_decode", lambda *_: 1)
+    with pytest.raises(ModelError, match="status 1"):
+        load().generate("One")
+
+
+@pytest.mark.parametrize(
+    ("given", "kind"), [(None, "AUTO"), (True, "ENABLED"), (False, "DISABLED")]
+)
+def test_llama_cpp_chooses_flash_attention_unless_told(given, kind):
+    settings = load(flash_attn=given)._runtime._llm.context_params
+    assert settings.flash_attn_type == getattr(llama_cpp, f"LLAMA_FLASH_ATTN_TYPE_{kind}")

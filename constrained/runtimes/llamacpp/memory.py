@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import ModelError
 from ...masks import Scores
+from ..checkpoints import WORTH_SHARING
 from ..protocol import Draft
 from ..tokenizing import shared_length
 from .slots import Cell, ImageCell, Slot
@@ -20,24 +21,21 @@ from .slots import Cell, ImageCell, Slot
 # reading the weights costs little, a few tokens are quicker one by one, scoring only the last.
 _SMALL_MODEL_BYTES = 2**29
 _LEAST_CPU_BATCH = 6
-_WORTH_SHARING = 16
-"""Fewer tokens than this are evaluated again, sooner than waited for or checkpointed."""
-_TAILS = (4, 32, 256)
-"""How far before a prompt's end the next one may part from it: at a header, or a last message."""
 _NO_ROOM = 1
 
 
 class Goal(NamedTuple):
-    """`owner` waits for the scores after `cells`, which end in a token."""
+    """A request, the `owner`, waits for the scores after `cells`, of which the last is a token."""
 
     owner: object
     cells: list[Cell]
-    draft: Draft
-    """Guesses the tokens after them, whose scores are then ready too."""
+    prompt_length: int
+    draft: Draft = list
+    """It guesses the tokens that follow the cells, so that one batch can score those too."""
 
 
 class Memory:
-    """The requests in a batch share the context's cells. Where those run out, the later wait."""
+    """The context's cells, which a batch's requests share. When they run out, later ones wait."""
 
     def __init__(self, llm: llama_cpp.Llama):
         self._llm = llm
@@ -51,53 +49,77 @@ class Memory:
         small = llama_cpp.llama_model_size(llm.model) < _SMALL_MODEL_BYTES
         on_cpu = not (llama_cpp.llama_supports_gpu_offload() and llm.model_params.n_gpu_layers)
         self.gains_from_short_batches = not (small and on_cpu)
-        # The one that was used longest ago comes first.
-        self._slots = [Slot(llm, at) for at in range(llama_cpp.llama_n_seq_max(llm.ctx))]
+        sequences = range(llama_cpp.llama_n_seq_max(llm.ctx))
+        self._slots = [Slot(llm, at, recurrent=self._recurrent) for at in sequences]
+        """The slots, with the one that was used longest ago first."""
+        self._crowded: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        """For a request that found the cache full, the most rows in a batch that it leads."""
 
-    def scores(self, owner: object, cells: list[Cell]) -> Scores | None:
-        """The scores after `cells`, if a batch has given them."""
-        slot = self._slot_of(owner)
-        if slot is None or len(cells) not in slot.scores:
+    def scores(self, goal: Goal) -> Scores | None:
+        """Return the scores that `goal` waits for, or None if no batch has given them yet."""
+        slot, length = self._slot_of(goal.owner), len(goal.cells)
+        if slot is None or length not in slot.scores:
             return None
-        return slot.scores[len(cells)] if shared_length(slot.cells, cells) == len(cells) else None
+        return slot.scores[length] if shared_length(slot.cells, goal.cells) == length else None
 
     def evaluate(self, goals: Sequence[Goal]) -> None:
-        """Run one batch toward those of `goals` that have no scores yet, the earlier first."""
-        rows = self._seat(goals)
-        rows = {s: goal for s, goal in rows.items() if self.scores(goal.owner, goal.cells) is None}
+        """Run one batch toward the goals that have no scores yet. The first always gets nearer."""
+        first, size = goals[0].owner, self._llm.n_batch
+        while True:
+            rows = self._seat(goals[: self._crowded.get(first, len(self._slots))])
+            status = self._run(rows, size)
+            if not status:
+                return
+            # The count of free cells is an estimate: a prefix that it took to be shared may be
+            # stored twice, and a sliding window has cells of its own. So ask for less.
+            idle = [slot for slot in self._slots if slot.cells and slot not in rows]
+            if status != _NO_ROOM or not (idle or len(rows) > 1 or size > 1):
+                raise ModelError(f"llama.cpp failed to evaluate a batch (status {status})")
+            if idle:
+                idle[0].clear()
+            elif len(rows) > 1:
+                [*rows][-1].clear()
+                self._crowded[first] = len(rows) - 1
+            else:
+                size //= 2
+
+    def _run(self, rows: dict[Slot, Goal], size: int) -> int:
+        """Evaluate the next images, then up to `size` tokens, and return llama.cpp's status."""
+        rows = {slot: goal for slot, goal in rows.items() if self.scores(goal) is None}
         for slot, goal in rows.items():
             slot.keep(min(shared_length(slot.cells, goal.cells), len(goal.cells) - 1))
+        for slot, goal in rows.items():
             while isinstance(cell := goal.cells[len(slot.cells)], ImageCell):
-                cell.projector.evaluate(cell.tile, slot.position, slot.sequence)
+                if status := cell.projector.evaluate(cell.tile, slot.position, slot.sequence):
+                    return status
                 slot.append([cell] * cell.tile.size, cell.tile.positions)
-        status = self._decode(rows) if rows else 0
-        if status == _NO_ROOM and sum(bool(slot.cells) for slot in self._slots) > 1:
-            # Prefixes that were counted once are stored twice. The oldest request goes on.
-            oldest = self._slot_of(goals[0].owner)
-            for slot in self._slots:
-                if slot is not oldest:
-                    slot.clear()
-        elif status:
-            raise ModelError(f"llama.cpp failed to evaluate a batch (status {status})")
+        return self._decode(rows, size) if rows else 0
 
     def _slot_of(self, owner: object) -> Slot | None:
         return next((slot for slot in self._slots if slot.owner is owner), None)
 
     def _seat(self, goals: Sequence[Goal]) -> dict[Slot, Goal]:
-        """A slot for each goal that fits, which starts from the longest prefix that any holds."""
+        """Give each goal that fits a slot, which starts from the longest prefix that any holds."""
         rows: dict[Slot, Goal] = {}
         room, owners, admitted = self._llm.n_ctx(), [goal.owner for goal in goals], False
-        for goal in goals[: len(self._slots)]:
+        for goal in goals:
             slot = self._slot_of(goal.owner)
-            shared = shared_length(goals[0].cells, goal.cells) if rows else 0
-            need = len(goal.cells) - (shared if slot is None else min(shared, slot.borrowed))
-            if rows and need > room:
-                break
+            if slot in rows:
+                continue  # A session scores one history in a batch, and its others wait.
+            source = slot or self._best_source(goal)
+            held = min(shared_length(source.cells, goal.cells), len(goal.cells) - 1)
+            if slot is None and self._follows_a_leader(goal, source.reachable(held), rows):
+                continue
+            need = len(goal.cells)
+            if rows:
+                borrowed = source.reachable(held) if slot is None else slot.borrowed
+                need -= min(borrowed, max(shared_length(row.cells, goal.cells) for row in rows))
+                if need > room:
+                    break
             if slot is None:
-                slot, admitted = self._admit(goal, rows, owners), True
-            if slot is not None:
-                rows[slot] = goal
-                room -= need
+                slot, admitted = self._admit(goal, source, held, owners), True
+            rows[slot] = goal
+            room -= need
         self._slots.sort(key=rows.__contains__)
         for slot in reversed([slot for slot in self._slots if slot.cells and slot not in rows]):
             # Attention is slower for each cell that is held, so nothing is kept without a reason.
@@ -106,34 +128,40 @@ class Memory:
             room -= len(slot.cells)
         return rows
 
-    def _admit(self, goal: Goal, older: dict[Slot, Goal], owners: list[object]) -> Slot | None:
-        """None where an older request is about to evaluate a prefix that this one shares."""
+    def _best_source(self, goal: Goal) -> Slot:
+        """Return the slot that can lend `goal` the most cells, preferring one that is free."""
         prefix = goal.cells[:-1]
-        shared = {slot: shared_length(slot.cells, prefix) for slot in self._slots}
-        source = max(shared, key=lambda slot: (shared[slot], slot.owner is None, -slot.sequence))
-        held = shared[source]
+
+        def merit(slot: Slot) -> tuple[int, int, bool, int]:
+            shared = shared_length(slot.cells, prefix)
+            return slot.reachable(shared), shared, slot.owner is None, -slot.sequence
+
+        return max(self._slots, key=merit)
+
+    def _follows_a_leader(self, goal: Goal, held: int, older: dict[Slot, Goal]) -> bool:
+        """Tell whether an older request is about to evaluate a prefix that `goal` can share."""
         for leader, leading in older.items():
-            coming = shared_length(leading.cells, prefix)
-            if coming - max(held, len(leader.cells)) >= _WORTH_SHARING:
-                leader.stops |= {coming} if self._recurrent else set()
-                return None
+            coming = shared_length(leading.cells, goal.cells[:-1])
+            if coming - max(held, len(leader.cells)) >= WORTH_SHARING:
+                leader.checkpoints.plan_branch(coming)
+                return True
+        return False
+
+    def _admit(self, goal: Goal, source: Slot, held: int, owners: list[object]) -> Slot:
+        """Give `goal` a slot that starts with the first `held` cells of `source`, if it can."""
         slot = source
         if source.owner is not None:
             spare = [slot for slot in self._slots if slot.owner not in owners]
-            if not spare:
-                return None
             slot = min(spare, key=lambda slot: (slot.owner is not None, bool(slot.cells)))
             if slot is not source:
                 slot.copy(source)
         slot.owner = goal.owner
+        slot.checkpoints.plan_prompt(goal.prompt_length, slot.reachable(held))
         slot.keep(held)
-        if self._recurrent:
-            stops = (held, *(len(goal.cells) - tail for tail in _TAILS))
-            slot.stops = {stop for stop in stops if stop - len(slot.cells) >= _WORTH_SHARING}
         return slot
 
-    def _decode(self, rows: dict[Slot, Goal]) -> int:
-        batch, room = self._batch, self._llm.n_batch
+    def _decode(self, rows: dict[Slot, Goal], room: int) -> int:
+        batch = self._batch
         batch.n_tokens = 0
         parts = []
         # A long prompt takes what room is left, so that it does not hold up the others' tokens.
@@ -156,9 +184,9 @@ class Memory:
         return 0
 
     def _next_tokens(self, slot: Slot, goal: Goal, room: int, alone: bool) -> tuple[list[int], int]:
-        """The tokens of `goal` for this batch, and how many of the last of them need scores."""
+        """Return the tokens of `goal` for this batch, and how many of the last ones need scores."""
         start = len(slot.cells)
-        cells = goal.cells[start : min([start + room, *slot.stops])]
+        cells = goal.cells[start : slot.pass_end(start + room)]
         tokens = cast("list[int]", list(takewhile(lambda c: not isinstance(c, ImageCell), cells)))
         is_last = start + len(tokens) == len(goal.cells)
         # A recurrent model could not take a wrong draft back.

@@ -19,7 +19,7 @@ from ...extras import requiring
 from ...masks import Scores
 from ...profiles.templates import Segment
 from ..protocol import Draft, Prompt, Sampling
-from ..tokenizing import encode, with_one_bos
+from ..tokenizing import encode, shared_length, with_one_bos
 
 with requiring("llamacpp"):
     import llama_cpp
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 DEFAULT_CONTEXT = 8192
 IMAGE_ID = -1
-"""What a history holds at the positions of an image."""
+"""The id that stands in a history for each position of an image."""
 
 _PARALLEL = 8
 _MOST_PARALLEL = 64
@@ -122,15 +122,11 @@ class LlamaRuntime:
         self, queries: Sequence[tuple[Any, Sequence[int]]], draft: Draft = list
     ) -> list[bool]:
         goals = [
-            Goal(
-                session,
-                session.cells(history),
-                partial(self._draft, history, list if at else draft),
-            )
+            session.goal(history, partial(self._draft, history, list if at else draft))
             for at, (session, history) in enumerate(queries)
         ]
         self._memory.evaluate(goals)
-        return [self._memory.scores(goal.owner, goal.cells) is not None for goal in goals]
+        return [self._memory.scores(goal) is not None for goal in goals]
 
     def close(self) -> None:
         if self._projector is not None:
@@ -182,12 +178,17 @@ class LlamaSession:
         self._prompt = prompt
         self._processors = sampling.logits_processors
 
-    def cells(self, history: Sequence[int]) -> list[Cell]:
-        return [*self._prompt, *history[len(self._prompt) :]]
+    def goal(self, history: Sequence[int], draft: Draft = list) -> Goal:
+        """Return the goal of scoring `history`, with the prompt's images in their places."""
+        history = list(history)
+        shared = shared_length(self.prompt_ids, history)
+        return Goal(self, [*self._prompt[:shared], *history[shared:]], len(self._prompt), draft)
 
     def scores(self, history: Sequence[int]) -> Scores:
-        scores = self._memory.scores(self, self.cells(history))
-        assert scores is not None
+        goal = self.goal(history)
+        while (scores := self._memory.scores(goal)) is None:
+            self._memory.evaluate([goal])
+        scores = scores.copy()  # Callers edit the row, and may ask for the same history again.
         for processor in self._processors:
             edited = processor(np.array(history, dtype=np.intc), scores)
             if np.shape(edited) != scores.shape:
@@ -197,16 +198,19 @@ class LlamaSession:
 
 
 class _Llama(llama_cpp.Llama):  # type: ignore[misc]
-    """`Llama` has no keyword for the number of sequences, so it is set as the settings are made."""
+    """A `Llama` with two settings that it has no keyword for, set while it builds its own."""
 
     def __init__(self, path: str, sequences: int, **options: Any):
         self._sequences = sequences
+        self._chooses_attention = options.get("flash_attn") is None
         super().__init__(path, **options)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "context_params":
-            value.n_seq_max, value.kv_unified = self._sequences, True
         super().__setattr__(name, value)
+        if settings := vars(self).get("context_params"):
+            settings.n_seq_max, settings.kv_unified = self._sequences, True
+            if self._chooses_attention:
+                settings.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO
 
 
 def _published_sampling(metadata: Mapping[str, str]) -> dict[str, float]:
@@ -240,13 +244,8 @@ def _load(path: Path, sequences: int, options: dict[str, Any]) -> llama_cpp.Llam
         raise OptionError(
             f"n_threads must be a whole number up to {_MOST_THREADS}, not {threads!r}"
         )
-    # As in llama.cpp's own programs, which `Llama` departs from.
-    defaults = {
-        "n_gpu_layers": -1,
-        "flash_attn": True,
-        "n_threads_batch": threads,
-        "verbose": False,
-    }
+    # These are the defaults of llama.cpp's own programs, which `Llama` departs from.
+    defaults = {"n_gpu_layers": -1, "n_threads_batch": threads, "verbose": False}
     options = defaults | options | {"n_threads": threads}
     with suppress(Exception), nullcontext() if options["verbose"] else logging_to(SILENT):
         return _Llama(str(path), sequences, **options)
@@ -260,6 +259,6 @@ def _load(path: Path, sequences: int, options: dict[str, Any]) -> llama_cpp.Llam
 
 
 def _default_threads() -> int:
-    """One for each physical core, if each has two logical ones, that this process may use."""
+    """Count the physical cores that this process may use, taking each to be two logical ones."""
     affinity = getattr(os, "sched_getaffinity", None)
     return max((len(affinity(0)) if affinity else os.cpu_count() or 1) // 2, 1)

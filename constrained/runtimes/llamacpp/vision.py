@@ -57,7 +57,7 @@ class Projector:
         self._embeddings: Cache[bytes, dict[int, Any]] = Cache(_IMAGE_BYTES)
 
     def split(self, image: Image) -> list[int | Tile]:
-        """The tiles of `image`, among the tokens that the model expects around them."""
+        """Return the tiles of `image`, among the tokens that the model expects around them."""
         pixels = image.tobytes()
         image_hash = hashlib.sha256(repr(image.size).encode() + pixels).digest()
         data = (ctypes.c_uint8 * len(pixels)).from_buffer_copy(pixels)
@@ -83,8 +83,8 @@ class Projector:
             mtmd.mtmd_input_chunks_free(chunks)
             mtmd.mtmd_bitmap_free(bitmap)
 
-    def evaluate(self, tile: Tile, position: int, sequence: int) -> None:
-        """Append `tile` to a `sequence` of the model's cache, which ends at `position`."""
+    def evaluate(self, tile: Tile, position: int, sequence: int) -> int:
+        """Append `tile` to a `sequence` that ends at `position`. Return llama.cpp's status."""
         most = llama_cpp.llama_n_ubatch(self._llm.ctx)
         if tile.size > most and mtmd.mtmd_decode_use_non_causal(self._context, tile.chunk):
             raise ModelError(
@@ -94,7 +94,7 @@ class Projector:
         encoded = self._embeddings.fetch(tile.image_hash, dict)
         if tile.index not in encoded:
             encoded[tile.index] = self._encode(tile)
-        status = mtmd.mtmd_helper_decode_image_chunk(
+        status: int = mtmd.mtmd_helper_decode_image_chunk(
             self._context,
             self._llm.ctx,
             tile.chunk,
@@ -106,8 +106,7 @@ class Projector:
             mtmd.mtmd_helper_post_decode_callback(),
             None,
         )
-        if status:
-            raise ModelError(f"llama.cpp failed to evaluate an image (status {status})")
+        return status
 
     def _encode(self, tile: Tile) -> Any:
         if status := mtmd.mtmd_encode_chunk(self._context, tile.chunk):

@@ -1,11 +1,11 @@
-"""MLX under `Model`: text through mlx-lm, images through mlx-vlm."""
+"""The runtime protocol on MLX. mlx-lm runs text models, and mlx-vlm runs vision models."""
 
 from __future__ import annotations
 
 import os
 import warnings
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ with requiring("mlx"):
     from mlx_lm.utils import maybe_set_recommended_wired_limit
 
 from ...loading.sources import locate
+from ..caches import CachePool
 from ..folders import UNSTATED_CONTEXT, published_sampling
 from ..huggingface import HuggingFaceTokenizer, template_of, text_tokenizer
 from ..protocol import Draft, Prompt, Sampling, Session
@@ -75,57 +76,58 @@ class MlxRuntime(HuggingFaceTokenizer):
         if draft_model is not None:
             self._draft = _load_draft(draft_model, tokenizer, trust_remote_code)
         self._draft_tokens = num_draft_tokens
-        self._last: tuple[weakref.ref[MlxSession], Context, Context | None] | None = None
+        self._contexts: CachePool[Any] = CachePool()
+        self._draft_contexts: CachePool[Context] = CachePool()
         maybe_set_recommended_wired_limit()  # As mlx-lm's server does, or macOS pages weights out.
 
     def start(self, prompt: Prompt, sampling: Sampling) -> MlxSession:
         if (loaded := self._loaded) is None:
             raise ModelError("the model is closed")
-        target, draft = self._contexts(loaded)
-        if loaded.vision:
-            ids = self._expect_images(loaded, target, prompt)
-        else:
+        if not loaded.vision:
             ids = with_one_bos(encode(self, prompt.segments), self.bos_id)
-        width = len(self.vocabulary)
-        drafter = _Drafter(draft, self._draft_tokens, self.context, width) if draft else None
-        session = MlxSession(ids, target, drafter, sampling)
-        self._last = weakref.ref(session), target, draft
-        return session
-
-    def evaluate(
-        self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
-    ) -> list[bool]:
-        """Each session has a cache of its own, and runs the model when it is asked for scores."""
-        return [True] * len(queries)
-
-    def close(self) -> None:
-        self._loaded = self._draft = self._last = None
-        mx.clear_cache()
-
-    def _contexts(self, loaded: Loaded) -> tuple[Context, Context | None]:
-        # A request inherits the last one's caches, unless that one may still be resumed.
-        if self._last is not None and self._last[0]() is None:
-            return self._last[1:]
-        draft = None if self._draft is None else Context(self._draft)
-        if loaded.vision:
-            from .vision import VisionContext
-
-            return VisionContext(loaded.model), draft
-        return Context(loaded.model), draft
-
-    def _expect_images(self, loaded: Loaded, context: Any, prompt: Prompt) -> list[int]:
+            return MlxSession(ids, partial(self._open, loaded, None), sampling)
         from .vision import VisionInputs, prepare
 
         if prompt.images:
             inputs = prepare(loaded.model, loaded.tokenizer, self.vocabulary, prompt)
         else:
             inputs = VisionInputs(with_one_bos(encode(self, prompt.segments), self.bos_id))
-        context.expect(inputs)
-        return inputs.ids
+        return MlxSession(inputs.ids, partial(self._open, loaded, inputs), sampling)
+
+    def evaluate(
+        self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
+    ) -> list[bool]:
+        """Do nothing, since each session runs the model when it is asked for its scores."""
+        return [True] * len(queries)
+
+    def close(self) -> None:
+        self._loaded = self._draft = None
+        self._contexts.clear()
+        self._draft_contexts.clear()
+        mx.clear_cache()
+
+    def _open(
+        self, loaded: Loaded, inputs: Any, session: MlxSession, history: list[int]
+    ) -> tuple[Context, _Drafter | None]:
+        """Give `session` its caches. `inputs` is the prompt of a vision model, or None."""
+        length = len(session.prompt_ids)
+        if inputs is None:
+            context = self._contexts.take(session, history, length, Context(loaded.model))
+        else:
+            from .vision import VisionContext
+
+            empty = VisionContext(loaded.model)
+            empty.expect(inputs)
+            context = self._contexts.take(session, history, length, empty)
+            context.expect(inputs)
+        if self._draft is None:
+            return context, None
+        draft = self._draft_contexts.take(session, history, length, Context(self._draft))
+        return context, _Drafter(draft, self._draft_tokens, self.context, len(self.vocabulary))
 
 
 class _Drafter:
-    """Guesses the next tokens. The sampler never sees a guess, so a reply cannot depend on it."""
+    """A small model that guesses the next tokens. No guess is sampled, so no reply changes."""
 
     def __init__(self, context: Context, count: int, limit: int, width: int):
         self._context, self._count, self._limit, self._width = context, count, limit, width
@@ -141,26 +143,34 @@ class _Drafter:
 
 
 class MlxSession:
+    """One request to an `MlxRuntime`.
+
+    It takes a cache only when it is first asked for scores. By then the requests ahead of it have
+    evaluated their prompts, so it can start from one of theirs.
+    """
+
     def __init__(
         self,
         prompt_ids: list[int],
-        context: Context,
-        drafter: _Drafter | None,
+        open_caches: Callable[[MlxSession, list[int]], tuple[Context, _Drafter | None]],
         sampling: Sampling,
     ):
         self.prompt_ids = prompt_ids
-        self._context = context
-        self._drafter = drafter
+        self._open_caches = open_caches
+        self._caches: tuple[Context, _Drafter | None] | None = None
         self._processors = list(map(checked, sampling.logits_processors))
-        self._scored: list[int] = []  # `_rows` follow the last tokens of this.
+        self._scored: list[int] = []
         self._rows: mx.array = None
+        """The logits after each of the last few tokens of `_scored`, of which some are guesses."""
 
     def scores(self, history: Sequence[int]) -> Scores:
         history = list(history)
-        if len(history) > len(self._scored) or self._scored[: len(history)] != history:
-            drafter = self._drafter if self._scored else None
-            self._scored = drafter.extend(history, self._context) if drafter else history
-            self._rows = self._context.score(self._scored, len(self._scored) - len(history) + 1)
+        context, drafter = self._caches = self._caches or self._open_caches(self, history)
+        is_prefix = self._scored[: len(history)] == history
+        if not (is_prefix and len(self._scored) - len(history) < self._rows.shape[1]):
+            scored = drafter.extend(history, context) if drafter and self._scored else history
+            self._rows = context.score(scored, len(scored) - len(history) + 1)
+            self._scored = scored
         logits = self._rows[:, len(history) - len(self._scored) - 1]
         for processor in self._processors:
             logits = processor(mx.array(np.array(history, dtype=np.int32)), logits)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,17 +15,18 @@ from mlx_vlm.utils import prepare_inputs, should_add_special_tokens
 from ...errors import ModelError
 from ...vocabulary import Vocabulary
 from ..protocol import Prompt
+from ..tokenizing import shared_length
 from .context import Context
 
 
 @dataclass(frozen=True)
 class VisionInputs:
-    """A prompt as the model takes it."""
+    """The ids of a prompt, and the tensors that the model needs for its images."""
 
     ids: list[int]
     tensors: dict[str, Any] = field(default_factory=dict)
     digest: bytes = b""
-    """Tells the images apart, since any two of one size have the same ids."""
+    """A hash of the images, which is needed because any two of one size have the same ids."""
 
 
 def prepare(model: Any, processor: Any, vocabulary: Vocabulary, prompt: Prompt) -> VisionInputs:
@@ -57,6 +59,7 @@ def prepare(model: Any, processor: Any, vocabulary: Vocabulary, prompt: Prompt) 
     # Counted from the end, since a BOS that the processor adds may be the same token.
     for at, token in zip(reversed(places), reversed(meant), strict=False):
         ids[at] = token
+    mx.eval(tensors)  # The batch's thread could not evaluate what this one left lazy.
     digest = hashlib.sha256()
     for image in prompt.images:
         digest.update(repr(image.size).encode() + image.tobytes())
@@ -64,32 +67,49 @@ def prepare(model: Any, processor: Any, vocabulary: Vocabulary, prompt: Prompt) 
 
 
 class VisionContext(Context):
-    """Prefills a prompt through mlx-vlm, then runs the language model alone."""
+    """The cache of a vision model. mlx-vlm prefills it, and then the language model runs alone."""
 
     def __init__(self, model: Any):
         super().__init__(model)
         self._inputs = VisionInputs([])
         self._images_end = 0
         self._positions: dict[str, mx.array] = {}
+        self._prefilled: tuple[list[int], mx.array] = [], None
 
     def expect(self, inputs: VisionInputs) -> None:
         """Take the next request's prompt. Images that the cache already holds are kept."""
         if inputs.digest != self._inputs.digest:
-            self._keep(0)
+            self._clear()
         self._inputs = inputs
         image_id = _image_id(self._model)
         places = [at for at, token in enumerate(inputs.ids) if token == image_id]
         self._images_end = max(places, default=len(inputs.ids) - 1) + 1 if inputs.digest else 0
 
+    def can_start_from(self, other: VisionContext) -> bool:
+        return other._inputs.digest == self._inputs.digest
+
+    def score(self, history: Sequence[int], rows: int = 1) -> mx.array:
+        # A prompt with images has no checkpoint before its end, so its scores are kept instead.
+        ids, logits = self._prefilled
+        return logits if rows == 1 and list(history) == ids else super().score(history, rows)
+
     def _extend(self, history: list[int], rows: int) -> mx.array:
         if len(self.ids) < max(self._images_end, 1):
-            logits = self._prefill()
-            if len(history) == len(self.ids):
-                return logits[:, None]
+            ids = self._inputs.ids
+            if not self._inputs.digest:
+                end = len(history) - rows if rows > 1 else len(history)
+                stop = self._checkpoints.next_stop(0, end) if self._needs_checkpoints() else end
+                ids = history[:stop]
+            self._prefill(ids)
+            if history == ids:
+                return self._prefilled[1]
+            self._keep(min(shared_length(ids, history), len(history) - rows))
+            if len(self.ids) < self._images_end:
+                raise ModelError("this model cannot go back into a prompt that has images")
         return super()._extend(history, rows)
 
-    def _prefill(self) -> mx.array:
-        self._keep(0)
+    def _prefill(self, ids: list[int]) -> None:
+        self._clear()
         tensors, shown = dict(self._inputs.tensors), []
 
         def capture(_: mx.array, logits: mx.array) -> mx.array:
@@ -97,7 +117,7 @@ class VisionContext(Context):
             return logits
 
         steps = generate_step(
-            mx.array([self._inputs.ids]),
+            mx.array([ids]),
             self._model,
             tensors.pop("pixel_values", None),
             tensors.pop("attention_mask", None),
@@ -108,12 +128,19 @@ class VisionContext(Context):
             **tensors,
         )
         next(steps, None)
-        self.ids += self._inputs.ids
+        self.ids += ids
         # Qwen's models keep the prompt's position offset on themselves, where the next request
         # overwrites it. mlx-vlm's own batches carry it along in this way.
         deltas = getattr(self._model.language_model, "_rope_deltas", None)
         self._positions = {} if deltas is None else {"rope_deltas": deltas}
-        return shown[0]
+        self._prefilled = ids, shown[0][:, None]
+        states = [layer.state for layer in self._cache]
+        mx.eval(self._prefilled[1], self._positions, self._model.state, states)
+        self._save_if_due()
+
+    def _clear(self) -> None:
+        super()._clear()
+        self._prefilled = [], None
 
     def _logits(self, ids: mx.array) -> mx.array:
         return self._model.language_model(ids, cache=self._cache, **self._positions).logits

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +10,19 @@ from ...errors import ModelError, OptionError
 from ...extras import requiring
 from ...masks import Scores
 from ...options import check_names
+from ..caches import CachePool
 from ..folders import UNSTATED_CONTEXT, published_sampling, trained_context
 from ..huggingface import HuggingFaceTokenizer, template_of
 from ..protocol import Draft, Prompt, Sampling, Session
-from ..tokenizing import encode, shared_length, with_one_bos
+from ..tokenizing import encode, with_one_bos
 
 with requiring("transformers"):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
+    from .cache import TransformersCache
+
 _OPTIONS = ("device", "dtype", "attn_implementation", "trust_remote_code", "n_threads")
-_CHUNK = 512
-
-
-@dataclass
-class _Past:
-    """A model's cache, and the ids that it holds."""
-
-    ids: list[int] = field(default_factory=list)
-    cache: Any = None
-
-    def keep(self, length: int) -> None:
-        """Go back to the first `length` ids or, where the cache cannot, to none."""
-        if length < len(self.ids):
-            layers = getattr(self.cache, "layers", [None])
-            if length and all(type(layer).__name__ == "DynamicLayer" for layer in layers):
-                self.cache.crop(length - len(self.ids))
-                del self.ids[length:]
-            else:
-                self.ids, self.cache = [], None
 
 
 class TransformersRuntime(HuggingFaceTokenizer):
@@ -71,47 +53,47 @@ class TransformersRuntime(HuggingFaceTokenizer):
         self.context = context or trained_context(model.config.to_dict()) or UNSTATED_CONTEXT
         self.published_sampling = published_sampling(folder)
         self._model = model
-        self._last: tuple[weakref.ref[TransformersSession], _Past] | None = None
+        self._pool: CachePool[TransformersCache] = CachePool()
 
     def start(self, prompt: Prompt, sampling: Sampling) -> TransformersSession:
-        # A request inherits the last one's cache, unless that one may still be resumed.
-        past = self._last[1] if self._last and self._last[0]() is None else _Past()
         ids = with_one_bos(encode(self, prompt.segments), self.bos_id)
-        session = TransformersSession(self._model, ids, past, sampling)
-        self._last = weakref.ref(session), past
-        return session
+        return TransformersSession(self._model, ids, self._pool, sampling)
 
     def evaluate(
         self, queries: Sequence[tuple[Session, Sequence[int]]], draft: Draft = list
     ) -> list[bool]:
-        """Each session has a cache of its own, and runs the model when it is asked for scores."""
+        """Do nothing, since each session runs the model when it is asked for its scores."""
         return [True] * len(queries)
 
     def close(self) -> None:
-        self._model = self._last = None
+        self._model = None
+        self._pool.clear()
 
 
 class TransformersSession:
-    def __init__(self, model: Any, prompt_ids: list[int], past: _Past, sampling: Sampling):
+    """One request to a `TransformersRuntime`. It takes a cache when it is first asked to score."""
+
+    def __init__(
+        self,
+        model: Any,
+        prompt_ids: list[int],
+        pool: CachePool[TransformersCache],
+        sampling: Sampling,
+    ):
         self.prompt_ids = prompt_ids
         self._model = model
-        self._past = past
+        self._pool = pool
+        self._cache: TransformersCache | None = None
         self._processors = sampling.logits_processors
 
     def scores(self, history: Sequence[int]) -> Scores:
-        past, ids = self._past, list(history)
-        past.keep(min(shared_length(past.ids, ids), len(ids) - 1))
-        tokens = torch.tensor([ids], device=self._model.device)
-        # Off the record until it is whole, as an interrupted pass leaves the layers uneven.
-        start, cache, past.ids, past.cache = len(past.ids), past.cache, [], None
-        with torch.no_grad():
-            for chunk in tokens[:, start:].split(_CHUNK, dim=1):
-                output = self._model(chunk, cache=cache, use_cache=True, logits_to_keep=1)
-                cache = output.past_key_values
-        past.ids, past.cache = ids, cache
-        logits = output.logits[:, -1].float()
+        ids = list(history)
+        if self._cache is None:
+            empty = TransformersCache(self._model)
+            self._cache = self._pool.take(self, ids, len(self.prompt_ids), empty)
+        logits = self._cache.score(ids)[:, -1].float()
         for processor in self._processors:
-            edited = processor(tokens, logits)
+            edited = processor(torch.tensor([ids], device=self._model.device), logits)
             if not isinstance(edited, torch.Tensor) or edited.shape != logits.shape:
                 raise OptionError("a logits processor must return the scores, in the same shape")
             logits = edited
