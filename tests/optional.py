@@ -4,7 +4,8 @@ OPTIONAL = {
     *("llama_cpp", "gguf", "huggingface_hub", "PIL"),
     *("mlx", "mlx_lm", "mlx_vlm", "safetensors", "tokenizers"),
     *("torch", "transformers", "vllm"),
-    *("starlette", "uvicorn", "httpx", "rich", "openai"),
+    *("starlette", "uvicorn", "httpx", "rich", "openai", "anthropic"),
+    *("agents", "dspy", "instructor", "langchain_openai", "litellm", "llama_index", "pydantic_ai"),
 }
 
 

@@ -1,187 +1,153 @@
-"""From the body of an OpenAI request to the arguments of `Model.generate`.
-
-A body can name no file or URL, and a field that cannot be honoured is refused.
-"""
+"""Reading the body of an OpenAI request into an `Ask`. No body can name a file or a URL."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
 
 from ..errors import OptionError
-from ..formats.types import Choice, Grammar, Regex
-from ..model import Request
 from ..options import check_flags, check_names
-from ..profiles import FAMILIES
+from .fields import MOST_CHOICES, Ask, Body, build_ask, expect, object_fields, whole_number
+from .tools import qualified
 
-Body = dict[str, Any]
+__all__ = ["Ask", "Body", "read_chat", "read_completion", "read_content", "read_response"]
 
-MOST_CHOICES = 16
-_OURS = Request.__annotations__.keys() - {"images", "logits_processors", "prompt", "raw"}
-_RENAMED = {
-    "max_completion_tokens": "max_tokens",
-    "max_output_tokens": "max_tokens",
-    "chat_template_kwargs": "template_options",
-    "repetition_penalty": "repeat_penalty",
-}
-_BOOKKEEPING = {
-    "model",
-    "user",
-    "metadata",
-    "safety_identifier",
-    "prompt_cache_key",
-    "service_tier",
-}
-_ONLY_AS = {
-    "logprobs": (False,),
-    "top_logprobs": (0,),
-    "logit_bias": ({},),
-    "modalities": (["text"],),
-    "store": (False,),
-    "background": (False,),
-    "truncation": ("disabled",),
-    "include": ([], ["reasoning.encrypted_content"]),
-}
-"""Fields that are accepted with the values that ask for nothing."""
-_TEXT_FORMATS = {"regex": Regex, "choice": Choice, "grammar": Grammar}
-
-
-@dataclass(frozen=True)
-class Ask:
-    messages: list[Body]
-    format: Any
-    options: Body
-    count: int = 1
-    stream: bool = False
-    stream_usage: bool = False
-
-    def options_of(self, index: int) -> Body:
-        """For one of the `count` choices, each of which has its own seed."""
-        seed = self.options.get("seed")
-        return {**self.options, "seed": seed + index} if type(seed) is int else self.options
+_REASONING_FIELDS = ("effort", "summary", "generate_summary", "context", "mode", "experimental")
+_HOSTED_ITEMS = (
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+    *("tool_search_call", "tool_search_output", "mcp_call", "mcp_list_tools"),
+)
 
 
 def read_chat(body: object) -> Ask:
-    """A request to `/v1/chat/completions`."""
-    fields = _fields(body)
-    messages = [_message(each) for each in _typed(fields.pop("messages", None), list, "messages")]
-    count = fields.pop("n", 1)
-    if type(count) is not int or not 0 < count <= MOST_CHOICES:
-        raise OptionError(f"n must be from 1 to {MOST_CHOICES}, not {count!r}")
-    return _ask(messages, fields.pop("response_format", None), fields, count)
+    """Read a request to `/v1/chat/completions`."""
+    fields = object_fields(body)
+    messages = [_message(each) for each in expect(fields.pop("messages", None), list, "messages")]
+    count = whole_number(fields.pop("n", 1), "n", 1, MOST_CHOICES)
+    check_flags(logprobs=(logprobs := fields.pop("logprobs", False)))
+    _read_logprobs(fields, wanted=logprobs)
+    return build_ask(messages, fields.pop("response_format", None), fields, count=count)
 
 
-def read_response(body: object) -> Ask:
-    """A request to `/v1/responses`. Nothing is stored, so its `input` is the whole history."""
-    fields = _fields(body)
+def read_completion(body: object) -> Ask:
+    """Read a request to `/v1/completions`, whose prompts get no chat template."""
+    fields = object_fields(body)
+    given = fields.pop("prompt", None)
+    prompts = given if isinstance(given, list) and given else [given]
+    if not all(isinstance(prompt, str) and prompt for prompt in prompts):
+        raise OptionError("prompt must be a string with some text, or an array of such strings")
+    choices = whole_number(fields.pop("n", 1), "n", 1, MOST_CHOICES)
+    count = whole_number(choices * len(prompts), "n times the number of prompts", 1, MOST_CHOICES)
+    if fields.get("best_of") == choices:
+        del fields["best_of"]
+    # The protocol has a number here, but clients of the chat protocol send a flag.
+    if isinstance(logprobs := fields.get("logprobs"), bool):
+        del fields["logprobs"]
+        _read_logprobs(fields, wanted=logprobs)
+    check_flags(echo=(echo := fields.pop("echo", False)))
+    if echo and "logprobs" in fields:
+        raise OptionError("echo with logprobs is not supported; the prompt's tokens are not scored")
+    format = fields.pop("response_format", None)
+    ask = build_ask([], format, fields, count=count, prompts=prompts, echo=echo)
+    if ask.options.get("tools"):
+        raise OptionError("tools need a chat template; use /v1/chat/completions")
+    ask.options["raw"] = True
+    if ask.format in (None, {"type": "text"}):
+        # With no answer to bind, the text is all that the model writes, markers included.
+        ask.options.setdefault("profile", "none")
+    return ask
+
+
+def read_response(body: object, recall: Callable[[str], Body | None] = lambda _: None) -> Ask:
+    """Read a request to `/v1/responses`. `recall` finds an item of an earlier response by id."""
+    fields = object_fields(body)
     messages: list[Body] = []
     if "instructions" in fields:
-        messages.append({"role": "system", "content": _content(fields.pop("instructions"))})
+        messages.append({"role": "system", "content": read_content(fields.pop("instructions"))})
     given = fields.pop("input", None)
     items = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    for item in _typed(items, list, "input"):
-        _add_item(messages, _typed(item, dict, "each item of input"))
-    text, reasoning = (_fields(fields.pop(name, {}), name) for name in ("text", "reasoning"))
-    check_names(text, ["format"])
-    check_names(reasoning, ["effort", "summary"])
+    warnings = []
+    for each in expect(items, list, "input"):
+        item = _resolved(object_fields(each, "each item of input"), recall)
+        if item.get("type") in _HOSTED_ITEMS:
+            warnings.append(f"an input item of the type {item['type']!r} was skipped")
+        else:
+            _add_item(messages, item)
+    text, reasoning = (object_fields(fields.pop(name, {}), name) for name in ("text", "reasoning"))
+    check_names(text, ["format", "verbosity"])
+    check_names(reasoning, _REASONING_FIELDS)
     if "effort" in reasoning:
         fields["reasoning_effort"] = reasoning["effort"]
-    return _ask(messages, text.get("format"), fields, 1)
+    included = expect(fields.pop("include", []), list, "include")
+    _read_logprobs(fields, wanted="message.output_text.logprobs" in included)
+    return build_ask(messages, text.get("format"), fields, warnings)
 
 
-def _ask(messages: list[Body], format: Any, fields: Body, count: int) -> Ask:
-    stream, streaming = fields.pop("stream", False), _fields(fields.pop("stream_options", {}))
-    check_flags(stream=stream)
-    if format is not None:
-        _typed(format, dict, "response_format")
-    fields |= _typed(fields.pop("constrained", {}), dict, "constrained")
-    for name in _TEXT_FORMATS.keys() & fields.keys():
-        if format is not None:
-            raise OptionError("give one of response_format, regex, choice and grammar")
-        format = _TEXT_FORMATS[name](fields.pop(name))
-    for name in _ONLY_AS.keys() & fields.keys():
-        if fields.pop(name) not in _ONLY_AS[name]:
-            raise OptionError(f"{name} is not supported, but as {_ONLY_AS[name][0]!r}")
-    options = {_RENAMED.get(k, k): v for k, v in fields.items() if k not in _BOOKKEEPING}
-    _set_effort(options)
-    check_names(options, _OURS)
-    if not (isinstance(profile := options.get("profile", "none"), str) and profile in FAMILIES):
-        raise OptionError(f"profile must be one of {', '.join(FAMILIES)}")
-    for tool in _typed(options.get("tools", []), list, "tools"):
-        if _typed(tool, dict, "each tool").get("type", "function") != "function":
-            raise OptionError(f"only function tools are supported, not {tool['type']!r}")
-    return Ask(messages, format, options, count, stream, bool(streaming.get("include_usage")))
+def read_content(content: object) -> list[Body]:
+    """Build a message's parts anew, so that no field of the client's can name a file."""
+    if content is None or isinstance(content, str):
+        return [{"type": "text", "text": content or ""}]
+    return [_part(part) for part in expect(content, list, "a message's content")]
 
 
-def _set_effort(options: Body) -> None:
-    effort = options.pop("reasoning_effort", None)
-    if effort in ("none", "minimal"):
-        options.setdefault("think", False)
-    elif effort in ("low", "medium", "high", "xhigh"):
-        options.setdefault("think", True)
-        variables = _typed(options.get("template_options", {}), dict, "chat_template_kwargs")
-        options["template_options"] = {"reasoning_effort": effort, **variables}
-    elif effort is not None:
-        raise OptionError(f"reasoning_effort must be none, low, medium or high, not {effort!r}")
+def _read_logprobs(fields: Body, *, wanted: bool) -> None:
+    """Set the option `logprobs`, which is the number of alternatives for each token."""
+    alternatives = fields.pop("top_logprobs", 0)
+    if wanted or alternatives:
+        fields["logprobs"] = alternatives
+
+
+def _resolved(item: Body, recall: Callable[[str], Body | None]) -> Body:
+    """Return the item that an `item_reference` stands for. Any other item stands for itself."""
+    if item.get("type") != "item_reference" and item.keys() != {"id"}:
+        return item
+    if (found := recall(id := expect(item.get("id"), str, "the id of an item_reference"))) is None:
+        raise OptionError(
+            f"the item_reference {id!r:.80} names no item that this server still holds; "
+            "send the item itself, as clients do with store set to false"
+        )
+    return found
 
 
 def _add_item(messages: list[Body], item: Body) -> None:
-    """A thought, a text and calls are items of their own, and parts of one assistant's message."""
+    """Add an item to `messages`. A thought, a text and calls join into one assistant's message."""
     kind = item.get("type", "message")
     if kind == "function_call_output":
-        content = _content(item.get("output"))
+        content = read_content(item.get("output"))
         messages.append({"role": "tool", "tool_call_id": item.get("call_id"), "content": content})
         return
     if kind == "message" and item.get("role") != "assistant":
-        messages.append({"role": item.get("role"), "content": _content(item.get("content"))})
+        messages.append({"role": item.get("role"), "content": read_content(item.get("content"))})
         return
     if not messages or messages[-1]["role"] != "assistant":
         messages.append({"role": "assistant"})
     turn = messages[-1]
     if kind == "message":
-        turn["content"] = [*turn.get("content", ()), *_content(item.get("content"))]
+        turn.setdefault("content", []).extend(read_content(item.get("content")))
     elif kind == "reasoning":
-        parts = _content(item.get("content") or item.get("summary"))
+        parts = read_content(item.get("content") or item.get("summary"))
         turn["reasoning_content"] = "".join(part.get("text", "") for part in parts)
     elif kind == "function_call":
-        function = {"name": item.get("name"), "arguments": item.get("arguments")}
+        name = qualified(item.get("namespace"), item.get("name"))
+        function = {"name": name, "arguments": item.get("arguments")}
         call = {"id": item.get("call_id"), "type": "function", "function": function}
         turn.setdefault("tool_calls", []).append(call)
     else:
-        raise OptionError(f"input items of the type {kind!r} are not supported")
+        raise OptionError(f"input items of the type {kind!r:.60} are not supported")
 
 
 def _message(message: object) -> Body:
-    fields = _fields(message, "each message")
+    fields = object_fields(message, "each message")
     if "images" in fields:
         raise OptionError("give a message's images as parts of its content")
-    return {**fields, "content": _content(fields.get("content"))}
-
-
-def _content(content: object) -> list[Body]:
-    """Parts that are built anew, so that no field of the client's can name a file."""
-    if content is None or isinstance(content, str):
-        return [{"type": "text", "text": content or ""}]
-    return [_part(part) for part in _typed(content, list, "a message's content")]
+    return {**fields, "content": read_content(fields.get("content"))}
 
 
 def _part(part: object) -> Body:
     match part:
         case {"type": str(kind), "text": str(text)} if kind.endswith("text"):
             return {"type": "text", "text": text}
+        case {"type": "refusal", "refusal": str(text)}:
+            return {"type": "text", "text": text}
         case {"image_url": str(url)} | {"image_url": {"url": str(url)}} if url.startswith("data:"):
             return {"type": "image", "image": url}
     raise OptionError("a part of a message must be text, or an image as a data: URL")
-
-
-def _fields(value: object, name: str = "the request") -> Body:
-    """Clients write null for a field that is left out."""
-    given: Mapping[str, Any] = _typed(value, dict, name)
-    return {key: field for key, field in given.items() if field is not None}
-
-
-def _typed(value: object, kind: type, name: str) -> Any:
-    if not isinstance(value, kind):
-        raise OptionError(f"{name} must be a JSON {'object' if kind is dict else 'array'}")
-    return value
