@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import reprlib
 from collections import Counter
@@ -111,6 +112,7 @@ class ExampleIndex:
     def _bm25(self) -> BM25:
         from bm25s import BM25
 
+        logging.getLogger("bm25s").setLevel(logging.NOTSET)  # Its import turns debugging on.
         index = BM25()
         index.index([_terms(example.text) for example in self.examples], show_progress=False)
         return index

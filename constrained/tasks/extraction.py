@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from ..errors import OptionError
 from ..formats.compile import CompiledFormat
 from ..formats.describing import describe
+from ..formats.schema import read_format
 from .examples import Example, ExampleIndex
 from .prompts import Fits, Messages, conversation, pick
 
@@ -30,7 +31,8 @@ class Extraction:
     ):
         self._format = format
         self._instruction = instruction or INSTRUCTION
-        written = [_written(at, answer, compiled) for at, (_, answer) in enumerate(pairs)]
+        orders = list(_key_orders([read_format(format).load()[0]])) if compiled.is_json else []
+        written = [_written(at, pair[1], compiled, orders) for at, pair in enumerate(pairs)]
         self._index = ExampleIndex([Example(p[0], a) for p, a in zip(pairs, written, strict=True)])
 
     def messages(self, text: str, fits: Fits, *, described: bool = True) -> Messages:
@@ -40,16 +42,32 @@ class Extraction:
         return conversation(head, pick(self._index, text, fits), text)
 
 
-def _written(at: int, answer: Any, compiled: CompiledFormat) -> str:
+def _written(at: int, answer: Any, compiled: CompiledFormat, orders: list[list[str]]) -> str:
     """Check the answer of an example, and return it as the model should write it."""
     try:
         value = to_jsonable_python(answer)
         if compiled.is_json:
-            return _shortest_json(value, compiled.parse)
+            return _shortest_json(_in_order(value, orders), compiled.parse)
         compiled.parse(text := str(value))
     except (ValueError, PydanticSerializationError) as error:
         raise OptionError(f"examples[{at}] does not fit the format: {error}") from error
     return text
+
+
+def _key_orders(schema: Any) -> Iterator[list[str]]:
+    """Yield the keys of each object that `schema` describes, in their order."""
+    if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
+        yield list(schema["properties"])
+    for part in schema.values() if isinstance(schema, dict) else schema:
+        yield from _key_orders(part) if isinstance(part, dict | list) else ()
+
+
+def _in_order(value: Any, orders: list[list[str]]) -> Any:
+    """Put each object's keys in the schema's order, since the mask may allow no other."""
+    if isinstance(value, dict):
+        keys = min((it for it in orders if value.keys() <= set(it)), key=len, default=list(value))
+        return {key: _in_order(value[key], orders) for key in keys if key in value}
+    return [_in_order(item, orders) for item in value] if isinstance(value, list) else value
 
 
 def _shortest_json(value: Any, parse: Callable[[str], Any]) -> str:
