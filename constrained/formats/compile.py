@@ -13,6 +13,8 @@ from ..errors import SchemaWarning
 from ..vocabulary import Vocabulary
 from .json.matcher import JsonFormat
 from .matcher import FormatSettings, Matcher
+from .quotes.binding import bind_source
+from .quotes.source import source_of
 from .schema import Schema, compile_schema, read_format
 from .schema.sizes import roomy_tokens
 from .types import Choice, Grammar, Regex
@@ -32,6 +34,7 @@ class CompiledFormat:
     """At least the tokens of the shortest answer, and quicker to tell than that answer."""
     estimate: Callable[[], float] | None = None
     """Gives `roomy_tokens`."""
+    schema: Schema | None = None
 
     def __post_init__(self) -> None:
         self.derived: Cache[Hashable, Any] = Cache()
@@ -61,20 +64,34 @@ def compile_format(
     compiled = vocabulary.table(_compiled_formats)
     if isinstance(format, Regex | Choice | Grammar):
         return compiled.fetch(format, lambda: _compile_text(format, vocabulary))
-    source = read_format(format)
-    layout = settings.separators, settings.max_whitespace
-    key = (
-        source.key,
-        layout,
-        settings.strict,
-        settings.unique_keys,
-        settings.max_digits,
-        settings.key_order,
+    given = read_format(format)
+    # The cache keeps these, so they must not hold the request's source or its tools.
+    layout = FormatSettings(
+        max_whitespace=settings.max_whitespace,
+        separators=settings.separators,
+        unique_keys=settings.unique_keys,
+        key_order=settings.key_order,
+        max_digits=settings.max_digits,
     )
-    return compiled.fetch(
-        key,
-        lambda: json_format(compile_schema(source, strict=settings.strict), vocabulary, settings),
+    found = compiled.fetch(
+        (given.key, layout),
+        lambda: json_format(compile_schema(given, strict=False), vocabulary, layout),
     )
+    assert found.schema is not None
+    schema = for_request(found.schema, settings)
+    return found if schema is found.schema else json_format(schema, vocabulary, layout)
+
+
+def for_request(schema: Schema, settings: FormatSettings) -> Schema:
+    """Bind the request's source to the quotes of a cached `schema`, and apply `strict`.
+
+    A schema with no quote, or a request with no source, gives `schema` itself.
+    """
+    if schema.has_quotes and settings.source is not None:
+        schema = bind_source(schema, source_of(settings.source, whole_words=settings.whole_words))
+    if settings.strict:
+        schema.refuse_unenforced()
+    return schema
 
 
 def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]:
@@ -101,6 +118,7 @@ def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings
         unenforced=schema.unenforced,
         bound=bound,
         estimate=lambda: roomy_tokens(schema.root, vocabulary),
+        schema=schema,
     )
 
 

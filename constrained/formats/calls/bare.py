@@ -14,17 +14,20 @@ from ..json.endings import rests_of
 from ..json.sorting import sort
 from ..json.trie import Branch
 from ..matcher import Matcher
-from ..schema.strings import Progress
+from ..quotes.spans import QuoteState
+from ..string_state import StringState
 from .quoting import Quoting
 
 _LONGEST_ESCAPE = 12
 
 
 def bare_matcher(
-    quoting: Quoting, progress: Progress, pending: bytes = b"", held: bytes = b""
+    quoting: Quoting, progress: StringState, pending: bytes = b"", held: bytes = b""
 ) -> BareMatcher:
     """The same object for the same place, wherever such a string stands."""
     key = progress, pending, held
+    if isinstance(progress, QuoteState):  # A source text stays out of shared caches.
+        return BareMatcher(quoting, *key)
     matcher: BareMatcher = quoting.matchers.fetch(key, lambda: BareMatcher(quoting, *key))
     return matcher
 
@@ -32,7 +35,7 @@ def bare_matcher(
 class BareMatcher(Matcher):
     """`pending` has begun a character or an escape. `held` is text that may begin the closing."""
 
-    def __init__(self, quoting: Quoting, progress: Progress, pending: bytes, held: bytes):
+    def __init__(self, quoting: Quoting, progress: StringState, pending: bytes, held: bytes):
         self._quoting, self._vocabulary = quoting, quoting.vocabulary
         self._progress, self._pending, self._held = progress, pending, held
         self._in_escape = pending.startswith(b"\\")
@@ -88,7 +91,7 @@ class BareMatcher(Matcher):
             tokens = sort(scalars, (progress,), False)
             groups = [tokens.inner]
             if room < math.inf:
-                groups = [group for group in tokens.alike if fits(group, besides)]
+                groups = [group for group in tokens.alike(self._vocabulary) if fits(group, besides)]
             parts.append(join[tuple(groups), besides])
         return join[tuple(parts), self.barred]
 
@@ -125,11 +128,11 @@ class BareMatcher(Matcher):
         return found
 
     @cached_property
-    def _grouped(self) -> Progress | None:
+    def _grouped(self) -> StringState | None:
         """Where the tokens' tables apply. An escape matters not to text with no limit in reach."""
         progress = self._progress
-        is_far = progress.most > self._vocabulary.longest + _LONGEST_ESCAPE and not progress.least
-        is_harmless = self._in_escape and progress.is_free and is_far
+        is_harmless = self._in_escape and progress.is_free and progress.is_whole
+        is_harmless &= progress.most > self._vocabulary.longest + _LONGEST_ESCAPE
         return progress if is_harmless or not self._pending else None
 
     @cached_property

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from itertools import takewhile
 
-from ...caching import cached
 from ..schema.building import shapes_in
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
@@ -27,6 +27,7 @@ class Bounds:
         self._depth = 0
         self._openings = openings
         """The most containers that one token opens."""
+        self._spare_members = cache(_spare_members)
         self._sizes: dict[Union | Shape, float] = {}
         self._longest: dict[tuple[Union, int], float] = {}
 
@@ -37,7 +38,7 @@ class Bounds:
         # To differ from each item before it, an item may need one more member for each.
         levels = [level for level in frame.outward() if level.item]
         shapes = (shape for level in levels for shape, _, _ in level.options if shape)
-        spare = max(map(_spare_members, shapes), default=0)
+        spare = max(map(self._spare_members, shapes), default=0)
         return bound[1] * (1 + min(sum(len(level.seen) for level in levels), spare))
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
@@ -122,7 +123,6 @@ def _width(text: str) -> int:
     return len(text) if text.isascii() and text.replace(" ", "_").isidentifier() else 6 * len(text)
 
 
-@cached()
 def _spare_members(shape: Array | Object) -> float:
     """At least the members that it takes to make an item of `shape` differ from any others."""
     if not _holds_unique_containers(shape):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,7 +14,8 @@ from ..patterns.numerals import Numeral
 from ..schema.formulas import ANY_STRING
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Object, Union
-from ..schema.strings import ANY_TEXT, Progress, String
+from ..schema.strings import ANY_TEXT, String
+from ..string_state import StringState
 from .escapes import encode, span
 from .frames import NOVEL, Frame, Syntax
 from .shortest import Shortest
@@ -213,9 +213,9 @@ def _completions(state: Scalar, width: int) -> Iterator[bytes]:
         yield from (_spelled(state, rest) for rest in islice(rests, spare))
 
 
-def rests_of(progress: Progress | Numeral, pending: bytes) -> Iterator[str]:
+def rests_of(progress: StringState | Numeral, pending: bytes) -> Iterator[str]:
     """Its completions that begin with the `pending` character."""
-    if not (pending and isinstance(progress, Progress)):
+    if not pending or isinstance(progress, Numeral):
         return progress.completions()
     # After a bare backslash, the best characters are those with a short escape.
     possible = span(pending, needless=progress.is_free and pending != b"\\")
@@ -247,10 +247,7 @@ def _has_endless_keys(state: State) -> bool:
     key = start(frame, IN_KEY) if state.mode == KEY else state
     if not isinstance(key, Scalar) or key.listed:
         return True
-    terms = (
-        it.state.term for _, it in key.described if isinstance(it, Progress) and it.most == math.inf
-    )
-    return any(term.plain and term.longest == math.inf for term in terms)
+    return any(progress.is_endless for _, progress in key.described)
 
 
 def _can_differ(state: State) -> bool:
@@ -275,9 +272,9 @@ def _can_differ(state: State) -> bool:
     return in_value and any(_is_roomy(it) for _, it in state.described)  # type: ignore[union-attr]
 
 
-def _is_roomy(progress: Progress | Numeral) -> bool:
+def _is_roomy(progress: StringState | Numeral) -> bool:
     """Whether it can go on in more ways than a reply has items. More decimals may be one float."""
-    if isinstance(progress, Progress):
+    if not isinstance(progress, Numeral):
         return progress.is_free and progress.most > 1
     return not progress.text.strip("-0123456789") and progress.is_endless
 

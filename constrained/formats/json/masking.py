@@ -7,6 +7,8 @@ it. A suspect is tried by itself.
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
+from typing import Any
 
 from ...caching import Cache
 from ...masks import Mask
@@ -15,17 +17,21 @@ from .endings import Endings
 from .frames import Syntax
 from .states import Between, State, between, walk
 from .trie import root
-from .walks import Found, Walk
+from .walks import Found, Walk, shared_walks
 
 _Costs = list[tuple[Mask | int, float]]
 """The tokens of an ending, after each group and each single token."""
 
 
 class Masks:
-    def __init__(self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary):
+    def __init__(
+        self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary, *, is_private: bool
+    ):
+        """With `is_private`, no other format shares the walks, as they refer to a source text."""
+        known = Cache[Hashable, Any](800) if is_private else shared_walks(vocabulary, syntax)
         self._syntax, self._endings, self._vocabulary = syntax, endings, vocabulary
-        self._walk = Walk(syntax, endings, vocabulary, thorough=False)
-        self._thorough_walk = Walk(syntax, endings, vocabulary, thorough=True)
+        self._walk = Walk(syntax, endings, vocabulary, known, thorough=False)
+        self._thorough_walk = Walk(syntax, endings, vocabulary, known, thorough=True)
         self._root = vocabulary.table(root)
         self._unions = vocabulary.table(unions)
         self._tight: dict[State, Mask] = {}

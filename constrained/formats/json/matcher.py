@@ -13,7 +13,6 @@ from ..matcher import FormatSettings, Matcher, ValueSpan
 from ..patterns.numerals import Numeral
 from ..schema import Schema
 from ..schema.shapes import Array, Object
-from ..schema.strings import Progress
 from .bounds import Bounds
 from .digits import Digits
 from .endings import Endings
@@ -56,7 +55,9 @@ class JsonFormat:
         self.safe_digits = min((settings.max_digits or (0,))[:2]) - self.digits.longest
         """No token takes a number of this length past a cap, unless it has an exponent."""
         self.endings = Endings(syntax, has_unique_items=schema.has_unique_items)
-        self.masks = Masks(syntax, self.endings, vocabulary)
+        self.masks = Masks(
+            syntax, self.endings, vocabulary, is_private=schema.holds_quote is not None
+        )
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
         self._matchers: dict[State, JsonMatcher] = {}
         self.moves: dict[tuple[int, bytes], JsonMatcher] = {}
@@ -201,10 +202,7 @@ class JsonMatcher(Matcher):
 def _is_endless_string(state: Scalar, span: int) -> bool:
     """Whether the schema neither asks for more of this string nor sets it a limit."""
     return any(
-        isinstance(it, Progress)
-        and not it.least
-        and min(it.most, it.state.term.longest) == math.inf
-        and len(it.ending or "") < span
+        not isinstance(it, Numeral) and it.may_loop and len(it.ending or "") < span
         for _, it in state.described
     )
 

@@ -12,7 +12,8 @@ from ...profiles.scanner import WHITESPACE
 from ..patterns.numerals import Numeral
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape
-from ..schema.strings import ANY_TEXT, Progress, String
+from ..schema.strings import ANY_TEXT, String
+from ..string_state import StringState
 from .escapes import Stretch, read_bare, read_string, span
 from .frames import NOVEL, Frame
 from .names import Names, values_of
@@ -33,7 +34,7 @@ _ARRAY_MARKS = {VALUE: b"", OPENED: b"]", AFTER: b",]"}
 
 Listed: TypeAlias = tuple[tuple[Shape, Names, int], ...]
 """The fixed texts that a scalar may still become: a set for each shape that has some."""
-Described: TypeAlias = tuple[tuple[Shape, Progress | Numeral], ...]
+Described: TypeAlias = tuple[tuple[Shape, StringState | Numeral], ...]
 """How far it has come in each of its other shapes."""
 
 
@@ -232,17 +233,14 @@ def start(frame: Frame, mode: int) -> Scalar | None:
     return state
 
 
-def is_free(progress: Progress | Numeral) -> TypeGuard[Progress]:
-    return type(progress) is Progress and progress.is_free
+def is_free(progress: StringState | Numeral) -> TypeGuard[StringState]:
+    return not isinstance(progress, Numeral) and progress.is_free
 
 
-def admits(progress: Progress | Numeral, pending: bytes) -> bool:
+def admits(progress: StringState | Numeral, pending: bytes) -> bool:
     """Whether a character that starts with `pending` may follow."""
-    assert type(progress) is Progress
-    if progress.is_free:
-        return progress.most > 0
-    possible, moves = span(pending, needless=False), progress.completer.automaton.moves
-    return any(it.overlaps(possible) and progress.at(to, 1) for it, to in moves(progress.state))
+    assert not isinstance(progress, Numeral)
+    return progress.admits(span(pending, needless=False))
 
 
 def _keys(frame: Frame) -> tuple[Listed, Described]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 
-from ...caching import cached
 from ...masks import Mask
+from ..patterns.characters import EVERY
 from ..patterns.numerals import Numeral
 from ..schema.numbers import Number
-from ..schema.strings import ANY_TEXT, Progress
+from ..schema.strings import ANY_TEXT
+from ..string_state import StringState
 from .frames import NOTHING_SEEN, NOVEL, Seen
 from .names import Names
 from .states import IN_BARE, IN_KEY, Scalar
@@ -34,7 +35,7 @@ def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) ->
         if stem and stem in scalars.closing:
             suspects += [token for _, token in scalars.closing[stem].entries]
     for _, progress in state.described:
-        assert isinstance(progress, Progress)
+        assert not isinstance(progress, Numeral)
         if thorough or not (progress is ANY_TEXT or (progress.is_free and progress.most == inf)):
             for rest in (known[len(text) :] for known in known_texts(state)):
                 if thorough or _is_last(progress, rest):
@@ -81,13 +82,12 @@ def _starting(values: Iterable[object], text: str) -> list[str]:
     return [it for it in values if type(it) is str and it.startswith(text) and it != NOVEL]
 
 
-@cached()
-def _is_last(progress: Progress | Numeral, rest: str) -> bool:
+def _is_last(progress: StringState | Numeral, rest: str) -> bool:
     """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
     moved = progress.after(rest)
-    if isinstance(moved, Progress):
-        return moved.most == 0 or not (moved.is_free or any(moved.next_characters()))
-    return moved is not None and not moved.after("0")
+    if isinstance(moved, Numeral):
+        return not moved.after("0")
+    return moved is not None and not moved.admits(EVERY)
 
 
 def _numeric_suspects(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from os.path import commonprefix
 from typing import Any
@@ -15,7 +15,7 @@ from ...caching import Cache, cached, charge
 from ...masks import MOST_LISTED, Flags, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
-from .texts import Rows, Texts, indexes_of
+from .texts import Rows, Texts, indexes_of, rows_of
 
 Entries = Sequence[tuple[bytes, int]]
 """Tokens, each as what is left of its bytes, and its id."""
@@ -121,11 +121,23 @@ class Branch:
             entries = (entry for entry in self.entries if _MAY_BE_BARE.match(entry[0]))
             found = ((read_bare(data), token) for data, token in entries if data)
         else:
-            firsts = {byte for byte in range(256) if read_string(pending + bytes([byte]))}
-            entries = (entry for entry in self.entries if entry[0] and entry[0][0] in firsts)
-            found = ((read_string(pending + data), token) for data, token in entries)
+            found = self._continuing(pending)
         rows = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
         return Scalars(self._tokens, rows)
+
+    def _continuing(self, pending: bytes) -> Iterator[tuple[Stretch | None, int]]:
+        """Read each token as it goes on with a string. Few can go on with a begun character."""
+        if not pending:
+            yield from ((read_string(data), token) for data, token in self.entries if data)
+            return
+        for byte, child in self.children.items():
+            if (stretch := read_string(begun := pending + bytes([byte]))) is None:
+                continue
+            if stretch.pending:
+                yield from ((stretch, token) for token in child.here.ids.tolist())
+                yield from child._continuing(begun)
+            else:
+                yield from ((read_string(begun + data), token) for data, token in child.entries)
 
 
 class Scalars:
@@ -135,14 +147,16 @@ class Scalars:
         """Each of the `rows` is a `Stretch` and its token's id."""
         rows.sort(key=_rank)
         texts = [row[0] for row in rows]
-        self._tokens = tokens
+        self._tokens, self.size = tokens, len(tokens)
+        self.tables: dict[type, Any] = {}
+        """What other modules build once from these tokens, by its class."""
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
         self.texts, self._sorted = Texts(texts), tuple(sorted(texts))
         self._ids = np.array([row[4] for row in rows], dtype=np.intp)
         self._stops: dict[Stretch, Rows] = {}
-        self._inner: dict[str, tuple[int, ...]] = {}
+        self.inner: dict[str, tuple[int, ...]] = {}
         self._odd: dict[tuple[str, bool], list[tuple[bytes, bool, int]]] = {}
         closing: dict[str, list[tuple[bytes, int]]] = {}
         self._rests: dict[int, bytes] = {}
@@ -152,7 +166,7 @@ class Scalars:
         """Those that add to the scalar, end it, and go on to another or to a comma."""
         for at, (text, pending, rest, needless, token) in enumerate(rows):
             if rest is None and not (pending or needless):
-                self._inner[text] = (*self._inner.get(text, ()), token)
+                self.inner[text] = (*self.inner.get(text, ()), token)
                 continue
             stop = Stretch("", pending, None if rest is None else b"", needless)
             self._stops[stop] = self._stops.get(stop, 0) | 1 << at
@@ -170,6 +184,9 @@ class Scalars:
         self.closing = {text: Branch(tokens, entries) for text, entries in closing.items()}
         """What follows the scalar in the tokens that end it, by the text that they add first."""
         self.lasts = {text[-1] for text in closing if text}
+        self.unfinished = {text for text, _ in self._odd}
+        """The texts after which some token stops inside a character."""
+        self._beginning: Cache[tuple[str, str], list[int]] = Cache(300)
 
     def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, Rows]]:
         """The rows by how they stop: all of a `Stretch` but its text and its rest.
@@ -194,13 +211,13 @@ class Scalars:
     @cached_property
     def unlike_digits(self) -> Ids:
         """The tokens that stay in a bare scalar, other than those that only add to its digits."""
-        texts = (text for text in self._inner if not text.isdigit() or text == "0")
-        return as_ids(token for text in texts for token in self._inner[text])
+        texts = (text for text in self.inner if not text.isdigit() or text == "0")
+        return as_ids(token for text in texts for token in self.inner[text])
 
     @cached_property
     def digits(self) -> list[tuple[str, int]]:
         """The tokens that only add digits to a bare scalar, each after its text."""
-        return [(text, i) for text, ids in self._inner.items() if text.isdigit() for i in ids]
+        return [(text, i) for text, ids in self.inner.items() if text.isdigit() for i in ids]
 
     def reach(self, text: str) -> int:
         """How many of the first characters of `text` some token starts with."""
@@ -210,7 +227,7 @@ class Scalars:
 
     def along(self, text: str, *, needless: bool = False) -> list[int]:
         """The tokens that write a start of `text`, and do not end the scalar."""
-        inner, found = self._inner, list[int]()
+        inner, found = self.inner, list[int]()
         last = min(len(text), self.longest) if text[:1] in self.firsts else 0
         for end in range(1, last + 1):
             if (start := text[:end]) in inner:
@@ -224,6 +241,23 @@ class Scalars:
                     )
                     found += [token] * bool((fits or not pending) and (needless or not escapes))
         return found
+
+    def beginning(self, text: str, character: str) -> list[int]:
+        """Return the tokens that write `text` and then only a part of `character`."""
+        found = self._beginning.get((text, character))
+        if found is None:
+            odd = (*self._odd.get((text, True), ()), *self._odd.get((text, False), ()))
+            found = [
+                token
+                for pending, needless, token in odd
+                if not needless and ord(character) in span(pending, needless=False)
+            ]
+            self._beginning.put((text, character), found)
+        return found
+
+    def rows(self, mask: Mask) -> Rows:
+        """Return the rows of the tokens in `mask`."""
+        return rows_of(mask.holds(self._ids))
 
     def mask(self, rows: Rows) -> Mask:
         """The tokens of some `rows` of `texts`. Equal rows give the same object."""

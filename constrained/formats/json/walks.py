@@ -8,6 +8,7 @@ from typing import Any
 from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary
+from ..quotes.spans import QuoteState
 from ..schema.strings import ANY_TEXT
 from .endings import Endings
 from .escapes import Stretch, typical
@@ -36,12 +37,21 @@ class Found(list[Mask | int | tuple[int, ...]]):
 class Walk:
     """If it is `thorough`, the tokens of a group have the same ending."""
 
-    def __init__(self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary, *, thorough: bool):
+    def __init__(
+        self,
+        syntax: Syntax,
+        endings: Endings,
+        vocabulary: Vocabulary,
+        known: Cache[Hashable, Any],
+        *,
+        thorough: bool,
+    ):
         self._syntax, self._endings, self._thorough = syntax, endings, thorough
         limit = syntax.max_whitespace
         self._longest_run = limit if limit is not None and limit < vocabulary.longest else None
         self._root = vocabulary.table(root)
-        self._known = vocabulary.table(_known).fetch(syntax.key, lambda: Cache(800))
+        self._known = known
+        self._vocabulary = vocabulary
         self._outlines = Outlines(syntax, self._root, self._known)
 
     def __call__(self, state: State) -> Found:
@@ -133,7 +143,7 @@ class Walk:
             return
         tokens: Any = scalars.memo.get((apart, described[0][1])) if len(described) == 1 else None
         tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
-        found += tokens.alike if thorough else (tokens.inner,)
+        found += tokens.alike(self._vocabulary) if thorough else (tokens.inner,)
         for way, rest in tokens.closing:
             if is_new_key:
                 self._past_new_key(state, rest, found)
@@ -173,6 +183,11 @@ class Walk:
         return sum(names.bits[name] for name, end in ends if end and self._endings.is_live(end))
 
 
+def shared_walks(vocabulary: Vocabulary, syntax: Syntax) -> Cache[Hashable, Any]:
+    """Return the cache of walks that all formats with this layout and vocabulary share."""
+    return vocabulary.table(_known).fetch(syntax.key, lambda: Cache(800))
+
+
 def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
     """For each way to lay JSON out, the outlines and what was found beside them."""
     return Cache()
@@ -181,7 +196,7 @@ def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
 def _meets_names(state: State) -> bool:
     """Whether a token can write a text that has a meaning, with no punctuation before it."""
     if isinstance(state, Scalar):
-        return bool(state.listed) or state.keeps_text
+        return bool(state.listed) or state.keeps_text or type(state.described[0][1]) is QuoteState
     if state.starts is not None:
         return bool(state.starts.scalars[IN_STRING][0])
     return state.mode in (KEY, OPENED)

@@ -16,7 +16,8 @@ class Quote(str):
     `reply.sources` holds its offsets.
 
     A quote is never empty. It starts and ends at the edge of a word, unless the request sets
-    `whole_words=False`. With no `source`, it gives a `SchemaWarning` and allows any string.
+    `whole_words=False`. With no `source`, the request gives a `SchemaWarning`, and nothing holds
+    the model to a text.
 
     Example:
         >>> class Invoice(BaseModel):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
+from typing import NamedTuple
+
 from ...errors import SchemaError
 from .document import Document
 from .formulas import (
@@ -36,10 +39,17 @@ SHARED.update({TYPES[name]: union for name, union in _TYPE_UNIONS.items()})
 """Finished unions that every graph may point to, and none may change."""
 
 
+class Loose(NamedTuple):
+    """A shape of a union that allows more than the schema does, and the conditions it lacks."""
+
+    union: Union
+    shape: Shape
+    gaps: tuple[Gap, ...]
+
+
 class Builder:
     def __init__(self, document: Document, solver: Solver):
-        self.gaps: list[tuple[Union, Shape, tuple[Gap, ...]]] = []
-        """Where a shape of a union allows more than the schema does."""
+        self.loose: list[Loose] = []
         self._document = document
         self._solver = solver
         self._unions = dict(SHARED)
@@ -89,11 +99,13 @@ class Builder:
                 problem = "its patterns are too complex together"
                 gaps = (*gaps, Gap(self._location(term, "pattern"), problem, "Simplify them."))
                 shape = String(draft.min_length, draft.max_length)
+            elif any(gap.is_quote for gap in gaps):
+                shape = copy(draft)  # Binding a source finds a quote by its shape's identity.
             else:
                 shape = draft
             union.shapes.append(shape)
             if gaps:
-                self.gaps.append((union, shape, gaps))
+                self.loose.append(Loose(union, shape, gaps))
         if not union.shapes:
             self._needs_pruning = True
 

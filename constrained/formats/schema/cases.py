@@ -37,6 +37,8 @@ def tested(case: Case) -> Case | None:
 
 def opposite(gap: Gap) -> Gap:
     test = gap.test
+    if gap.is_quote:
+        return Gap(gap.location, "a string cannot be kept from being a quote", "Use `anyOf`.")
     return gap if test is None else gap._replace(test=lambda value: not test(value))
 
 

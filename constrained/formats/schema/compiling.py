@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ...errors import SchemaError, SchemaWarning
-from .building import Builder, reachable
+from .building import Builder, Loose, reachable
 from .document import Document, tuple_form
 from .formulas import Gap, Location, Node
 from .reading import Reader
@@ -36,16 +35,31 @@ class _WrittenFloat(float):
 class Schema:
     root: Union
     has_unique_items: bool
-    unenforced: list[SchemaWarning]
-    """The keywords that only `parse` checks."""
+    has_quotes: bool
+    loose: list[Loose] = field(repr=False)
+    """The shapes that allow more than the schema does."""
     document: Document = field(repr=False)
     _convert: Callable[[str], Any] | None = field(repr=False)
+    _validator: Callable[[], Validator] = field(repr=False)
+    holds_quote: Callable[[str], object] | None = field(default=None, repr=False)
+    """Tells whether a string is a span of the source. It is None until a source is bound."""
+
+    @cached_property
+    def unenforced(self) -> list[SchemaWarning]:
+        """A warning for each keyword that only `parse` checks."""
+        return _warnings([gap for shape in self.loose for gap in shape.gaps], self.document)
+
+    def refuse_unenforced(self) -> None:
+        """Raise a `SchemaError` for the first keyword that the mask cannot enforce, if any."""
+        if self.unenforced:
+            raise SchemaError(*self.unenforced[0].args)
 
     def parse(self, text: str) -> Any:
         """The value of an answer. `ValueError` says where and why it is invalid."""
         try:
             value = json.loads(text, parse_constant=_refuse_constant)
-            fault = self._validator.fault(json.loads(text, parse_float=_WrittenFloat))
+            exact = json.loads(text, parse_float=_WrittenFloat)
+            fault = self._validator().fault(exact, self.holds_quote)
         except json.JSONDecodeError as error:
             raise ValueError(f"the answer is not JSON: {error}") from error
         except RecursionError:
@@ -54,12 +68,12 @@ class Schema:
             raise ValueError(f"the answer breaks the schema {fault}")
         return value if self._convert is None else self._convert(text)
 
-    @cached_property
-    def _validator(self) -> Validator:
-        # Importing jsonschema takes far longer than a compile, and the first mask can do without.
-        from .validation import Validator
 
-        return Validator(self.document)
+def _validator_of(document: Document) -> Validator:
+    # Importing jsonschema takes far longer than a compile, and the first mask can do without.
+    from .validation import Validator
+
+    return Validator(document)
 
 
 def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
@@ -68,8 +82,8 @@ def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
         schema = _compile(source)
     except RecursionError:
         raise too_deep() from None
-    if strict and schema.unenforced:
-        raise SchemaError(*schema.unenforced[0].args)
+    if strict:
+        schema.refuse_unenforced()
     return schema
 
 
@@ -85,15 +99,16 @@ def _compile(source: SchemaSource) -> Schema:
     if not root.shapes:
         raise _unsatisfiable(document, lambda node: not builder.build(reader.read_all(node)).shapes)
     used = reachable(root)
-    live = (gaps for union, shape, gaps in builder.gaps if union in used and shape in union.shapes)
+    loose = [it for it in builder.loose if it.union in used and it.shape in it.union.shapes]
     unique = any(type(shape) is Array and shape.unique for union in used for shape in union.shapes)
-    return Schema(root, unique, _warnings(list(chain(*live)), document), document, convert)
+    validator = cache(partial(_validator_of, document))
+    return Schema(root, unique, reader.has_quotes, loose, document, convert, validator)
 
 
 def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
     """One for each keyword."""
     warnings: dict[tuple[int, str], SchemaWarning] = {}
-    for location, reason, remedy, _ in gaps:
+    for location, reason, remedy, *_ in gaps:
         if (key := (id(location.node), location.keyword)) not in warnings:
             cause = "its branches overlap, and " if location.keyword == "oneOf" else ""
             problem = f"cannot be enforced during generation: {cause}{reason}"

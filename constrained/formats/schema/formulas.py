@@ -34,6 +34,8 @@ class Gap(NamedTuple):
     problem: str
     remedy: str
     test: Callable[[Any], bool] | None = None
+    is_quote: bool = False
+    """Whether the condition is to be a quote. Binding a source text closes such a gap."""
 
 
 class Overgrown(Exception):

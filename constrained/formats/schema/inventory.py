@@ -10,7 +10,7 @@ from .compiling import Schema
 from .document import Document, children
 from .formulas import Node
 from .reading import ASSERTIONS
-from .string_formats import FORMATS, UNENFORCEABLE
+from .string_formats import FORMATS, QUOTE, UNENFORCEABLE
 from .wellformed import DEFINITIONS, HOLDERS, REFERENCES
 
 _ANNOTATIONS = frozenset(
@@ -56,7 +56,7 @@ def _has_effect(document: Document, node: Node, keyword: str) -> bool:
         return False
     match keyword:
         case "format":
-            return node[keyword] in FORMATS or node[keyword] in UNENFORCEABLE
+            return node[keyword] in (*FORMATS, *UNENFORCEABLE, QUOTE)
         case "nullable":
             return "type" in node and "null" in document.types(node)
         case "additionalItems":

@@ -29,6 +29,7 @@ from .formulas import (
     negate,
     uniform,
 )
+from .string_formats import QUOTE
 from .strings import search
 from .wellformed import REFERENCES
 
@@ -60,6 +61,7 @@ class Reader:
     def __init__(self, document: Document):
         self.document = document
         self.references: dict[int, Reference] = {}
+        self.has_quotes = False
         self._unread: list[tuple[Reference, Node]] = []
         self._terms: dict[int, Term] = {}
 
@@ -152,6 +154,7 @@ class Reader:
                 cases.append(self._array(node))
             elif name == "string":
                 cases += scalars.string_cases(node)
+                self.has_quotes |= node.get("format") == QUOTE
             else:
                 cases += scalars.number_cases(node, name == "integer")
         return Plain(cases, node)

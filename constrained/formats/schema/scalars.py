@@ -24,6 +24,7 @@ from .formulas import (
 from .limits import UNBOUNDED
 from .numbers import Number
 from .shapes import Literals, Scalar
+from .string_formats import QUOTE
 from .strings import String, search
 from .wellformed import BOUNDS
 
@@ -48,6 +49,10 @@ def string_cases(node: Node) -> list[Case]:
             gaps.append(
                 Gap(Location(node, keyword), str(error), remedy, partial(test, node[keyword]))
             )
+    if node.get("format") == QUOTE:
+        string = string.intersect(String(min_length=1))
+        problem, remedy = "a quote needs a text to be copied from", "Pass that text as `source`."
+        gaps.append(Gap(Location(node, "format"), problem, remedy, is_quote=True))
     if string is not ANY_STRING and is_empty(string):
         return []
     return [Case(string, (), tuple(gaps))]

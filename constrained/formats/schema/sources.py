@@ -61,7 +61,7 @@ def read_format(format: Any) -> SchemaSource:
     hint = " For a file, pass a pathlib.Path; for JSON text, a dict." * isinstance(format, str)
     raise FormatError(
         f'{reprlib.repr(format)} is not a format. Use "json", a JSON Schema, a Pydantic model, '
-        f"a dataclass, a TypedDict, a response_format, Regex, Choice or Grammar.{hint}"
+        f"a dataclass, a TypedDict, a response_format, Quote, Regex, Choice or Grammar.{hint}"
     )
 
 
@@ -74,6 +74,7 @@ def _is_type(format: Any) -> bool:
         return True
     return isinstance(format, type) and (
         hasattr(format, "__pydantic_core_schema__")
+        or hasattr(format, "__get_pydantic_core_schema__")
         or dataclasses.is_dataclass(format)
         or is_typeddict(format)
     )

@@ -110,3 +110,5 @@ FORMATS = {
 }
 # Defined by the specification, but no regular language.
 UNENFORCEABLE = frozenset({"regex", "idn-hostname"})
+QUOTE = "quote"
+"""Our own format: a span of the source text."""

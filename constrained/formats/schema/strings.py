@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...caching import cached
 from ...errors import FormatError
@@ -19,11 +19,15 @@ from ..patterns.dialects import Dialect
 from ..patterns.syntax import parse
 from ..patterns.terms import ANYTHING, UNBOUNDED, Kind, Term
 from ..patterns.writing import MAX_STATES, plain, write
+from ..string_state import StringState
 from .string_formats import FORMATS, UNENFORCEABLE
 
 MAX_MIN_LENGTH = 1_000_000
 _ENDLESS = 2**31 - 1  # No context holds a string this long.
 _SEARCH_SECONDS = 1.0
+
+T = TypeVar("T")
+Moves = Callable[[State], Iterable[tuple[Characters, State]]]
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class String:
         if self._term.plain and self.min_length <= self._term.shortest:
             return self._term is terms.NOTHING or self._term.shortest > self._most
         try:
-            completer, state, least, most = self.start
+            completer, state, least, most = self._start
             return completer.shortest(state, least, most) is None
         except SearchLimitError:
             return False
@@ -116,7 +120,12 @@ class String:
         return iter(()) if progress is None else progress.completions()
 
     @cached_property
-    def start(self) -> Progress:
+    def start(self) -> StringState:
+        """The state before the first character."""
+        return self._start
+
+    @cached_property
+    def _start(self) -> Progress:
         term, most = _counting_lengths(self._term, self._most)
         completer = _FREE if term is ANYTHING else _completer_of(automaton_of(term))
         start = Progress(completer, State(term), self.min_length, most)
@@ -141,7 +150,10 @@ class String:
 
 
 class Progress(NamedTuple):
-    """How far a string has come: `least` to `most` characters may still follow."""
+    """The `StringState` of lengths, patterns and formats.
+
+    It is a state of the patterns' automaton, after which `least` to `most` characters may follow.
+    """
 
     completer: Completer
     state: State
@@ -154,8 +166,15 @@ class Progress(NamedTuple):
 
     @property
     def is_free(self) -> bool:
-        """Whether only the number of the characters that follow matters."""
         return self.state.term is ANYTHING
+
+    @property
+    def is_endless(self) -> bool:
+        return self.state.term.plain and min(self.most, self.state.term.longest) == UNBOUNDED
+
+    @property
+    def may_loop(self) -> bool:
+        return not self.least and min(self.most, self.state.term.longest) == UNBOUNDED
 
     @property
     def ending(self) -> str | None:
@@ -165,7 +184,6 @@ class Progress(NamedTuple):
             return None
 
     def after(self, text: str) -> Progress | None:
-        """None if no member starts so."""
         if self is ANY_TEXT:
             return self
         state = self.state
@@ -185,8 +203,13 @@ class Progress(NamedTuple):
             return None if term is terms.NOTHING or term.shortest > most else progress
         return None if progress.ending is None else progress
 
+    def admits(self, characters: Characters) -> bool:
+        if self.is_free:
+            return self.most > 0
+        moves = self.completer.automaton.moves(self.state)
+        return any(some.overlaps(characters) and self.at(target, 1) for some, target in moves)
+
     def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
-        """The classes of the characters that may follow, if they overlap `among`."""
         automaton = self.completer.automaton
         for characters, filler in automaton.classes:
             if characters.overlaps(among) and self.at(automaton.step(self.state, filler), 1):
@@ -195,6 +218,38 @@ class Progress(NamedTuple):
     def completions(self) -> Iterator[str]:
         with suppress(SearchLimitError):
             yield from self.completer.all(self.state, self.least, self.most)
+
+    @property
+    def borders(self) -> Sequence[int]:
+        """The sorted code points at which the patterns begin to treat characters differently."""
+        return self.completer.automaton.borders
+
+    def signature(self, longest: int) -> Hashable:
+        """Return a key that is equal for states that `longest` characters cannot tell apart."""
+        completer, state, least, most = self
+        if not least and most == UNBOUNDED:
+            return self
+        if self.is_free:
+            return min(least, longest + 1), min(most, longest + 1)
+        is_far = (
+            not least
+            and state.term.plain
+            and most > longest + 1 + completer.automaton.plain_longest_ending
+        )
+        return Progress(completer, state, 0, UNBOUNDED) if is_far else self
+
+    def follow(
+        self, run: Callable[[State, Moves, int, float], Mapping[tuple[State, int], T]]
+    ) -> Iterator[tuple[Progress, Hashable, T]]:
+        """Have `run` take many texts through the automaton at once, and yield where they lead.
+
+        Each result is a live state, a key that is equal for states with the same ending, and
+        the texts that reach it.
+        """
+        reached = run(self.state, self.completer.automaton.moves, self.least, self.most)
+        for (state, characters), texts in reached.items():
+            if (moved := self.at(state, characters)) is not None:
+                yield moved, (moved.state, moved.least), texts
 
 
 def search(pattern: str, text: str) -> bool:

@@ -25,6 +25,7 @@ from jsonschema.exceptions import best_match
 from .document import Document, escape, tuple_form
 from .formulas import Node
 from .scalars import has_format, meets
+from .string_formats import QUOTE
 from .strings import search
 from .unevaluated import covers_all_items
 from .wellformed import BOUNDS, REFERENCES
@@ -48,6 +49,7 @@ class _Run:
     Without it, alternatives that share a recursive member take time exponential in the depth.
     """
 
+    holds_quote: Callable[[str], object] | None
     faults: dict[tuple[int, int], _Fault | None] = field(default_factory=dict)
     depth: int = 0
 
@@ -86,9 +88,9 @@ class Validator:
         )
         self._validator: Any = kind(document.root)
 
-    def fault(self, value: Any) -> str | None:
+    def fault(self, value: Any, holds_quote: Callable[[str], object] | None = None) -> str | None:
         """Where and why `value` is invalid, or None."""
-        token = _RUN.set(run := _Run())
+        token = _RUN.set(run := _Run(holds_quote))
         try:
             pending: list[tuple[Any, ...]] = [(self._document.root, value)]
             while pending:
@@ -201,7 +203,10 @@ def _pattern(validator: Any, pattern: str, value: Any, node: Node) -> Errors:
 
 
 def _format(validator: Any, name: str, value: Any, node: Node) -> Errors:
-    if isinstance(value, str) and not has_format(name, value):
+    if isinstance(value, str) and name == QUOTE:
+        if not (_RUN.get().holds_quote or bool)(value):
+            yield ValidationError(f"{value!r} is not a quote from the source")
+    elif isinstance(value, str) and not has_format(name, value):
         yield ValidationError(f"{value!r} is not a valid {name}")
 
 

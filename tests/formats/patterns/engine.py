@@ -12,7 +12,7 @@ BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"<end>"], eos_ids=
 
 
 def matcher_for(leaf):
-    schema = SimpleNamespace(root=Union([leaf]), has_unique_items=False)
+    schema = SimpleNamespace(root=Union([leaf]), has_unique_items=False, holds_quote=None)
     return JsonFormat(schema, BYTES, Settings()).start
 
 

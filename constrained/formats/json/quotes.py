@@ -1,0 +1,199 @@
+"""Finding the tokens that continue a quote.
+
+A quote allows few tokens, so they are looked up by the text that follows its occurrences. Where
+that text goes on in many ways, all occurrences walk a trie of the tokens together, in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...masks import Ids, Mask
+from ...vocabulary import Vocabulary
+from ..patterns.characters import LAST
+from ..quotes.spans import QuoteState
+from .trie import Scalars
+
+_FEW = 12
+"""Up to this many different continuations are quicker to look up one by one."""
+_BASE = LAST + 1
+
+
+class QuoteTokens:
+    """What the tokens of `scalars` do in a quote. It has the interface of `sorting.Sorted`."""
+
+    def __init__(self, scalars: Scalars, state: QuoteState, apart: bool):
+        self._scalars, self._state = scalars, state
+        found = _look_up(scalars, state)
+        self._has_many = found is None
+        ids, stems = found or _walk_trie(scalars, state)
+        self.inner = Mask.allowing(scalars.size, ids)
+        """The tokens that stay inside the quote."""
+        self.closing = [
+            ((0,), scalars.closing[stem])
+            for stem in stems
+            if (stem or not apart) and (moved := state.after(stem)) and moved.is_whole
+        ]
+        """The tokens that end the quote. If `apart`, only those that first add text to it."""
+
+    def alike(self, vocabulary: Vocabulary) -> list[Mask]:
+        """Split `inner` into groups whose endings take the same number of tokens."""
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        before_quote = vocabulary.table(_bytes_before_quote)
+        for token, rest in _endings(self._scalars, self._state) if self._has_many else ():
+            data = rest.encode()
+            # Where no token joins a word to the closing quote, only the word's own count matters.
+            is_apart = rest.isalnum() and data[-1] not in before_quote
+            groups[vocabulary.count(data) if is_apart else rest].append(token)
+        others = self.inner.minus(token for group in groups.values() for token in group)
+        parts = [*groups.values(), *([token] for token in others.ids.tolist())]
+        return [Mask.allowing(self.inner.size, part) for part in parts]
+
+
+def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteTokens:
+    """Return the `QuoteTokens` of `state`. Those of a text with many occurrences are kept."""
+    if state.stop - state.first <= _FEW:
+        return QuoteTokens(scalars, state, apart)
+    memo, key = state.spans.memo, (scalars, apart, state.first, state.stop, state.length)
+    tokens: QuoteTokens = memo.get(key) or memo.setdefault(key, QuoteTokens(scalars, state, apart))
+    return tokens
+
+
+def _look_up(scalars: Scalars, state: QuoteState) -> tuple[list[int], set[str]] | None:
+    """Find the inner tokens, and the texts that a closing token may add first.
+
+    Returns None if the occurrences go on in more than a few ways.
+    """
+    spans, at, stop, length = state
+    text, inner, closing = spans.source.text, scalars.inner, scalars.closing
+    ids, stems = list[int](), set[str]()
+    for tried in range(1, _FEW + 1):
+        position = spans.starts.item(at) + length
+        window = text[position : position + scalars.longest + 1]
+        window = window[: (reach := scalars.reach(window)) + 1]
+        # The occurrences that no token can tell from this one are taken with it.
+        alike = QuoteState(spans, at, at + 1, length + len(window))
+        if at + 1 < stop and len(window) > reach:
+            alike = QuoteState(spans, at, stop, length).narrowed(window)
+        room = alike.most + len(window)
+        for end in range(min(reach, room) + 1):
+            ids += inner.get(stem := window[:end], ())
+            if stem in closing:
+                stems.add(stem)
+            if end < room and stem in scalars.unfinished:
+                ids += scalars.beginning(stem, window[end])
+        if (at := alike.stop) == stop:
+            return ids, stems
+        if tried >= 3 and (at - state.first) * _FEW < (stop - state.first) * tried:
+            break  # At this rate there are many more.
+    return None
+
+
+class _Trie:
+    """The texts of some tokens as a trie in arrays. Node 0 is the root."""
+
+    def __init__(self, scalars: Scalars):
+        texts = sorted({*scalars.inner, *scalars.closing, *scalars.unfinished}, key=len)[::-1]
+        lengths = np.array(list(map(len, texts)), dtype=np.intp)
+        codes = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
+        offsets, nodes = lengths.cumsum() - lengths, np.zeros(len(texts), dtype=np.intp)
+        self.levels: list[tuple[Ids, int]] = []
+        """For each depth, the sorted keys of its edges, and the node that the first leads to."""
+        count = 1
+        for depth in range(lengths.max(initial=0)):
+            longer = int(np.count_nonzero(lengths > depth))
+            keys = nodes[:longer] * _BASE + codes[offsets[:longer] + depth]
+            edges, inverse = np.unique(keys, return_inverse=True)
+            nodes[:longer] = count + inverse
+            self.levels.append((edges, count))
+            count += len(edges)
+        self.token = np.full(count, -1, dtype=np.intp)
+        """One inner token whose text ends at each node, or -1."""
+        self.token[nodes] = [scalars.inner.get(text, (-1,))[0] for text in texts]
+        self.special = {
+            node: text
+            for node, text in zip(nodes.tolist(), texts, strict=True)
+            if text in scalars.closing or text in scalars.unfinished or len(scalars.inner[text]) > 1
+        }
+        """The text of each node at which more happens than that one inner token ends."""
+        self.is_special = np.zeros(count, dtype=np.bool_)
+        self.is_special[list(self.special)] = True
+
+
+class _Visits(NamedTuple):
+    """Each node of the trie that an occurrence passes, with that occurrence and the depth."""
+
+    nodes: Ids
+    occurrences: Ids
+    depths: Ids
+
+
+def _visit(trie: _Trie, state: QuoteState) -> _Visits:
+    """Walk the trie along the text after each occurrence, as far as a legal span can go."""
+    spans, first, stop, length = state
+    occurrences = first + np.flatnonzero(spans.longest[first:stop] >= length)
+    nodes, codes = np.zeros(len(occurrences), dtype=np.intp), spans.source.codes
+    visits = [(nodes, occurrences)]
+    for size, (edges, first_node) in enumerate(trie.levels, length):
+        keys = nodes * _BASE + codes.take(spans.starts[occurrences] + size, mode="clip")
+        at = edges.searchsorted(keys)
+        goes_on = (edges.take(at, mode="clip") == keys) & (spans.longest[occurrences] > size)
+        nodes, occurrences = at[goes_on] + first_node, occurrences[goes_on]
+        if not len(nodes):
+            break
+        visits.append((nodes, occurrences))
+    depths = np.repeat(np.arange(len(visits)), [len(nodes) for nodes, _ in visits])
+    nodes, occurrences = map(np.concatenate, zip(*visits, strict=True))
+    return _Visits(nodes, occurrences, depths)
+
+
+def _trie_of(scalars: Scalars) -> _Trie:
+    trie: _Trie = scalars.tables.get(_Trie) or scalars.tables.setdefault(_Trie, _Trie(scalars))
+    return trie
+
+
+def _walk_trie(scalars: Scalars, state: QuoteState) -> tuple[Ids, set[str]]:
+    """Find what `_look_up` does, for any number of occurrences."""
+    trie, spans = _trie_of(scalars), state.spans
+    nodes, occurrences, depths = _visit(trie, state)
+    tokens, is_special = trie.token[nodes], trie.is_special[nodes]
+    occurrences, sizes = occurrences[is_special], depths[is_special] + state.length
+    following = spans.source.codes.take(spans.starts[occurrences] + sizes, mode="clip")
+    following[spans.longest[occurrences] <= sizes] = _BASE  # No character may follow.
+    pairs = nodes[is_special] * (_BASE + 1) + following
+    ids, stems = list[int](), set[str]()
+    # The occurrences are sorted, so equal pairs are mostly neighbours.
+    for pair in set(pairs[np.diff(pairs, prepend=-1) != 0].tolist()):
+        node, code = divmod(pair, _BASE + 1)
+        ids += scalars.inner.get(stem := trie.special[node], ())
+        if stem in scalars.closing:
+            stems.add(stem)
+        if code < _BASE and stem in scalars.unfinished:
+            ids += scalars.beginning(stem, chr(code))
+    return np.append(tokens[tokens >= 0], np.array(ids, dtype=np.intp)), stems
+
+
+def _endings(scalars: Scalars, state: QuoteState) -> Iterator[tuple[int, str]]:
+    """Yield inner tokens that write whole characters, each with the quote's ending after it."""
+    trie, spans = _trie_of(scalars), state.spans
+    nodes, occurrences, depths = _visit(trie, state)
+    starts = spans.starts[occurrences]
+    positions = starts + state.length + depths
+    ends = spans.source.next_end[np.maximum(positions, starts + spans.min_length)]
+    order = np.lexsort((ends - positions, nodes))
+    best = order[(np.diff(nodes[order], prepend=-1) != 0) & (trie.token[nodes[order]] >= 0)]
+    found = (column[best].tolist() for column in (trie.token[nodes], positions, ends))
+    for token, position, end in zip(*found, strict=True):
+        yield token, spans.source.text[position:end]
+
+
+def _bytes_before_quote(vocabulary: Vocabulary) -> frozenset[int]:
+    """Return the bytes that stand just before a double quote in some token."""
+    pieces = (
+        piece for data in vocabulary.tokens if b'"' in data for piece in data.split(b'"')[:-1]
+    )
+    return frozenset(piece[-1] for piece in pieces if piece)

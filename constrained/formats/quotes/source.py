@@ -1,0 +1,150 @@
+"""A source text, indexed so that its spans can be followed a token at a time."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ...masks import Flags, Ids
+
+# What a character does at the edge of a word.
+_OTHER, _SPACE, _LETTER, _MARK, _JOINER, _FLAG = range(6)
+_UNSPACED_SCRIPTS = "Han Hiragana Katakana Bopomofo Hangul Thai Lao Khmer Myanmar Tibetan Yi"
+"""These put no spaces between words, or, like Korean, none before a word's particles."""
+
+_IN_USE: WeakValueDictionary[tuple[str, bool], Source] = WeakValueDictionary()
+
+
+class Source:
+    """The text that quotes are copied from. Each of its tables is built when first needed.
+
+    With `whole_words`, a span never starts or ends inside a word, inside a character made of
+    several code points, or on whitespace. Positions count characters, as Python's slices do.
+    """
+
+    def __init__(self, text: str, *, whole_words: bool = True):
+        self.text = text
+        self._whole_words = whole_words
+
+    def locate(self, quote: str, start: int = 0) -> tuple[int, int] | None:
+        """Return the offsets of the first legal span from `start` on that equals `quote`."""
+        at = self.text.find(quote, start) if quote else -1
+        while at >= 0 and not (self.may_start[at] and self.may_end[at + len(quote)]):
+            at = self.text.find(quote, at + 1)
+        return (at, at + len(quote)) if at >= 0 else None
+
+    @cached_property
+    def codes(self) -> Ids:
+        """The code point of each character."""
+        return np.frombuffer(self.text.encode("utf-32-le"), "<u4").astype(np.intp)
+
+    @property
+    def may_start(self) -> Flags:
+        """Whether a span may start at each position, from 0 to the length of the text."""
+        return self._edges[0]
+
+    @property
+    def may_end(self) -> Flags:
+        """Whether a span may end at each position, from 0 to the length of the text."""
+        return self._edges[1]
+
+    @cached_property
+    def next_end(self) -> Ids:
+        """The first legal end at or after each position. Where none is left, it is past the text.
+
+        It has one entry more than there are positions, so that a search may step past the last.
+        """
+        size = len(self.may_end)
+        ends = np.append(np.where(self.may_end, np.arange(size), size), size)
+        return np.minimum.accumulate(ends[::-1])[::-1].copy()
+
+    @cached_property
+    def last_end(self) -> Ids:
+        """The last legal end at or before each position, or 0 where there is none."""
+        return np.maximum.accumulate(np.where(self.may_end, np.arange(len(self.may_end)), 0))
+
+    @cached_property
+    def sorted_starts(self) -> Ids:
+        """The legal starts, sorted by the text that follows them: a sparse suffix array."""
+        order = _suffix_array(self.codes)
+        return order[self.may_start[order]]
+
+    @cached_property
+    def _edges(self) -> tuple[Flags, Flags]:
+        """The flags for `may_start` and for `may_end`."""
+        size = len(self.text)
+        is_edge, is_solid = np.ones(size + 1, dtype=np.bool_), np.ones(size, dtype=np.bool_)
+        if self._whole_words and size:
+            kinds = _kinds(self.codes)
+            is_edge[1:-1], is_solid = ~_inside_words(kinds), kinds != _SPACE
+        return is_edge & np.append(is_solid, False), is_edge & np.append(False, is_solid)
+
+
+def source_of(text: str, *, whole_words: bool) -> Source:
+    """Return the `Source` of `text`. Requests share it while one lives, and no cache keeps it."""
+    return _IN_USE.setdefault((text, whole_words), Source(text, whole_words=whole_words))
+
+
+def _kinds(codes: Ids) -> Ids:
+    """Classify each character as a letter, a space, a mark and so on."""
+    table = np.zeros(codes.max() + 1, dtype=np.intp)
+    table[codes] = 1
+    present = np.flatnonzero(table)
+    table[present] = [_kind(chr(code)) for code in present.tolist()]
+    return table[codes]
+
+
+@cache
+def _kind(character: str) -> int:
+    if character.isspace():
+        return _SPACE
+    if character.isascii():
+        return _LETTER if character.isalnum() else _OTHER
+    import regex
+
+    unspaced = "".join(rf"\p{{scx={script}}}" for script in _UNSPACED_SCRIPTS.split())
+    for kind, pattern in (
+        (_JOINER, "\u200d"),
+        (_FLAG, r"\p{Regional_Indicator}"),
+        (_MARK, r"[\p{M}\p{GCB=Extend}\p{GCB=SpacingMark}]"),
+        (_OTHER, f"[{unspaced}]"),
+        (_LETTER, r"[\p{L}\p{Nd}]"),
+    ):
+        if regex.match(pattern, character):
+            return kind
+    return _OTHER
+
+
+def _inside_words(kinds: Ids) -> Flags:
+    """Tell, for each pair of neighbouring characters, whether a span may not part them."""
+    positions = np.arange(len(kinds))
+    is_attached = (kinds == _MARK) | (kinds == _JOINER)
+    # An accent belongs to a word if the character that bears it does.
+    in_word = kinds[np.maximum.accumulate(np.where(is_attached, 0, positions))] == _LETTER
+    # A flag is two regional indicators, counted from the start of their run.
+    opens_flag = (positions - np.maximum.accumulate(np.where(kinds == _FLAG, -1, positions))) % 2
+    inside: Flags = (in_word[:-1] & in_word[1:]) | (is_attached[1:] & (kinds[:-1] != _SPACE))
+    inside |= (kinds[:-1] == _JOINER) & (kinds[1:] == _OTHER)
+    inside |= (opens_flag[:-1] == 1) & (kinds[1:] == _FLAG)
+    return inside
+
+
+def _suffix_array(codes: Ids) -> Ids:
+    """Sort all positions by the text that follows them, comparing longer prefixes each round."""
+    size = len(codes)
+    ranks, compared = codes + 1, 1  # The rank 0 stands for the end of the text.
+    while size:
+        bits = int(ranks.max()).bit_length()
+        keys = np.zeros(size, dtype=np.int64)
+        for offset in range(0, compared * (63 // bits), compared):
+            keys <<= bits
+            keys[: max(size - offset, 0)] |= ranks[offset:]
+        order = keys.argsort()
+        keys = keys[order]
+        ranks[order] = np.append(True, keys[1:] != keys[:-1]).cumsum()
+        if ranks[order[-1]] == size:
+            return order
+        compared *= 63 // bits
+    return codes

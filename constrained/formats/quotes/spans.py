@@ -1,0 +1,168 @@
+"""The shape of a quote, and how far a quote has come in its source."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...masks import Ids
+from ..patterns.characters import EVERY, Characters
+from ..schema.strings import String
+from .source import Source
+
+
+@dataclass(frozen=True)
+class Spans(String):
+    """The strings that are legal spans of `source`, of `min_length` to `max_length` characters."""
+
+    source: Source = field(kw_only=True)
+
+    def is_empty(self) -> bool:
+        return not len(self.starts)
+
+    @cached_property
+    def start(self) -> QuoteState:
+        return QuoteState(self, 0, len(self.starts), 0)
+
+    @cached_property
+    def is_endless(self) -> bool:
+        return False
+
+    @cached_property
+    def longest_ending(self) -> int:
+        """An upper bound on the JSON bytes of the shortest completion of any prefix."""
+        codes, size = self.source.codes, len(self.source.text)
+        widths = 1 + np.searchsorted([0x80, 0x800, 0x10000], codes, "right")
+        widths[(codes == ord('"')) | (codes == ord("\\"))] = 2
+        widths[codes < 0x20] = 6
+        offsets = np.append(0, widths.cumsum())
+        ends = self.source.next_end[np.minimum(np.arange(size) + self.min_length, size)]
+        return int((offsets[np.minimum(ends, size)] - offsets[:-1]).max(initial=0))
+
+    @cached_property
+    def starts(self) -> Ids:
+        """Where a span of a legal length starts, sorted by the text that follows."""
+        starts = self.source.sorted_starts
+        return starts[self._longest_at(starts) >= self.min_length]
+
+    @cached_property
+    def longest(self) -> Ids:
+        """The length of the longest legal span at each of `starts`."""
+        return self._longest_at(self.starts)
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """What the matcher has worked out for these spans. It is freed with them."""
+        return {}
+
+    def _longest_at(self, starts: Ids) -> Ids:
+        size = len(self.source.text)
+        most = size if self.max_length is None else self.max_length
+        longest: Ids = self.source.last_end[np.minimum(starts + most, size)] - starts
+        return longest
+
+
+class QuoteState(NamedTuple):
+    """The `length` characters so far stand at each of `spans.starts[first:stop]`.
+
+    These are the text's occurrences. At least one of them can still reach a legal end.
+    """
+
+    spans: Spans
+    first: int
+    stop: int
+    length: int
+
+    @property
+    def is_whole(self) -> bool:
+        spans, first, stop, length = self
+        if length < spans.min_length:
+            return False
+        may_end = spans.source.may_end
+        if may_end.item(spans.starts.item(first) + length):
+            return True
+        return stop - first > 1 and bool(may_end[spans.starts[first:stop] + length].any())
+
+    @property
+    def is_free(self) -> bool:
+        return False
+
+    @property
+    def is_endless(self) -> bool:
+        return False
+
+    @property
+    def may_loop(self) -> bool:
+        return False
+
+    @property
+    def most(self) -> int:
+        spans, first, stop, length = self
+        longest = (
+            spans.longest.item(first) if stop - first == 1 else spans.longest[first:stop].max()
+        )
+        return int(longest) - length
+
+    @property
+    def ending(self) -> str:
+        return "" if self.is_whole else next(self.completions())
+
+    def after(self, text: str) -> QuoteState | None:
+        state = self.narrowed(text)
+        if state.first == state.stop:
+            return None
+        return (
+            state
+            if self.spans.longest.item(state.first) >= state.length or state.most >= 0
+            else None
+        )
+
+    def narrowed(self, text: str) -> QuoteState:
+        """Keep the occurrences that go on with `text`, whether or not they can end afterwards."""
+        spans, first, stop, length = self
+        source, end = spans.source.text, length + len(text)
+        if stop - first == 1:
+            goes_on = source.startswith(text, spans.starts.item(first) + length)
+            return QuoteState(spans, first, first + goes_on, end)
+
+        def following(start: int) -> str:
+            return source[start + length : start + end]
+
+        starts = spans.starts.data
+        first = bisect_left(starts, text, first, stop, key=following)
+        return QuoteState(spans, first, bisect_right(starts, text, first, stop, key=following), end)
+
+    def admits(self, characters: Characters) -> bool:
+        return any(self.next_characters(characters))
+
+    def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
+        spans, _, stop, length = self
+        for low, high in among.ranges():
+            at = self.narrowed(chr(low)).first if stop - self.first > 1 else self.first
+            while at < stop:
+                position = spans.starts.item(at) + length
+                character = spans.source.text[position : position + 1]
+                if not chr(low) <= character <= chr(high):
+                    break
+                alike = self.narrowed(character)
+                if alike.most >= 0:
+                    yield Characters.of(character)
+                at = alike.stop
+
+    def completions(self) -> Iterator[str]:
+        spans, first, stop, length = self
+        text, next_end = spans.source.text, spans.source.next_end
+        starts, longest = spans.starts[first:stop], spans.longest[first:stop]
+        size = max(length, spans.min_length)
+        while len(starts := starts[is_open := longest >= size]):
+            longest, sizes = longest[is_open], next_end[starts + size] - starts
+            size, last = int(sizes.min()), None
+            for start in starts[sizes == size].data:
+                if (rest := text[start + length : start + size]) != last:
+                    yield (last := rest)
+            size += 1
