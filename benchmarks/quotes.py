@@ -24,7 +24,7 @@ CAP = 4096
 
 def sources(size: int) -> dict[str, str]:
     """Return texts of `size` characters: prose, one sentence over and over, and Chinese."""
-    files = [data.corpus("gsm8k.jsonl"), *sorted(data.corpus("labelled").glob("*/tune.jsonl"))]
+    files = [data.corpus("gsm8k.jsonl"), *sorted(data.corpus("labelled").glob("*/*.jsonl"))]
     rows = (json.loads(line) for file in files for line in file.read_text("utf-8").splitlines())
     prose = "\n".join(row.get("question") or row["text"] for row in rows)
     tokens = (token.decode(errors="ignore") for token in data.vocabulary("qwen2").tokens)

@@ -10,6 +10,7 @@ from ..reply import FinishReason, Reply, ToolCall, Usage
 from ..tools import validated
 from .confidence import AssessedValue, assess_values
 from .setup import Setup
+from .sources import find_sources
 from .steps import Step
 
 
@@ -47,6 +48,7 @@ def build_reply(setup: Setup, step: Step, prompt_tokens: int, *, unseen_end: boo
         error,
         setup.settings.prefill + raw.decode(errors="replace"),
         value,
+        sources={} if error else find_sources(setup.format, content, setup.settings),
         warnings=list(setup.warnings),
         **_doubts(_assessed(setup, step) if step.preface is None else (), call=None),
     )
