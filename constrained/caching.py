@@ -7,8 +7,9 @@ no lock and no bookkeeping. Racing threads can only build a value twice.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
 K = TypeVar("K", bound=Hashable)
@@ -69,3 +70,19 @@ def cached(weight: int = 400) -> Callable[[F], F]:
         return cast(F, charged)
 
     return decorate
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """`functools.cached_property` as it is from Python 3.12 on, without its lock.
+
+        All instances of a class share that lock, so one slow format would hold up every other.
+        """
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))

@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
-from ...caching import Cache
+from ...caching import Cache, cached_property
 from ...errors import FormatError, OptionError
 from ...vocabulary import Vocabulary
 from ..compile import CompiledFormat, json_format

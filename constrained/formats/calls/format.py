@@ -8,10 +8,11 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-from ...caching import Cache
+from ...caching import Cache, cached_property
+from ...checkpoints import with_checkpoints
 from ...errors import OptionError
 from ...masks import Mask
 from ...profiles import Profile
@@ -59,7 +60,7 @@ class CallFormat:
         self._schemas, self._parallel = schemas, parallel
         self._parameters = {
             name: compile_parameters(name, schema, vocabulary, strict=strict)
-            for name, schema in schemas.items()
+            for name, schema in with_checkpoints(schemas.items())
         }
         by_opener = {o: opened_by(o, profile.call_syntaxes) for o in profile.tool_openers}
         self._syntaxes = list(dict.fromkeys(s for found in by_opener.values() for s in found))
@@ -108,7 +109,7 @@ class CallFormat:
     @cached_property
     def shortest(self) -> list[bytes]:
         """A short call of each tool in each syntax, the shortest first."""
-        endings = (ending_of(parse.rest) for parse in self.start.parses)
+        endings = (ending_of(parse.rest) for parse in with_checkpoints(self.start.parses))
         return sorted(filter(None, endings), key=len) or list(self._unbound)
 
     @cached_property
@@ -178,7 +179,7 @@ class CallFormat:
         texts = (astuple(syntax.tagged or syntax) for syntax in self._syntaxes)
         member = max((len(str(text)) for text in texts), default=0)
         around = max(map(len, self.shortest), default=0) + member
-        sizes = (each.longest for each in self._parameters.values())
+        sizes = (each.longest for each in with_checkpoints(self._parameters.values()))
         most = around + max((size + members * member for size, members in sizes), default=0)
         return most if self._vocabulary.spells_every_byte else math.inf
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from ...caching import cached
+from ...checkpoints import with_checkpoints
 from ...profiles.calls import CallSyntax, Notation, Tagged
 from ..json import shortest
 from ..schema.numbers import Number
@@ -39,7 +40,7 @@ def calls(
         if index and (between := _between_calls(syntax)) is not None:
             lead = [*_literal(syntax.last), _CALL_END, *_literal(between), Boundary("call_start")]
             text = syntax.first
-        for name, parameters in tools.items():
+        for name, parameters in with_checkpoints(tools.items()):
             yield [
                 *lead,
                 *_literal(text, name=name, index=str(index), number=str(index + 1)),

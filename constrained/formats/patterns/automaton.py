@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...caching import cached, charge
+from ...caching import cached, cached_property, charge
 from .characters import Characters, partition, rank
 from .derivatives import NO_CHARACTER, Derivation, ends
 from .terms import NOTHING, UNBOUNDED, Kind, Term

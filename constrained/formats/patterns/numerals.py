@@ -14,11 +14,10 @@ import sys
 from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
 from itertools import count, islice
 from typing import NamedTuple
 
-from ...caching import Cache, cached
+from ...caching import Cache, cached, cached_property
 from .characters import Characters
 
 _PREFIX = re.compile(

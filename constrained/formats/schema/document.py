@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
+from ...caching import cached_property
 from ...errors import FormatError, SchemaError
 from . import draft3, wellformed
 from .formulas import Location, Node

@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 
-from ...caching import cached
+from ...caching import cached, cached_property
 from ...errors import FormatError
 from ..patterns.numerals import Numeral, Numerals
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from . import quotas
 from .branches import Rivals
@@ -207,6 +208,7 @@ class Solver:
         return tidy(cases, known)
 
     def _spend(self, steps: int, location: Location) -> None:
+        checkpoint()
         self._steps += steps
         if self._steps > 2 * MAX_STEPS:
             problem = f"rewriting this schema takes more than the limit of {2 * MAX_STEPS:,} steps"
