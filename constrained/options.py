@@ -14,6 +14,7 @@ from .tools import read_choice, read_tools, tool_name
 
 _WHITESPACE = " \t\r\n"
 _MOST_WHITESPACE = 1_000_000
+_MOST_STOPS, _LONGEST_STOP = 64, 1000
 _LONGEST_SOURCE = 4_000_000
 _THINKING_SWITCHES = ("think", "thinking", "enable_thinking")
 
@@ -172,4 +173,8 @@ def _stops(value: Any) -> tuple[str, ...]:
     stops = tuple(value) if isinstance(value, tuple | list) else (value,)
     if not all(isinstance(stop, str) and stop for stop in stops):
         raise OptionError(f"stop must be one or more strings that are not empty, not {value!r}")
+    if len(stops) > _MOST_STOPS or max(map(len, stops), default=0) > _LONGEST_STOP:
+        raise OptionError(
+            f"stop may be at most {_MOST_STOPS} strings, of {_LONGEST_STOP:,} characters each"
+        )
     return tuple(_text("a stop string", stop) for stop in stops)

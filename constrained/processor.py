@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from .engine.cursor import Cursor, MaskResult
-from .engine.history import History, Row, TokenIds, as_row
+from .engine.history import FlatIds, History, TokenIds, flatten
 from .engine.jump_forward import forced_bytes, header_bytes
 from .engine.setup import Setup
 from .engine.streaming import Stream
@@ -24,11 +25,37 @@ from .vocabulary import Vocabulary
 
 
 class Processor:
-    """Masks one sequence's scores, so that its reply is valid for `format`.
+    """A logits processor that masks one sequence's scores, so that its reply is valid for `format`.
 
-    Call it with the prompt's ids and all that was sampled since. The mask depends on those ids
-    alone, so a host may rewind, repeat a call or go on to another prompt. Compiling happens
-    here, and is cached; a format, profile or cap that cannot work raises here too.
+    Call it before each token, with the prompt's ids and all that was sampled since. The model's
+    thought is left free, and the format binds after its closing. The mask depends on the ids alone,
+    so a host may rewind, repeat a call or go on to another prompt. Compiling happens here, and is
+    cached.
+
+    Args:
+        vocabulary: The model's tokens as bytes.
+        format: What the answer must match: a Pydantic model or other type, a JSON Schema, `"json"`,
+            a `Regex`, a `Choice` or a `Grammar`. With None, the reply is only split into its parts.
+        profile: How the model marks its thought and its calls: a name in `FAMILIES`, a `Profile`,
+            or the path of a profile file. By default there is no thought.
+        prompt: The rendered prompt, which tells whether a thought is already open. By default it is
+            decoded from the ids of the first call.
+        **options: The options of every entry point, such as `max_tokens`, `tools` and `stop`.
+
+    Raises:
+        FormatError: The format cannot be compiled.
+        ProfileError: The profile is unknown or malformed.
+        OptionError: An option is unknown, or has a value that cannot work.
+        BudgetError: No valid answer fits in `max_tokens`.
+
+    Example:
+        >>> vocabulary = Vocabulary([b"<eos>", b"true", b"false", b"maybe"], eos_ids=[0])
+        >>> processor, ids = Processor(vocabulary, {"type": "boolean"}), []
+        >>> while ids[-1:] != [0]:
+        ...     scores = np.array([0.0, 1.0, 2.0, 3.0])  # From the model.
+        ...     ids.append(int(processor(ids, scores).argmax()))
+        >>> processor.reply(ids).parsed
+        False
     """
 
     def __init__(
@@ -54,7 +81,19 @@ class Processor:
         self._setup.warn()
 
     def __call__(self, input_ids: TokenIds, scores: Scores) -> Scores:
-        """Mask `scores`, in place if it is a writable array of floats, and return it."""
+        """Set the score of each token that may not come next to minus infinity.
+
+        Args:
+            input_ids: The ids of the prompt and of all tokens sampled since, for one sequence.
+            scores: The model's logits for the next token, as one row.
+
+        Returns:
+            The masked scores. A writable array of floats is changed in place, and returned.
+
+        Raises:
+            GenerationError: `input_ids` holds a token that the format forbids.
+            OptionError: The arguments have more than one row. Give each row its own `clone()`.
+        """
         if not (type(scores) is np.ndarray and scores.flags.writeable and scores.dtype.kind == "f"):
             scores = np.array(scores, dtype=np.float32)
         row = scores if scores.ndim == 1 else _only_row(scores)
@@ -62,9 +101,14 @@ class Processor:
         return scores
 
     def reply(self, input_ids: TokenIds | None = None) -> Reply:
-        """The reply so far. Pass the final ids if you can: hosts never show the last token.
+        """Return the reply so far, with its thought, its answer and whether that is valid.
 
-        Without them, that token is taken to have ended the reply wherever it could.
+        Args:
+            input_ids: The final ids. Pass them if you can, as hosts never show a processor the last
+                token. Without them, that token is taken to have ended the reply wherever it could.
+
+        Raises:
+            GenerationError: The processor never ran, or the host sampled a masked token.
         """
         if input_ids is not None and self._prompt_length is not None:
             self.observe(input_ids)
@@ -76,7 +120,7 @@ class Processor:
         return self._cursor.reply(self._prompt_length, self._result if self._sampling else None)
 
     def reset(self) -> None:
-        """Forget the reply. The next call's ids are a new prompt."""
+        """Forget the reply, so that the next call's ids are a new prompt."""
         self._history, self._stream = History(), Stream()
         self._prompt_length: int | None = None
         self._error: GenerationError | None = None
@@ -85,7 +129,7 @@ class Processor:
         self._sampling = self._was_over = False
 
     def clone(self) -> Processor:
-        """An independent processor in the same state, such as for another row of a batch."""
+        """Return an independent processor in the same state, such as for another batch row."""
         other = copy(self)
         other._history, other._stream = copy(self._history), copy(self._stream)
         other._cursor = self._cursor.fork()
@@ -94,8 +138,12 @@ class Processor:
     # The rest is for those who write an adapter or a generation loop.
 
     def observe(self, input_ids: TokenIds) -> None:
-        """Move to this history. Raises `GenerationError` at a token that the format forbids."""
-        ids, start, known = as_row(input_ids), self._prompt_length, self._history.size
+        """Move to the history `input_ids`, by rolling back or advancing, and compute no mask.
+
+        Raises:
+            GenerationError: `input_ids` holds a token that the format forbids.
+        """
+        ids, start, known = flatten(input_ids), self._prompt_length, self._history.size
         shared = self._history.follow(ids)
         new = ids[shared:] if isinstance(ids, list) else ids[shared:].tolist()
         self._error, self._sampling = None, False
@@ -122,58 +170,92 @@ class Processor:
                 raise
             self._result = None
 
-    def mask(self, input_ids: TokenIds, scores: Scores | None = None) -> Mask:
-        """The tokens that may follow this history. Equal masks are mostly the same object.
+    def mask(
+        self,
+        input_ids: TokenIds,
+        scores: Scores | Callable[[], Scores] | None = None,
+        *,
+        top_token: int | None = None,
+    ) -> Mask:
+        """Return the tokens that may follow a history, for a host that applies the mask itself.
 
-        Given the model's raw `scores`, this is all that a host needs at a step: it also closes a
-        thought that the model would end in, keeps it from padding, and records its confidence.
+        Args:
+            input_ids: The ids of the prompt and of all tokens sampled since.
+            scores: The model's raw scores, which are not changed. With them, the mask also closes
+                a thought that the model would end in, keeps it from padding, and records its
+                confidence. A function that gives them is called only if they matter at this
+                step, which spares most copies from a device.
+            top_token: The id that the scores rank first, beside such a function. Without it, use
+                `closing_mask` inside a thought.
+
+        Returns:
+            The mask, whose `flags(width)` is an array of booleans. Equal masks are mostly the same
+            object.
+
+        Raises:
+            GenerationError: `input_ids` holds a token that the format forbids.
         """
         self.observe(input_ids)
+        if callable(scores):
+            scores = scores() if self._cursor.needs_scores(top_token) else None
         self._result, self._sampling = self._cursor.compute_mask(scores), True
         return self._result.mask
 
     @property
     def needs_scores(self) -> bool:
-        """Whether `mask` should get the scores here, even at the cost of a copy from a device."""
+        """Whether `mask` has a use for the scores here, besides an end token inside a thought."""
         return self._cursor.needs_scores()
 
     def closing_mask(self) -> Mask | None:
-        """In an open thought, the mask to use instead if the model ranks an end token first."""
+        """Return the mask to use instead if the model ranks an end token first in its thought.
+
+        It is None outside a thought. If you use it, call `close_thought`.
+        """
         return self._cursor.closing_mask().mask if self._cursor.decide().holds_thought else None
 
     def close_thought(self) -> None:
-        """Say that `closing_mask()` was used, before the next token is observed."""
+        """Record that `closing_mask()` was used. Call it before the next token is observed."""
         if self._cursor.decide().holds_thought:
             self._result = self._cursor.closing_mask()
 
     @property
     def narrowed(self) -> bool:
-        """Whether the cap or the digit limit removed tokens from the last mask."""
+        """Whether the token cap or the digit limit removed tokens from the last mask."""
         return bool(self._cursor.decide().cuts)
 
     def weigh(self, scores: Scores) -> None:
-        """Show a narrowed step's raw scores. Without them, it counts as an intervention."""
+        """Show the raw `scores` of a `narrowed` step, which tell whether it overruled the model.
+
+        A narrowed step whose scores are never shown counts as an intervention.
+        """
         if self.narrowed:
             self._result = self._cursor.compute_mask(scores.reshape(-1))
 
     def header(self) -> bytes:
-        """What a second pass appends, once the thought has ended or has to."""
+        """Return the markers that a second pass appends, once the thought has ended or has to."""
         return (self._result and self._result.forcing) or header_bytes(self._cursor)
 
     def forced(self) -> bytes:
-        """The bytes that every continuation starts with."""
+        """Return the bytes that every continuation starts with, for a host to jump forward."""
         return forced_bytes(self._cursor)
 
     def drain(self, final: bool = False) -> list[Event]:
-        """The text that is new since the last drain, in whole characters and without markers."""
+        """Return the stream events that are new since the last drain.
+
+        Args:
+            final: Whether the reply is over. Until then, text that may yet turn out to be a
+                marker, a stop string or half a character is held back.
+        """
         return self._stream.drain(self._setup, self._cursor.step, final=final)
 
     @property
     def start_state(self) -> StartState:
+        """Where the prompt left the reply: "reasoning", "undecided", "header" or "answer"."""
         return self._cursor.start_state
 
     @property
     def phase(self) -> Phase:
+        """Where the reply stands now: one of the values of `start_state`, or "tool" in a call."""
         return self._cursor.step.scan.phase
 
     @property
@@ -181,9 +263,9 @@ class Processor:
         """Whether an end token, a stop string or `max_tokens` has been reached."""
         return self._cursor.finished
 
-    def _begin(self, row: Row) -> None:
-        """Start a reply, after those of the ids that are its prompt."""
-        ids = row if isinstance(row, list) else row.tolist()
+    def _begin(self, given: FlatIds) -> None:
+        """Start a new reply after the prompt in `given`, and follow any ids after that prompt."""
+        ids = given if isinstance(given, list) else given.tolist()
         vocabulary, prompt = self._setup.vocabulary, self._prompt
         length = len(ids) if prompt is None else _prompt_length(vocabulary, prompt, ids)
         if prompt is None:
@@ -192,20 +274,23 @@ class Processor:
             )
         self.reset()
         self._cursor = Cursor(self._setup, prompt)
-        self._history.follow(row[:length])
+        self._history.follow(given[:length])
         self._prompt_length = length
         if length < len(ids):
-            self.observe(row)
+            self.observe(given)
 
     def _is_next_turn(self, new: list[int], undone: int) -> bool:
-        """Whether a leap in the history goes past the end of a reply, as a longer chat does."""
+        """Return whether the `new` ids go past the end of a reply, as a longer chat's prompt does.
+
+        They follow the history less its last `undone` ids.
+        """
         then = self._cursor.fork()
         then.rollback(undone)
         return bool(then.step.ended) or not self._setup.vocabulary.eos_ids.isdisjoint(new[:-1])
 
 
 def _likely_start(setup: Setup) -> Cursor:
-    """Until the prompt is known, assume the one that asks least of the cap and the prefill."""
+    """Return a cursor for an unknown prompt, taken to be the one that asks least of the cap."""
     try:
         return Cursor(setup, "".join(setup.profile.closings[:1]))
     except OptionError:
@@ -215,6 +300,7 @@ def _likely_start(setup: Setup) -> Cursor:
 
 
 def _only_row(scores: Scores) -> Scores:
+    """Return the one row of a batch of `scores`, or raise `OptionError` if it has more."""
     if scores.ndim != 2 or len(scores) != 1:
         raise OptionError(
             f"scores has the shape {scores.shape}, but a processor follows one sequence; "
@@ -225,7 +311,7 @@ def _only_row(scores: Scores) -> Scores:
 
 
 def _prompt_length(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> int:
-    """How many of the first call's ids are the prompt: all, unless they spell it and go on."""
+    """Return how many of the first call's ids are the prompt: all, unless they go on after it."""
     wanted, at = prompt.encode(errors="replace"), 0
     if not wanted or vocabulary.decode(ids).endswith(wanted):
         return len(ids)

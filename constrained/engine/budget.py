@@ -16,7 +16,10 @@ _LONGEST_SENTENCE = 32
 
 
 class Budget:
-    """The limits of one reply, in tokens, under a `cap` that may be None."""
+    """The token limits of one reply, under a `cap` that may be None.
+
+    The thought is closed early enough to leave a `reserve` for its closing and an answer.
+    """
 
     def __init__(self, setup: Setup, gap_limit: int | None, cap: int | None):
         settings, format, closes = setup.settings, setup.format, bool(setup.profile.closings)
@@ -24,6 +27,7 @@ class Budget:
         self.gap_limit = gap_limit
         """The most whitespace before the answer, in bytes."""
         self.closing = self.route(setup.scanner.start("reasoning")) or b""
+        """The markers that lead from an open thought to the answer."""
         self.cap = math.inf if cap is None else cap
         self.must_end = cap is not None and settings.close_answer
         """Whether a guard makes the answer or the calls end within the cap."""
@@ -46,19 +50,22 @@ class Budget:
         is_cut = allowance < math.inf and closes
         fits = is_cut and 2 * setup.wrap_up[1] <= allowance
         self.wrap_up, self.wrap_up_tokens = setup.wrap_up if fits else (b"", 0)
-        """What ends a thought that is cut. Empty where it would take most of that thought."""
+        """The sentence that ends a cut thought, or none if it would take most of the thought."""
         self.leeway = min(_LONGEST_SENTENCE, allowance // 8) if is_cut else 0
         """How many tokens early a thought is cut, at the end of a sentence."""
 
     def closing_after(self, scan: Scan, count: int) -> bytes:
-        """The bytes that close a thought which stands at `scan`, after `count` tokens."""
+        """Return the bytes that close a thought at `scan`, fewer if `count` is near the cap."""
         route = self.route(scan)
         if self.cost(route) + (self.answer or 0) > self.cap - count:
             route = min(route, self.closing, self.closing.strip(), key=self.cost)
         return route or b""
 
     def check(self, start: Scan, ending: bytes | None) -> None:
-        """Raise `BudgetError` if no answer fits after `start`. `ending` completes a begun one."""
+        """Raise `BudgetError` if no valid answer fits in the cap after `start`.
+
+        If a prefill has begun the answer, `ending` is what completes it.
+        """
         if self.answer is None:
             return
         # An answer may always do without a header, but not without the end of its thought.
@@ -73,7 +80,10 @@ class Budget:
             )
 
     def route(self, scan: Scan) -> bytes | None:
-        """The bytes from `scan` to the answer, without whitespace that would not be allowed."""
+        """Return the markers that lead from `scan` to the start of the answer, or None if none do.
+
+        Whitespace at their end is left out where the mask would not allow it.
+        """
         scanner = self._setup.scanner
         route = scanner.route(scan)
         if not route:
@@ -86,10 +96,11 @@ class Budget:
         return route.rstrip() if too_wide or after.answer or after.held else route
 
     def cost(self, route: bytes | None) -> float:
+        """Return how many tokens spell `route`, or infinity if it is None or cannot be spelled."""
         return 0 if route == b"" else len(self._setup.spell(route or b"")) or math.inf
 
     def _shortest(self, format: CompiledFormat, cap: int) -> int:
-        """The tokens of the shortest answer, or a bound where the cap is too far off to matter."""
+        """Return the shortest answer's tokens, or a quick upper bound if the cap is far off."""
         small = (cap - 256) // 16 if self.thought == math.inf else 0
         if small > 0 and format.bound is not None and (bound := format.bound()) < small:
             return int(bound)

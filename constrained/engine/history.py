@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from ..errors import OptionError
 
 TokenIds = Sequence[int] | NDArray[Any]
-Row = list[int] | NDArray[Any]
+FlatIds = list[int] | NDArray[Any]
 
 WINDOW = 1024
 """A history that is one id longer than the last is compared this far back, to keep steps cheap."""
 
 
-def as_row(input_ids: TokenIds) -> Row:
-    """One sequence of ids, as a list or a flat array."""
+def flatten(input_ids: TokenIds) -> FlatIds:
+    """Return the ids of one sequence as a list or a flat array. A batch of one is unwrapped."""
     if type(input_ids) is list and not (input_ids and isinstance(input_ids[0], Sequence)):
         return input_ids
     ids = np.asarray(input_ids)
@@ -33,9 +33,9 @@ def as_row(input_ids: TokenIds) -> Row:
 
 
 class History:
-    """A private copy of the ids so far: hosts overwrite the arrays that they pass.
+    """A private copy of the ids so far, as hosts overwrite the arrays that they pass.
 
-    It is the start of a list, or of the bytes of an array, which clones share and only add to.
+    It is the first `size` ids of a buffer, which clones share and only ever add to.
     """
 
     def __init__(self) -> None:
@@ -43,8 +43,8 @@ class History:
         self._dtype: np.dtype[Any] | None = None
         self._buffer: Any = []
 
-    def follow(self, ids: Row) -> int:
-        """Become `ids`, and give how many of the first were known."""
+    def follow(self, ids: FlatIds) -> int:
+        """Replace the history with `ids`, and return how many ids at their start are the same."""
         known, size, buffer = self.size, len(ids), self._buffer
         dtype, width = (None, 1) if isinstance(ids, list) else (ids.dtype, ids.itemsize)
         self.size = size

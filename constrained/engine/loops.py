@@ -1,7 +1,7 @@
 """Telling a loop from text that merely repeats itself now and then.
 
 Only copies that stand back to back count: a model that restates a draft is not looping. Prose
-never repeats itself for long. Data does, in tables, matrices and leaders, so it gets more rope.
+never repeats itself for long. Data does, in tables, matrices and leaders, so it may go on longer.
 """
 
 import re
@@ -30,9 +30,10 @@ Run = tuple[bytes, int, int]
 
 
 def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Run, int]:
-    """The run once `text` ends with the token `data`, and how many of its last bytes are a loop.
+    """Check for a loop, now that `text` ends with the token `data`.
 
-    `in_layout` is None for a thought, in which nothing counts as data.
+    Returns the updated `run`, and how many bytes at the end of `text` are a loop, which is 0 if
+    none are. `in_layout` is the matcher's, or None in a thought, where nothing counts as data.
     """
     word = data.strip()
     before, count, size = run
@@ -49,7 +50,7 @@ def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Ru
 
 
 def _repeats_as_data(text: bytes, span: int, in_layout: bool) -> bool:
-    """Whether a repeating `span` is data, and too short yet to be a loop."""
+    """Return whether the repeating `span` of `text` is data, and still too short for a loop."""
     period = (span - _WINDOW) // 2
     if not _is_data(text[-period:], in_layout=in_layout):
         return False
@@ -58,13 +59,14 @@ def _repeats_as_data(text: bytes, span: int, in_layout: bool) -> bool:
 
 
 def _is_data(block: bytes, *, in_layout: bool) -> bool:
+    """Return whether a repeated `block` looks like table rows, numbers or JSON, not prose."""
     if block.count(b"[") + block.count(b"{") > block.count(b"]") + block.count(b"}"):
         return False  # It nests ever deeper.
     return in_layout or b'"' in block or b"|" in block or not _LETTER.search(block)
 
 
 def repeating_span(text: bytes) -> int:
-    """How many bytes at the end of `text` are one block over and over; 0 if it is no loop.
+    """Return how many bytes at the end of `text` are one block over and over, or 0 for no loop.
 
     The last 400 bytes must come three times, each copy one period after the last.
     """

@@ -18,6 +18,11 @@ from ..vocabulary import Vocabulary, marked_spelling
 
 
 class Setup:
+    """All that stays the same during a reply: the compiled format and tools, markers and options.
+
+    Building one raises the errors of a request that cannot work. Many cursors may share it.
+    """
+
     def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
         format = compile_format(given, vocabulary, settings)
         self.calls = calls = (
@@ -54,7 +59,7 @@ class Setup:
         """The paragraph that ends a cut thought, and its length in tokens."""
 
     def start(self, prompt: str) -> tuple[StartState, int | None]:
-        """The start state after `prompt`, and the most whitespace allowed before the answer."""
+        """Return the start state after `prompt`, and the most whitespace before the answer."""
         prompt = prompt.removesuffix(self.settings.prefill)
         state, limit = self.profile.start_state(prompt), self.settings.max_whitespace
         if self.format is None:
@@ -95,6 +100,7 @@ class Setup:
                 )
 
     def _wrap_up(self) -> tuple[bytes, int]:
+        """Return the sentence that ends a cut thought, as a paragraph, and its count of tokens."""
         sentence, scanner = self.settings.wrap_up.encode(), self.scanner
         if any(marker.strip() in sentence for marker in scanner.thought.exits):
             raise OptionError("wrap_up must not hold a marker: the closing is written after it")
@@ -126,11 +132,12 @@ def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings)
 
 
 def _known_calls(vocabulary: Vocabulary) -> Cache[str, CallFormat]:
+    """Return a new cache for one vocabulary's compiled tools."""
     return Cache(20_000)
 
 
 def _blank(format: CompiledFormat | None) -> bytes:
-    """The whitespace that cannot be the start of an answer, and so may stand before one."""
+    """Return the whitespace bytes that cannot start an answer, and so may be skipped before it."""
     if format is None or format.is_json:
         return WHITESPACE
 

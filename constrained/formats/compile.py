@@ -125,10 +125,15 @@ def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings
 def _compile_text(format: Regex | Choice | Grammar, vocabulary: Vocabulary) -> CompiledFormat:
     # Imported here, so that JSON does not pay for the other engines.
     from .grammar import compile_grammar
-    from .regular import compile_regular
+    from .regular import compile_regular, longest_answer
 
     if isinstance(format, Grammar):
         grammar = compile_grammar(format, vocabulary)
         return CompiledFormat(vocabulary, grammar.matcher, grammar.parse)
     regular = compile_regular(format, vocabulary)
-    return CompiledFormat(vocabulary, regular.matcher, regular.parse)
+    return CompiledFormat(
+        vocabulary,
+        regular.matcher,
+        regular.parse,
+        estimate=lambda: longest_answer(format, vocabulary) + 1,
+    )

@@ -38,6 +38,14 @@ def compile_regular(format: Regex | Choice, vocabulary: Vocabulary) -> TextForma
     return TextFormat("Choice", machine, engine, vocabulary)
 
 
+def longest_answer(format: Regex | Choice, vocabulary: Vocabulary) -> float:
+    """Estimate the tokens of the longest answer. It is infinite for a pattern with no limit."""
+    if isinstance(format, Regex):
+        return parse(format.pattern, Dialect.PYTHON, search=False).longest
+    longest = max(format.options, key=len).encode()
+    return len(vocabulary.spell(longest) or longest)
+
+
 def compile_term(name: str, term: Term, vocabulary: Vocabulary) -> TextFormat:
     """The format of a term, which errors call `name`."""
     parts = [plain(part) for part in conjuncts(term)]

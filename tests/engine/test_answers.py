@@ -123,6 +123,15 @@ def test_a_small_answer_leaves_the_cap_to_the_thought():
     assert thought(INTEGER) > 250 > 150 > thought(record(text={"type": "string"}))
 
 
+@pytest.mark.parametrize("format", [Choice(["yes", "no"]), Regex("yes|no")])
+def test_a_short_text_answer_leaves_as_much_to_the_thought_as_an_enum(format):
+    def thought(format):
+        script = "<think>" + "abcdefg" * 60
+        return write(BYTES, format, script, profile="think", max_tokens=120).usage.reasoning_tokens
+
+    assert thought(format) >= thought({"enum": ["yes", "no"]}) > 80 > thought(Regex("[a-z]+"))
+
+
 def test_a_template_that_shows_no_thought_still_gives_the_closing_its_lines():
     template = (
         "{% for m in messages %}{{ m.content }}\n{% endfor %}<|assistant|>\n"

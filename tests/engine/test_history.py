@@ -126,6 +126,8 @@ def test_a_batch_is_refused():
         ("json", {"separators": (";", "=")}, OptionError, "comma and a colon"),
         ("json", {"tools": [{}]}, OptionError, "needs a name"),
         ("json", {"stop": ""}, OptionError, "not empty"),
+        ("json", {"stop": "a" * 1_000_000}, OptionError, "1,000 characters each"),
+        ("json", {"stop": list(map(str, range(65)))}, OptionError, "at most 64 strings"),
     ],
 )
 def test_mistakes_are_refused_before_generation(format, options, error, cause):

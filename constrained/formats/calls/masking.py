@@ -1,4 +1,4 @@
-"""The tokens that may come next in a call."""
+"""Finding the tokens that may come next in a call."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _ENDS_VALUE = re.compile(rb'[\]}"0-9el](?=[\s,:)\]}<`]|$)')
 _OUTSIDE_STRINGS = re.compile(rb"[][{},:\s\w.+-]*")
 
 _Found = Mask | int | tuple[Parse, bytes]
-"""Tokens, or a bare string and the start of the tokens that go on in it."""
+"""What a walk finds: a mask, one token, or a bare string and the token prefix that led into it."""
 
 
-class _Tokens:
-    """What calls need to know of a vocabulary. Get it with `vocabulary.table(_Tokens)`."""
+class _TokenTables:
+    """What call masks need of a vocabulary. Get it with `vocabulary.table(_TokenTables)`."""
 
     def __init__(self, vocabulary: Vocabulary):
         self._vocabulary = vocabulary
@@ -43,7 +43,10 @@ class _Tokens:
                     self._leaving.append((token, start, rest))
 
     def leaving(self, last: bytes) -> dict[bytes, list[tuple[int, bytes]]]:
-        """By what follows it, each token that may end a JSON value with `last`, and its start."""
+        """Return the tokens that may end a JSON value with the byte `last`, and then go on.
+
+        They are grouped by the bytes after the value. Each comes with its bytes inside the value.
+        """
 
         def find() -> dict[bytes, list[tuple[int, bytes]]]:
             found = defaultdict(list)
@@ -56,8 +59,9 @@ class _Tokens:
         return leaving
 
     def gaps(self, start: bytes, room: int) -> tuple[Mask, dict[int, list[bytes]]]:
-        """The tokens that add only whitespace to `start`, up to `room` bytes of it. Then by the
-        byte that follows such a gap, the starts of the tokens that go on.
+        """Return the tokens that add only whitespace to `start`, up to `room` bytes of it.
+
+        Also returns the prefixes of the tokens that go on after such a gap, by their next byte.
         """
 
         def find() -> tuple[Mask, dict[int, list[bytes]]]:
@@ -75,7 +79,7 @@ class _Tokens:
         return gaps
 
     def following(self, start: bytes) -> list[bytes]:
-        """Each start of a token that is one byte longer than `start`."""
+        """Return each prefix of a token that is `start` and one more byte."""
 
         def find() -> list[bytes]:
             if not start:
@@ -88,24 +92,28 @@ class _Tokens:
 
 
 class CallMasks:
-    """A value's own matcher masks its inside. Each token that crosses a part's edge is tried."""
+    """Builds the masks of one request's calls.
+
+    Inside a value, that value's own matcher gives the mask. Fixed text is walked beside the
+    tokens' prefixes, and a token that crosses from one part to the next is tried by itself.
+    """
 
     def __init__(self, vocabulary: Vocabulary, most_added: Callable[[], float]):
         self.most_added = most_added
         """Gives a bound on the tokens that any one token can add to the ending of a call."""
         self._vocabulary = vocabulary
-        self._tokens = vocabulary.table(_Tokens)
+        self._tokens = vocabulary.table(_TokenTables)
         self._unions = vocabulary.table(unions)
         self._known: Cache[Hashable, Any] = Cache()
 
     def mask(self, parses: Parses) -> Mask:
         """Return the tokens that any of `parses` can take. Equal places give the same object."""
-        places = tuple(map(_place, parses))
+        places = tuple(map(_mask_key, parses))
         mask: Mask = self._known.fetch(places, lambda: self.fitting(parses, math.inf))
         return mask
 
     def fitting(self, parses: Parses, left: float) -> Mask:
-        """Return the tokens that can start `left` or fewer, which end the calls and the turn."""
+        """Return the next tokens with which the calls and an end token fit in `left` tokens."""
         allowed: list[Mask | int] = []
         tried: set[int] = set()
         literal = []
@@ -114,43 +122,44 @@ class CallMasks:
             if isinstance(part, Json):
                 tried.update(self._add_json(part, parse, left, allowed))
             elif isinstance(part, Bare):
-                allowed.append(self._in_bare(parse, b"", left))
+                allowed.append(self._bare_mask(parse, b"", left))
                 tried.update(bare_of(parse).ungrouped)
             elif part is not None:
                 literal.append(parse)
-        for found in self._spelling(tuple(literal), b""):
+        for found in self._walk_literals(tuple(literal), b""):
             if isinstance(found, tuple):
-                allowed.append(self._in_bare(*found, left))
+                allowed.append(self._bare_mask(*found, left))
             elif left < math.inf or (type(found) is int and found in self._vocabulary.special_ids):
                 tried.update(found.ids.tolist() if isinstance(found, Mask) else [found])
             else:
                 allowed.append(found)
         refused: list[int] = []
         for token in sorted(tried):
-            (allowed if self.fits(self.after(parses, token), left - 1) else refused).append(token)
+            (allowed if self.fits(self._after(parses, token), left - 1) else refused).append(token)
         return self._unions[tuple(allowed), tuple(refused)]
 
-    def after(self, parses: Parses, token: int) -> Parses:
+    def _after(self, parses: Parses, token: int) -> Parses:
+        """Return the parses after `token`. There are none if it may not come."""
         control = token in self._vocabulary.special_ids
         return advance(parses, self._vocabulary.tokens[token], control=control)
 
     def fits(self, parses: Parses, left: float) -> bool:
-        """Whether the calls can end in `left` tokens, the end token included."""
+        """Return whether the calls can end in `left` tokens, the end token included."""
         if left == math.inf:
             return bool(parses)
         endings = (ending_of(parse.rest, parse.written, parse.matcher) for parse in parses)
         return any(self._cost(ending, left) < left for ending in endings)
 
     def _cost(self, ending: bytes | None, enough: float = 0) -> float:
-        """The tokens of `ending`, or a bound on them that is below `enough`."""
+        """Return how many tokens spell `ending`, or a quick bound if that is below `enough`."""
         if ending is not None and len(ending) < enough and self._vocabulary.spells_every_byte:
             return len(ending)
         if ending is None:
             return math.inf
         return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
-    def _spelling(self, parses: Parses, start: bytes) -> Iterator[_Found]:
-        """The tokens that go on from `start`, which has led to `parses`."""
+    def _walk_literals(self, parses: Parses, start: bytes) -> Iterator[_Found]:
+        """Yield the tokens that begin with `start`, which led to `parses`, and go on validly."""
         yield from _entering_bare(parses, start)
         parses = tuple(it for it in parses if not is_at(it, Bare))
         firsts = _next_bytes(parses)
@@ -173,28 +182,28 @@ class CallMasks:
                 continue
             if after := advance(parses, each[len(start) :]):
                 yield from self._vocabulary.ids_of(each)
-                yield from self._spelling(after, each)
+                yield from self._walk_literals(after, each)
 
-    def _room(self, rest: Rest, left: float) -> float:
-        """The tokens that may end a value after its next one, if `rest` is to follow in `left`."""
+    def _room_for_value(self, rest: Rest, left: float) -> float:
+        """Return how many of `left` tokens can end a value, after the next and before `rest`."""
         return left if left == math.inf else left - 2 - self._cost(ending_of(rest), left / 8)
 
     def _add_json(
         self, part: Json, parse: Parse, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
-        """Allow the tokens that are sure to be legal, and give those that have to be tried."""
+        """Add to `allowed` the tokens that stay in a JSON value, and yield those to be tried."""
         assert parse.rest is not None
         rest, matcher = parse.rest.rest, parse.matcher or part.format.matcher()
-        if (room := self._room(rest, left)) >= 0:
+        if (room := self._room_for_value(rest, left)) >= 0:
             fitting = None if room == math.inf else matcher.fitting(int(room))
             allowed.append(fitting or matcher.mask())
         if left < math.inf:
-            yield from self._leaving(part, rest, matcher, parse.written)
+            yield from self._leaving_json(part, rest, matcher, parse.written)
         else:
-            allowed += self._leaving(part, rest, matcher, parse.written)
+            allowed += self._leaving_json(part, rest, matcher, parse.written)
 
-    def _in_bare(self, parse: Parse, start: bytes, left: float) -> Mask:
-        """The tokens that write `start`, and go on in the bare string that `parse` is at."""
+    def _bare_mask(self, parse: Parse, start: bytes, left: float) -> Mask:
+        """Return the tokens that write `start`, then go on in the bare string at `parse`."""
         assert parse.rest is not None
         rest, matcher = parse.rest.rest, bare_of(parse)
 
@@ -212,11 +221,13 @@ class CallMasks:
             self._known.fetch((rest, it, left), partial(closing, it))
             for it in matcher.closers(start)
         )
-        inside = matcher.inside(start, self._room(rest, left))
+        inside = matcher.inside(start, self._room_for_value(rest, left))
         return self._unions[(inside, *closers), matcher.barred]
 
-    def _leaving(self, part: Json, rest: Rest, matcher: Matcher, written: bytes) -> Iterator[int]:
-        """The tokens that end a JSON value and go on."""
+    def _leaving_json(
+        self, part: Json, rest: Rest, matcher: Matcher, written: bytes
+    ) -> Iterator[int]:
+        """Yield the tokens that finish the JSON value at `matcher`, and go on into `rest`."""
         first = written[:1] or bytes(_first_bytes(part))
         last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(first, b"")
 
@@ -238,18 +249,19 @@ class CallMasks:
                 yield from tokens
 
 
-def _place(parse: Parse) -> Hashable:
-    """Equal for parses that allow the same tokens."""
+def _mask_key(parse: Parse) -> Hashable:
+    """Return a key that is equal for parses which allow the same tokens."""
     link, written, _, matcher = parse
     return link, len(written) if link and isinstance(link.part, Space) else matcher or written
 
 
 def _entering_bare(parses: Parses, start: bytes) -> Iterator[_Found]:
+    """Yield each parse that stands at the start of a bare string, with the prefix `start`."""
     return ((it, start) for it in parses if is_at(it, Bare) and not it.written)
 
 
 def _next_bytes(parses: Parses) -> set[int] | None:
-    """The bytes that may come next, or after a gap, outside a bare string. None if not known."""
+    """Return the bytes that may come next or after a gap, bare strings aside; None if unknown."""
     found: set[int] = set()
     for link, written, _, matcher in parses:
         if link is None or isinstance(link.part, Bare):
@@ -266,6 +278,7 @@ def _next_bytes(parses: Parses) -> set[int] | None:
 
 
 def _first_bytes(part: Json) -> set[int]:
+    """Return the bytes with which the JSON value of `part` may start."""
     start = part.format.matcher()
     firsts: set[int] = part.format.derived.fetch(
         "first bytes", lambda: {byte for byte in b'"[{-0123456789tfn' if start.after(bytes([byte]))}

@@ -9,7 +9,7 @@ from ...vocabulary import Vocabulary, marked_spelling
 from ..matcher import Matcher, ValueSpan
 from .arguments import WrittenCall, count_whole, written_calls
 from .masking import CallMasks
-from .parsing import Parse, Parses, advance, ending_of, is_at
+from .parsing import Parse, Parses, advance, bare_of, ending_of, is_at
 from .parts import Bare, Constant, Fixed, Json, Space
 
 
@@ -93,7 +93,7 @@ class CallMatcher(Matcher):
     def escape(self, repeated: bytes) -> bytes | None:
         """Close a loop that stays inside one JSON value or one bare string."""
         for parse in self.parses:
-            link, matcher = parse.rest, parse.matcher
+            link, matcher = parse.rest, bare_of(parse) if is_at(parse, Bare) else parse.matcher
             if link is None or matcher is None or matcher.after(repeated) is None:
                 continue
             if (escape := matcher.escape(repeated)) is not None and is_at(parse, Bare):

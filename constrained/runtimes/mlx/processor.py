@@ -3,47 +3,36 @@
 from __future__ import annotations
 
 import threading
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import mlx.core as mx
-import numpy as np
 
-from ...errors import GenerationError
+from ...errors import GenerationError, warn
 from ...masks import Mask
 from ...processor import Processor
 from ...reply import Reply
 from ...vocabulary import Vocabulary
+from ..rows import MOST_ROWS, PackedIds, Row, RowTable, pack, unpack
 from .sampling import flags_of, masked, scores_of
 
-_MOST_SEQUENCES = 1024
-_ID = np.dtype(np.int32)
-
-History = bytes
-"""Token ids, packed so that they can be hashed and compared by prefix."""
-
-
-def history_of(tokens: Any) -> History:
-    return np.asarray(tokens, dtype=_ID).tobytes()
+_PROMPT_IS_HIDDEN = (
+    "the processor sees one token of the prompt, as it does under a draft model, and "
+    "cannot tell whether a thought is open; give logits_processor the prompt="
+)
 
 
-def ids_in(history: History) -> Any:
-    return np.frombuffer(history, dtype=_ID)
-
-
-class Sequence:
-    """One generation. It waits for the logits only on a step whose mask depends on them."""
+class MlxRow(Row):
+    """A row that waits for the device's logits only at a step whose mask depends on them."""
 
     def __init__(self, processor: Processor, vocabulary: Vocabulary):
-        self.processor = processor
-        self.prompt: History = b""
-        self.history: History = b""
+        super().__init__(processor)
+        self.warnings: list[str] = []
         self._vocabulary = vocabulary
         self._ends = mx.array(sorted(vocabulary.eos_ids))
         self._wants_to_end: mx.array | None = None
 
-    def move(self, history: History) -> None:
+    def move(self, history: PackedIds) -> None:
         """Go one token on, or back to any earlier history."""
         if history == self.history:
             return
@@ -51,19 +40,17 @@ class Sequence:
         wants_to_end, self._wants_to_end = self._wants_to_end, None
         if wants_to_end is not None and len(history) > len(self.history) and wants_to_end.item():
             self.processor.close_thought()
-        self.prompt = self.prompt or history
-        self.history = history
-        self.processor.observe(ids_in(history))
+        super().move(history)
+        self.processor.observe(unpack(history))
 
     def mask(self) -> Mask:
-        return self.processor.mask(ids_in(self.history))
+        """Return the tokens that may follow `history`, without looking at any logits."""
+        return self.processor.mask(unpack(self.history))
 
     def constrain(self, logits: mx.array) -> mx.array:
         """Mask the logits that follow `history`."""
         width, self._wants_to_end = logits.shape[-1], None
-        mask = self.mask()
-        if self.processor.needs_scores:
-            mask = self.processor.mask(ids_in(self.history), scores_of(logits))
+        mask = self.processor.mask(unpack(self.history), lambda: scores_of(logits))
         allowed = flags_of(mask, width)
         if (closing := self.processor.closing_mask()) is not None:
             best = mx.argmax(logits[..., : len(self._vocabulary)])
@@ -71,32 +58,25 @@ class Sequence:
             allowed = mx.where(self._wants_to_end, flags_of(closing, width), allowed)
         return masked(logits, allowed)
 
-    def fork(self) -> Sequence:
-        twin = Sequence(self.processor.clone(), self._vocabulary)
-        twin.prompt, twin.history = self.prompt, self.history
-        twin._wants_to_end = self._wants_to_end
-        return twin
-
     def reply(self, prompt_tokens: int) -> Reply:
-        """The reply so far. `prompt_tokens` corrects the count if the host hid some of them."""
+        """Return the reply so far. `prompt_tokens` corrects the count if the host hid some."""
         reply = self.processor.reply()
         usage = replace(reply.usage, prompt_tokens=max(prompt_tokens, reply.usage.prompt_tokens))
-        return replace(reply, usage=usage)
-
-
-@dataclass
-class _Shared:
-    """A state, and how many rows of a batch are in it because their tokens agree so far."""
-
-    sequence: Sequence
-    rows: int
+        return replace(reply, usage=usage, warnings=[*reply.warnings, *self.warnings])
 
 
 class LogitsProcessor:
-    """For `logits_processors=[...]`. It keeps one state for each sequence that it is shown.
+    """A processor for mlx-lm's and mlx-vlm's `logits_processors=[...]`.
 
-    Hosts name no sequence, so a call belongs to the one whose history it extends by a token.
-    Failing that it rewinds the latest, as speculative decoding does, or else it is a new prompt.
+    `constrained.mlx.logits_processor` makes it. It keeps a state for each sequence that it is
+    shown, so one serves a whole batch, a draft model, and one request after another.
+
+    Example:
+        ```python
+        processor = constrained.mlx.logits_processor(tokenizer, Person)
+        mlx_lm.generate(model, tokenizer, prompt, logits_processors=[processor])
+        person = processor.reply().parsed
+        ```
     """
 
     def __init__(
@@ -106,39 +86,43 @@ class LogitsProcessor:
         self._vocabulary = vocabulary
         self._prompt_tokens = prompt_tokens
         self._needs_prompt = needs_prompt
-        self._states: dict[History, _Shared] = {}  # The latest comes last.
+        self._rows: RowTable[MlxRow] = RowTable()
         self._lock = threading.Lock()
 
     def __call__(self, tokens: mx.array, logits: mx.array) -> mx.array:
+        """Return the `logits` that follow one sequence's `tokens`, masked."""
         mx.async_eval(logits)  # The device runs the model while the mask is worked out here.
-        history = history_of(tokens)
         with self._lock:
-            sequence = self._take(history)
-            sequence.move(history)
-            self._keep(sequence)
-            return sequence.constrain(logits)
+            (row,) = self._rows.follow([pack(tokens)], self._new_row, is_whole_batch=False)
+            if self._needs_prompt and len(unpack(row.history)) == 1:
+                row.warnings = [warn(_PROMPT_IS_HIDDEN, stacklevel=2)]
+            return row.constrain(logits)
 
     def reply(self, input_ids: Any = None) -> Reply:
-        """The latest sequence's reply, or that of the one that `input_ids` picks out of a batch.
+        """Return the reply of one sequence.
 
-        Give its prompt's ids, and where prompts are equal the generated ids after them too.
+        Args:
+            input_ids: Picks a sequence out of a batch, by its prompt's ids. Where prompts are
+                equal, add the generated ids after them. By default it is the latest sequence.
+
+        Raises:
+            GenerationError: The processor never ran, or never saw these ids.
         """
         with self._lock:
-            if not self._states:
+            if (latest := next(iter(self._rows), None)) is None:
                 raise GenerationError(
                     "the processor never ran; pass it in a list, as logits_processors=[processor]"
                 )
-            if input_ids is None:
-                return self._latest().reply(self._prompt_tokens)
-            return self._find(history_of(input_ids)).reply(self._prompt_tokens)
+            row = latest if input_ids is None else self._find(pack(input_ids))
+            return row.reply(self._prompt_tokens)
 
     def reset(self) -> None:
         """Forget every sequence."""
         with self._lock:
-            self._states.clear()
+            self._rows.clear()
 
     def clone(self) -> LogitsProcessor:
-        """An independent processor in the same state."""
+        """Return an independent processor in the same state."""
         twin = LogitsProcessor(
             self._blank,
             self._vocabulary,
@@ -146,57 +130,24 @@ class LogitsProcessor:
             needs_prompt=self._needs_prompt,
         )
         with self._lock:
-            for history, shared in self._states.items():
-                twin._states[history] = _Shared(shared.sequence.fork(), shared.rows)
+            twin._rows = self._rows.fork()
         return twin
 
     def __deepcopy__(self, memo: object) -> LogitsProcessor:
         return self.clone()
 
-    def _take(self, history: History) -> Sequence:
-        parent = history[: -_ID.itemsize]
-        if parent in self._states:
-            return self._leave(parent)
-        if self._states:
-            latest = self._latest()
-            if len(parent) >= len(latest.prompt) and latest.history.startswith(parent):
-                return self._leave(latest.history)
-        if self._needs_prompt and not parent:
-            warnings.warn(
-                "the processor sees one token of the prompt, as it does under a draft model, and "
-                "cannot tell whether a thought is open; give logits_processor the prompt=",
-                stacklevel=3,
-            )
-        return Sequence(self._blank.clone(), self._vocabulary)
+    def _new_row(self) -> MlxRow:
+        return MlxRow(self._blank.clone(), self._vocabulary)
 
-    def _leave(self, history: History) -> Sequence:
-        shared = self._states[history]
-        shared.rows -= 1
-        return shared.sequence.fork() if shared.rows else self._states.pop(history).sequence
-
-    def _keep(self, sequence: Sequence) -> None:
-        # The newer state wins: where a draft and its target both came by, it is the target's.
-        earlier = self._states.pop(sequence.history, None)
-        self._states[sequence.history] = _Shared(sequence, earlier.rows + 1 if earlier else 1)
-        if len(self._states) > _MOST_SEQUENCES:
-            del self._states[next(iter(self._states))]
-
-    def _latest(self) -> Sequence:
-        return next(reversed(self._states.values())).sequence
-
-    def _find(self, history: History) -> Sequence:
-        sequences = [shared.sequence for shared in reversed(self._states.values())]
-        found = [
-            sequence
-            for sequence in sequences
-            if history.startswith(sequence.prompt) and sequence.history.startswith(history)
-        ]
-        if found:
-            return max(found, key=lambda sequence: len(sequence.prompt))
-        if (before := self._states.get(history[: -_ID.itemsize])) is not None:
-            sequence = before.sequence.fork()  # The host never showed its last token.
-            sequence.move(history)
-            return sequence
+    def _find(self, history: PackedIds) -> MlxRow:
+        """Return the row that starts with `history`, or that lacks only its last token."""
+        row = self._rows.nearest(history)
+        if row is not None and row.history.startswith(history):
+            return row
+        if row is not None and row.history == pack(unpack(history)[:-1]):
+            row = row.fork()  # The host never showed its last token.
+            row.move(history)
+            return row
         raise GenerationError(
-            f"none of the last {_MOST_SEQUENCES:,} sequences that the processor saw has these ids"
+            f"none of the last {MOST_ROWS:,} sequences that the processor saw has these ids"
         )

@@ -12,8 +12,9 @@ from ...masks import Mask
 from ...processor import Processor
 from ...reply import Event
 from ..huggingface import HuggingFaceTokenizer
+from ..rows import pack
 from ..tokenizing import continuation
-from .processor import Sequence, history_of
+from .processor import MlxRow
 from .sampling import flags_of, masked
 
 
@@ -27,17 +28,17 @@ class MlxStream:
     def __init__(self, tokenizer: HuggingFaceTokenizer, processor: Processor, *, two_pass: bool):
         self._tokenizer = tokenizer
         self._processor = processor
-        self._sequence = Sequence(processor, tokenizer.vocabulary)
+        self._row = MlxRow(processor, tokenizer.vocabulary)
         self._two_pass = two_pass
         self._header: list[int] = []
         self._header_start = 0
 
     def __call__(self, tokens: mx.array, logits: mx.array) -> mx.array:
         mx.async_eval(logits)  # The device runs the model while the mask is worked out here.
-        self._sequence.move(history_of(tokens))
+        self._row.move(pack(tokens))
         token = self._header_token(len(tokens)) if self._two_pass else None
         if token is None:
-            return self._sequence.constrain(logits)
+            return self._row.constrain(logits)
         only = Mask.allowing(len(self._tokenizer.vocabulary), [token])
         return masked(logits, flags_of(only, logits.shape[-1]))
 
@@ -48,19 +49,19 @@ class MlxStream:
         accepted = b""
         with closing(responses):
             for response in responses:
-                accepted += history_of([response.token])
+                accepted += pack([response.token])
                 # Going back to the middle of a verified run would undo what was decided after it.
                 if response.from_draft and response.finish_reason is None:
                     continue
-                self._sequence.move(self._sequence.prompt + accepted)
+                self._row.move(self._row.prompt + accepted)
                 if self._processor.finished:
                     break
                 yield from self._processor.drain()
         yield from self._processor.drain(final=True)
-        yield Event("done", reply=self._sequence.reply(prompt_tokens))
+        yield Event("done", reply=self._row.reply(prompt_tokens))
 
     def _header_token(self, position: int) -> int | None:
-        mask = self._sequence.mask()  # First, so that a closing which a draft chose is forgotten.
+        mask = self._row.mask()  # First, so that a closing which a draft chose is forgotten.
         if not 0 < position - self._header_start < len(self._header):
             header = self._processor.header()
             self._header = continuation(self._tokenizer, header) if header else []

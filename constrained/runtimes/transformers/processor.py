@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any
 
@@ -15,96 +14,96 @@ from ...masks import Mask
 from ...processor import Processor
 from ...reply import Reply
 from ...vocabulary import Vocabulary
-from ..tokenizing import shared_length
+from ..rows import PackedIds, Row, RowTable, count_shared, pack, unpack
 
 _MOST_NEW = 2
 """Assisted decoding adds a draft's last token and one more. A longer leap is a new prompt."""
 
 
-@dataclass(eq=False)
-class _Row:
-    processor: Processor
-    prompt_length: int
-    ids: list[int]
-    dead: bool = False
-    """Whether the last of `ids` was masked, as a beam's may be where too few tokens are allowed."""
+class _TransformersRow(Row):
+    dead_at: PackedIds = b""
+    """A history whose last token was masked, as a beam's may be where too few are allowed."""
 
 
 class TransformersProcessor(LogitsProcessor):  # type: ignore[misc]
-    """Made by `logits_processor`. A row is known by its history, and not by its place."""
+    """A processor for the `logits_processor=[...]` of a Transformers model's `generate`.
+
+    `constrained.transformers.logits_processor` makes it, and has an example. It follows each row
+    of a batch by its ids, so it works with padding, beams, sampling and assisted decoding.
+    """
 
     def __init__(self, blank: Processor, vocabulary: Vocabulary, pad_id: int | None):
         self._blank = blank
         self._vocabulary = vocabulary
         self._pad_id = pad_id
         self._end = Mask.allowing(len(vocabulary), vocabulary.eos_ids)
-        self._rows: list[_Row] = []
+        self._rows: RowTable[_TransformersRow] = RowTable(_MOST_NEW)
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        histories = list(map(self._unpadded, input_ids.tolist()))
-        parents = [self._nearest(ids, most_new=_MOST_NEW) for ids in histories]
-        self._rows = []
-        for ids, parent in zip(histories, parents, strict=True):
-            row = parent or _Row(self._blank.clone(), len(ids), ids)
-            self._rows.append(_copy(row) if row in self._rows else row)
-        firsts = scores[:, : len(self._vocabulary)].argmax(-1).tolist()
-        masks = map(self._mask, self._rows, histories, scores, firsts)
+        """Return the batch's `scores`, masked for the row of `input_ids` that each follows."""
+        rows = self._rows.follow(self._histories(input_ids), self._new_row, is_whole_batch=True)
+        top_tokens = scores[:, : len(self._vocabulary)].argmax(-1).tolist()
+        masks = map(self._mask, rows, scores, top_tokens)
         allowed = torch.from_numpy(np.stack([mask.flags(scores.shape[-1]) for mask in masks]))
         # An allowed token stays possible, even if another processor has banned them all.
         floor = torch.finfo(scores.dtype).min / 2
         return torch.where(allowed.to(scores.device), scores.clamp(min=floor), -torch.inf)
 
     def replies(self, output: Any) -> list[Reply]:
-        """The reply in each row of what `generate` returned."""
-        sequences = getattr(output, "sequences", output)
-        return [self._reply(self._unpadded(ids)) for ids in sequences.tolist()]
+        """Return the reply in each row of the last call to `generate`.
+
+        Args:
+            output: What `generate` returned: a tensor of ids, or an object with `sequences`.
+
+        Raises:
+            GenerationError: The processor did not run on one of these rows.
+        """
+        return list(map(self._reply, self._histories(getattr(output, "sequences", output))))
 
     def reset(self) -> None:
         """Forget every row. The next call's ids are new prompts."""
-        self._rows = []
+        self._rows.clear()
 
-    def _mask(self, row: _Row, ids: list[int], scores: Any, first: int) -> Mask:
-        if row.dead and ids[: len(row.ids)] == row.ids:
+    def _new_row(self) -> _TransformersRow:
+        return _TransformersRow(self._blank.clone())
+
+    def _mask(self, row: _TransformersRow, scores: Any, top_token: int) -> Mask:
+        """Return the mask of one row. A row that has broken its format may only end."""
+        if row.dead_at and row.history.startswith(row.dead_at):
             return self._end
-        row.ids, row.dead = ids, False
+        row.dead_at, ids = b"", unpack(row.history)
         try:
-            mask = row.processor.mask(ids)
-            if row.processor.needs_scores or first in self._vocabulary.eos_ids:
-                return row.processor.mask(ids, scores.float().cpu().numpy())
-            return mask
+            return row.processor.mask(
+                ids, lambda: scores.float().cpu().numpy(), top_token=top_token
+            )
         except GenerationError:
-            row.dead = True
+            row.dead_at = row.history
             return self._end
 
-    def _reply(self, ids: list[int]) -> Reply:
-        row = self._nearest(ids, most_new=len(ids))
+    def _reply(self, history: PackedIds) -> Reply:
+        """Return the reply that ends with `history`."""
+        row = self._rows.nearest(history)
         if row is None:
             raise GenerationError(
                 "the processor never ran on this row; pass it as logits_processor=[processor]"
             )
         # A beam that ended early has left the batch, so its own tokens are followed again.
-        processor, shared = row.processor.clone(), shared_length(row.ids, ids) - row.dead
-        processor.observe(ids[: max(shared, row.prompt_length)])
+        followed = pack(unpack(row.dead_at)[:-1]) if row.dead_at else row.history
+        processor, shared, ids = (
+            row.processor.clone(),
+            count_shared(followed, history),
+            unpack(history),
+        )
+        processor.observe(ids[:shared])
         for end in range(shared + 1, len(ids)):
             processor.mask(ids[:end])
         return processor.reply(ids)
 
-    def _nearest(self, ids: list[int], *, most_new: int) -> _Row | None:
-        """The row that `ids` continue or go back in. None if they are a new prompt."""
-        shared = [(shared_length(row.ids, ids), row) for row in self._rows]
-        known = [
-            (length, -len(row.ids), row)
-            for length, row in shared
-            if length >= row.prompt_length and len(ids) - length <= most_new
-        ]
-        return max(known, key=lambda entry: entry[:2])[2] if known else None
-
-    def _unpadded(self, ids: list[int]) -> list[int]:
-        """Drop the padding on the left, unless the pad is the prompt, as in T5's decoder."""
-        text = list(dropwhile(lambda token: token == self._pad_id, ids))
-        starts_with_pad = not text or any(row.ids[0] == self._pad_id for row in self._rows)
-        return ids[-len(text) - 1 :] if starts_with_pad else text
-
-
-def _copy(row: _Row) -> _Row:
-    return _Row(row.processor.clone(), row.prompt_length, row.ids, row.dead)
+    def _histories(self, batch: Any) -> list[PackedIds]:
+        """Drop the padding on the left of each row, unless the pad is the prompt, as in T5."""
+        pad_is_prompt = any(unpack(row.prompt)[0] == self._pad_id for row in self._rows)
+        histories = []
+        for ids in batch.tolist():
+            text = list(dropwhile(lambda token: token == self._pad_id, ids))
+            histories.append(pack(ids[-len(text) - 1 :] if pad_is_prompt or not text else text))
+        return histories
