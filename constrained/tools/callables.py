@@ -1,4 +1,4 @@
-"""The definition of a tool that is given as a function or a class."""
+"""Writes the definition of a tool that is given as a Python function or class."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from ..errors import OptionError
 _SECTION = re.compile(r"^(?:Args|Arguments|Parameters|Returns|Raises):$|^:(?:param|return)", re.M)
 
 
-class Described(dict[str, Any]):
-    """`convert` takes a call's arguments as JSON, and raises `ValueError` if a validator does."""
+class PythonTool(dict[str, Any]):
+    """The definition of a function or class in OpenAI's form, from its signature and docstring.
+
+    Its `convert` takes a call's arguments as JSON, and raises `ValueError` if a validator does.
+    """
 
     def __init__(self, tool: Callable[..., Any]):
         from ..formats.schema.models import read_type  # Pydantic takes long to import.
@@ -25,7 +28,7 @@ class Described(dict[str, Any]):
         schema = {key: it for key, it in schema.items() if key not in ("title", "description")}
         text = inspect.cleandoc(kind.__doc__ or "")
         for name, field in schema.get("properties", {}).items():
-            # As Google's and Sphinx's docstrings describe an argument, with its indented lines.
+            # This finds an argument's entry in a Google or Sphinx docstring, with its later lines.
             lead = rf"^( *)(?::param (?:\S+ )?{re.escape(name)}|{re.escape(name)}(?: \(.*?\))?):"
             found = re.search(rf"{lead}(.*(?:\n\1 +\S.*)*)", text, re.M)
             if isinstance(field, dict):
@@ -37,7 +40,10 @@ class Described(dict[str, Any]):
 
 
 def _stand_in(tool: Callable[..., Any]) -> Any:
-    """A function that is like `tool` and does nothing, as Pydantic calls what it validates."""
+    """Return a function with the signature of `tool` that does nothing.
+
+    Pydantic calls the function whose arguments it validates, and the real tool must not run.
+    """
     from ..formats.schema.typed_dicts import portable
 
     # What a partial has bound is not the model's to choose, or to see.

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from constrained import OptionError
-from constrained.tools import in_full, read_tools
+from constrained.tools import in_full, read_tools, schema_of
 from tests.engine.support import after, record, write
 from tests.formats.calls.support import VOCABULARY
 from tests.formats.calls.test_binding import HERMES
@@ -102,3 +102,54 @@ def test_references_that_multiply_stay_small():
     }
     tool = {"name": "f", "parameters": {"$defs": levels | {"40": {}}, "$ref": "#/$defs/0"}}
     assert len(json.dumps(in_full(tool))) < 10 * len(json.dumps(tool))
+
+
+SIZE = record(size={"type": "integer"})
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"type": "Function", "function": {"name": "cut", "parameters": SIZE}},
+        {"type": "tool", "function": {"name": "cut", "parameters": SIZE}},
+        {"type": None, "name": "cut", "parameters": SIZE},
+        {"type": "function", "function": {"name": "cut"}, "parameters": SIZE},
+        {"function": {"name": "cut", "parameters": {}}, "input_schema": SIZE},
+        {"name": "cut", "function": {"parameters": SIZE}},
+        {"name": "cut", "schema": SIZE},
+        {"type": "custom", "name": "cut", "input_schema": SIZE},
+    ],
+)
+def test_a_schema_is_used_wherever_it_stands(tool):
+    function = {"name": "cut", "description": "", "parameters": SIZE}
+    assert in_full(read_tools([tool])[0]) == {"type": "function", "function": function}
+    assert schema_of(tool) == SIZE
+
+
+def holding_itself():
+    tool = {"name": "cut"}
+    tool.update(a=tool, b=tool)
+    return tool
+
+
+@pytest.mark.parametrize(
+    ("tool", "says"),
+    [
+        ({"name": "cut", "args_schema": SIZE}, "'args_schema', which is not read"),
+        ({"function": {"name": "cut", "params": SIZE}}, "'params', which is not read"),
+        ({"name": "cut", "takes": SIZE}, "'takes', which is not read"),
+        ({"name": "cut", **SIZE}, "'properties', which is not read"),
+        ({"name": "cut", "parameters": SIZE, "schema": record()}, "two different schemas"),
+        ({"name": "\ud800"}, "lone surrogate"),
+        ({"name": "cut", "x": json.loads("[" * 600 + "]" * 600)}, "nests past the limit"),
+        (holding_itself(), "nests past the limit"),
+    ],
+)
+def test_a_definition_that_cannot_be_used_whole_is_refused(tool, says):
+    with pytest.raises(OptionError, match=says) as caught:
+        read_tools([tool])
+    assert str(caught.value).isascii()
+
+
+def test_the_schema_of_a_result_is_not_taken_for_the_arguments():
+    assert schema_of({"name": "now", "outputSchema": SIZE}) == {"type": "object", "properties": {}}
