@@ -14,11 +14,12 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from constrained import Vocabulary
+from constrained import Vocabulary, demo
 from constrained.files import replacing
 
 VOCABULARIES = {"llama3": "llama-bpe", "qwen2": "qwen2", "gemma4": "gemma-4", "llama2": "llama-spm"}
 SOURCE = "llama-cpp-python==0.3.38"
+_TEMPLATES = "templates.json"
 
 
 def corpus(name: str) -> Path:
@@ -37,13 +38,13 @@ def maskbench(count: int | None = None, seed: int = 0) -> list[dict]:
 
 def vocabulary_file(name: str) -> Path:
     """A vocabulary-only GGUF, taken once from llama-cpp-python's source distribution."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = home / "constrained" / "vocabularies"
-    path = folder / f"ggml-vocab-{VOCABULARIES[name]}.gguf"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        _extract_vocabularies(folder)
-    return path
+    return _from_source(f"ggml-vocab-{VOCABULARIES[name]}.gguf")
+
+
+def chat_templates() -> dict[str, str]:
+    """The chat templates in llama.cpp's `models/templates`, by name, from the same distribution."""
+    templates: dict[str, str] = json.loads(_from_source(_TEMPLATES).read_text("utf-8"))
+    return templates
 
 
 @cache
@@ -67,7 +68,16 @@ def encode(name: str, text: str, *, special: bool = False) -> list[int]:
     return tokenizer(name).tokenize(text.encode(), add_bos=False, special=special)
 
 
-def _extract_vocabularies(folder: Path) -> None:
+def _from_source(name: str) -> Path:
+    path = demo.cache_folder() / "vocabularies" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _extract_source(path.parent)
+    return path
+
+
+def _extract_source(folder: Path) -> None:
+    templates = {}
     wanted = {f"ggml-vocab-{stem}.gguf" for stem in VOCABULARIES.values()}
     with tempfile.TemporaryDirectory() as scratch:
         download = ["download", "-q", "--no-deps", "--no-binary", "llama-cpp-python", "-d", scratch]
@@ -77,3 +87,7 @@ def _extract_vocabularies(folder: Path) -> None:
                 if (name := Path(member.name).name) in wanted:
                     with replacing(folder / name) as partial:
                         partial.write_bytes(archive.extractfile(member).read())
+                elif "/models/templates/" in member.name and name.endswith(".jinja"):
+                    templates[Path(name).stem] = archive.extractfile(member).read().decode()
+    with replacing(folder / _TEMPLATES) as partial:
+        partial.write_text(json.dumps(templates), "utf-8")

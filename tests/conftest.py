@@ -25,6 +25,19 @@ def corpora():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def chat_templates(corpora):
+    """The source of each template in the corpus, and of llama.cpp's as `llama.cpp/NAME`."""
+    from benchmarks import data
+
+    paths = sorted((corpora / "templates").glob("*.jinja"))
+    found = {path.stem: path.read_text("utf-8") for path in paths}
+    # These are for speech and translation, and take no conversation.
+    others = ("-tts", "-ASR", "translategemma-4b-it")
+    published = sorted(data.chat_templates().items())
+    return found | {f"llama.cpp/{name}": it for name, it in published if not name.endswith(others)}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

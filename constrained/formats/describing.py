@@ -1,23 +1,31 @@
-"""Telling a model its format: a line for each field, as a raw schema is long and gets echoed."""
+"""Writes the instruction that tells a model its format.
+
+The instruction has one line for each field, since a raw schema is long and small models echo it.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from .schema import read_format
 from .schema.document import Document, tuple_form
 from .schema.formulas import Node
 from .types import Choice, Grammar, Regex
 
+ABRIDGED_CHOICES = 64
+"""How many choices of a list are shown where the context has no room for all of them."""
+
 _LEAD = "Give your answer as"
 _OPTIONAL = ", optional"
-_MOST_CHOICES = 64
 _MOST_LINES = 120
 _LONGEST_NOTE = 400
 _DEEPEST = 8
+_MOST_VISITS = 100 * _MOST_LINES
+_MOST_REPEATED_CHOICES = 16
 _LIMITS = {
     "minimum": "at least {}",
     "exclusiveMinimum": "above {}",
@@ -29,38 +37,85 @@ _LIMITS = {
     "minItems": "at least {} items",
     "maxItems": "at most {} items",
 }
-_FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
+_FORMATS = {
+    "date": "YYYY-MM-DD",
+    "date-time": "YYYY-MM-DDThh:mm:ssZ",
+    "time": "hh:mm:ssZ",
+    "quote": "copied exactly from the text",
+}
 _LONGEST_PATTERN = 60
 
 
+class Instruction(NamedTuple):
+    """The text that tells a model a format, with what a prompt's writer must know of it."""
+
+    text: str = ""
+    comes_first: bool = False
+    """Whether it lists fields or choices, and so goes before the request. Many requests then share
+    it as a prefix, and a model is less apt to copy the defaults that it names."""
+    fields: frozenset[str] = frozenset()
+    """The keys that it lists for the outermost object."""
+    is_whole: bool = True
+    """False if the format has fields or choices that it leaves out."""
+
+
 def describe(format: Any) -> str:
-    """A short instruction that tells a model `format`. Empty where there is nothing to tell."""
+    """Return a short instruction that tells a model a format.
+
+    `Model` adds it to the prompt by itself. Put it in your own prompt when you use a processor.
+
+    Args:
+        format: Anything that `Model.generate` takes as its format.
+
+    Returns:
+        The instruction, with a line for each of up to 120 fields, and every choice. It is empty
+        for no format, and for a grammar that is too long to show.
+
+    Raises:
+        FormatError: `format` is not a format.
+
+    Example:
+        >>> describe(Choice(["yes", "no"]))
+        'Give your answer as one of "yes", "no", without the quotes.'
+    """
+    return instruction_for(format).text
+
+
+def instruction_for(format: Any, most_choices: int | None = None) -> Instruction:
+    """Return the instruction for `format`, showing at most `most_choices` of each list."""
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
-        return ""
+        return Instruction()
     if isinstance(format, Choice):
-        # Not one on each line, which leads a small model to the last.
-        return f"{_LEAD} {_choices(list(format.options))}, without the quotes."
+        return _choice_instruction(format, most_choices)
     if isinstance(format, Regex):
-        return f"{_LEAD} text that matches this regular expression: {_cut(format.pattern)}"
+        pattern = _one_line(format.pattern)
+        return Instruction(f"{_LEAD} text that matches this regular expression: {pattern}")
     if isinstance(format, Grammar):
         fits = len(format.text) <= 4 * _LONGEST_NOTE
-        return f"{_LEAD} text in this grammar:\n{format.text.strip()}" if fits else ""
-    sketch = _Sketch(Document(read_format(format).load()[0]))
-    root = sketch.flat(sketch.document.root)
-    lines = list(islice(sketch.fields(root, ()), _MOST_LINES + 1))
-    if len(lines) > _MOST_LINES:
-        lines[-1] = "- ..."
-    kind = sketch.kind(root, 0)
-    kind = {"object": "a JSON object", "any value": "JSON"}.get(kind, f"JSON ({kind})")
-    note = f" {_cut(root['description'])}" if isinstance(root.get("description"), str) else ""
-    if not lines:
-        return f"{_LEAD} {kind}.{note}"
-    closing = filter(None, [note.strip(), " ".join(_reminders(root, lines))])
-    return "\n".join([f"{_LEAD} {kind} with these fields:", *lines, *closing])
+        return Instruction(f"{_LEAD} text in this grammar:\n{format.text.strip()}" if fits else "")
+    schema = read_format(format).load()[0]
+    members = list(format) if isinstance(format, type) and issubclass(format, Enum) else []
+    if numbered := [member for member in members if isinstance(member.value, int | float)]:
+        # A member's number says nothing to a model, but its name does.
+        schema["anyOf"] = [{"const": it.value, "description": it.name} for it in numbered]
+    return _Sketch(Document(schema), most_choices).instruction()
+
+
+def _choice_instruction(choice: Choice, most: int | None) -> Instruction:
+    options = choice.options
+    is_whole = most is None or len(options) <= most
+    if is_whole and any(choice.descriptions):
+        notes = (f": {_one_line(text)}" if text else "" for text in choice.descriptions)
+        lines = (f"- {_json(option)}{note}" for option, note in zip(options, notes, strict=True))
+        text = "\n".join([f"{_LEAD} one of these, without the quotes:", *lines])
+    else:
+        # With one bare option on each line, a small model tends to take the last.
+        text = f"{_LEAD} {_one_of(options, most)}, without the quotes."
+    return Instruction(text, comes_first=True, is_whole=is_whole)
 
 
 def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
-    """Of what the mask cannot steer: keys that a schema only tolerates, and fillers for null."""
+    """Yield advice against what the mask allows: undeclared keys, and fillers for absent values."""
     says_more = root.keys() & {"additionalProperties", "patternProperties", "anyOf", "oneOf"}
     is_listed = root.get("properties", {}).keys() >= set(root["required"])
     if root.get("properties") and is_listed and not says_more and len(lines) <= _MOST_LINES:
@@ -70,39 +125,75 @@ def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
 
 
 class _Sketch:
-    """Reads a schema loosely. What it leaves out, the mask still enforces."""
+    """Writes the instruction for one schema. The mask still enforces what this leaves out."""
 
-    def __init__(self, document: Document):
-        self.document = document
-        self._visits = 0
+    def __init__(self, document: Document, most_choices: int | None):
+        self._document = document
+        self._most_choices = most_choices
+        self._visits = 0.0
+        self._is_whole = True
+        self._has_choices = False
+        self._subject = "the answer"
+        self._meanings: list[str] = []
+        """What each choice means, for the choices of the subject that is being described."""
+        self._listed_at: dict[int, str] = {}
+        """By the identity of a long list of choices, the subject that first showed it."""
 
-    def flat(self, node: Node | bool, depth: int = 0) -> Node:
-        """`node` with its references and `allOf` merged in."""
-        self._visits += 1
-        if not isinstance(node, dict) or depth > _DEEPEST or self._visits > 100 * _MOST_LINES:
+    def instruction(self) -> Instruction:
+        root = self._flatten(self._document.root)
+        kind = self._kind(root, 0)
+        kind = {"object": "a JSON object", "any value": "JSON"}.get(kind, f"JSON ({kind})")
+        meanings, note = self._take_meanings(""), _note(root)
+        lines = list(islice(self._fields(root, ()), _MOST_LINES + 1))
+        if len(lines) > _MOST_LINES:
+            lines[-1], self._is_whole = "- ...", False
+        if not lines:
+            text = f"{_LEAD} {kind}. {note}".rstrip() + meanings
+            return Instruction(text, self._has_choices, is_whole=self._is_whole)
+        closing = filter(None, [note, " ".join(_reminders(root, lines))])
+        text = "\n".join([f"{_LEAD} {kind} with these fields:", *lines, *closing]) + meanings
+        objects = [root, *self._branches(root)]
+        keys = frozenset(key for node in objects for key in node.get("properties", ()))
+        return Instruction(text, True, keys, self._is_whole)
+
+    def _flatten(self, node: Node | bool, depth: int = 0) -> Node:
+        """Return `node` with its `$ref` and `allOf` merged in."""
+        if not isinstance(node, dict) or depth > _DEEPEST:
+            return {}
+        # References can multiply without end. A constant leads nowhere, so it counts for less.
+        self._visits += 0.05 if "const" in node else 1
+        if self._visits > _MOST_VISITS:
+            self._is_whole = False
             return {}
         parts = list(node.get("allOf", ()))
         if "$ref" in node:
-            parts.append(self.document.target(node, "$ref"))
+            parts.append(self._document.target(node, "$ref"))
         merged: Node = {}
-        for part in [*(self.flat(part, depth + 1) for part in parts), node]:
+        for part in [*(self._flatten(part, depth + 1) for part in parts), node]:
             properties = merged.get("properties", {}) | part.get("properties", {})
             required = [*merged.get("required", ()), *part.get("required", ())]
             merged |= part | {"properties": properties, "required": required}
         return {key: value for key, value in merged.items() if key not in ("$ref", "allOf")}
 
-    def kind(self, node: Node, depth: int) -> str:
-        """The type of a flat `node`, with its choices and limits."""
-        if "const" in node or "enum" in node:
-            return _choices([node["const"]] if "const" in node else node["enum"])
+    def _kind(self, node: Node, depth: int) -> str:
+        """Return the type of a flattened `node` in words, with its choices and limits."""
+        branches = self._branches(node) if depth <= _DEEPEST else []
+        constants = [branch for branch in branches if _is_constant(branch)]
+        if "const" in node:
+            return _json(node["const"])
+        if "enum" in node:
+            return self._choices(node["enum"], node["enum"], constants)
         if depth > _DEEPEST:
             return "any value"
-        branches = self._branches(node)
-        kinds = [self.kind(branch, depth + 1) for branch in branches]
-        if "type" in node or not kinds:
+        kinds = [self._kind(branch, depth + 1) for branch in branches if not _is_constant(branch)]
+        if not constants and ("type" in node or not kinds):
             implied = ["object"] if node.get("properties") else ["array"] if "items" in node else []
-            names = self.document.types(node) if "type" in node else implied
-            kinds = [self._typed(name, node, depth) for name in names]
+            names = self._document.types(node) if "type" in node else implied
+            if not any("enum" in branch for branch in branches):
+                kinds = [self._type_in_words(name, node, depth) for name in names]
+        if constants:
+            listed = node.get("oneOf") or node["anyOf"]
+            kinds.insert(0, self._choices(listed, list(map(_constant, constants)), constants))
         limits = [
             text.format(node[key])
             for key, text in _LIMITS.items()
@@ -110,8 +201,32 @@ class _Sketch:
         ]
         return ", ".join([" or ".join(dict.fromkeys(kinds)) or "any value", *limits])
 
-    def fields(self, node: Node, outer: tuple[frozenset[str], ...]) -> Iterator[str]:
-        """A line for each property of a flat `node`, or of the objects that it holds."""
+    def _choices(self, listed: object, values: Sequence[Any], constants: Sequence[Node]) -> str:
+        """Return `values` in words, and keep the descriptions of the `constants` among them.
+
+        `listed` is the list in the schema that they come from, which many fields may refer to.
+        """
+        self._has_choices = True
+        if len(values) > _MOST_REPEATED_CHOICES:
+            if id(listed) in self._listed_at:
+                return f"one of the same values as {self._listed_at[id(listed)]}"
+            self._listed_at[id(listed)] = self._subject
+        if self._most_choices is not None and len(values) > self._most_choices:
+            self._is_whole = False
+        for node in constants[: self._most_choices]:
+            if note := _note(node) or _note(node, "title"):
+                self._meanings.append(f"{_json(_constant(node))} means: {note}")
+        return _one_of(values, self._most_choices)
+
+    def _take_meanings(self, indent: str) -> str:
+        meanings, self._meanings = self._meanings, []
+        return "".join(f"\n{indent}{meaning}" for meaning in meanings)
+
+    def _fields(self, node: Node, outer: tuple[frozenset[str], ...]) -> Iterator[str]:
+        """Yield a line for each property of a flattened `node`, and of the objects inside it.
+
+        `outer` holds the keys of each object around `node`, which show where a schema recurs.
+        """
         indent, names = "  " * len(outer), frozenset(node.get("properties", ()))
         if names and names in outer:
             yield f"{indent}- the same fields as above"
@@ -121,33 +236,33 @@ class _Sketch:
         for name, schema in node.get("properties", {}).items():
             if schema is False:
                 continue
-            field = self.flat(schema)
+            field, self._subject = self._flatten(schema), name
             optional = "" if name in node["required"] else _OPTIONAL
-            text = field.get("description")
-            note = f": {_cut(text)}" if isinstance(text, str) and text.strip() else ""
-            yield f"{indent}- {name} ({self.kind(field, 0)}{optional}){note}"
-            yield from self.fields(field, (*outer, names))
+            line = f"{indent}- {name} ({self._kind(field, 0)}{optional})"
+            yield ": ".join(filter(None, [line, _note(field)])) + self._take_meanings(f"{indent}  ")
+            yield from self._fields(field, (*outer, names))
         holders = list(islice(self._objects_within(node, 0), _MOST_LINES))
         for at, holder in enumerate(holders):
             if len(holders) > 1:
                 yield f"{indent}{'or' if at else 'either'}:"
-            yield from self.fields(holder, (*outer, names) if names else outer)
+            yield from self._fields(holder, (*outer, names) if names else outer)
 
     def _objects_within(self, node: Node, depth: int) -> Iterator[Node]:
+        """Yield the nearest objects with properties among the branches and items of `node`."""
         head, tail = tuple_form(node)
-        members = map(self.flat, [*head, tail, node.get("additionalProperties", True)])
+        members = map(self._flatten, [*head, tail, node.get("additionalProperties", True)])
         for inner in [*self._branches(node), *members] if depth < _DEEPEST else ():
             if inner.get("properties"):
                 yield inner
-            elif inner:
+            elif inner and not _is_constant(inner):
                 yield from self._objects_within(inner, depth + 1)
 
     def _branches(self, node: Node) -> list[Node]:
-        return [self.flat(branch) for branch in (*node.get("anyOf", ()), *node.get("oneOf", ()))]
+        return list(map(self._flatten, (*node.get("anyOf", ()), *node.get("oneOf", ()))))
 
-    def _typed(self, name: str, node: Node, depth: int) -> str:
+    def _type_in_words(self, name: str, node: Node, depth: int) -> str:
         def inner(schema: Node | bool) -> str:
-            return self.kind(self.flat(schema), depth + 1)
+            return self._kind(self._flatten(schema), depth + 1)
 
         head, tail = tuple_form(node)
         values = node.get("additionalProperties")
@@ -165,13 +280,31 @@ class _Sketch:
         return name
 
 
-def _choices(values: list[Any]) -> str:
-    shown = ", ".join(_cut(json.dumps(v, ensure_ascii=False)) for v in values[:_MOST_CHOICES])
-    if len(values) > _MOST_CHOICES:
+def _is_constant(node: Node) -> bool:
+    return "const" in node or len(node.get("enum", ())) == 1
+
+
+def _constant(node: Node) -> Any:
+    return node["const"] if "const" in node else node["enum"][0]
+
+
+def _one_of(values: Sequence[Any], most: int | None) -> str:
+    shown = ", ".join(map(_json, values[:most]))
+    if most is not None and len(values) > most:
         return f"one of {len(values):,} fixed values, such as {shown}"
     return shown if len(values) == 1 else f"one of {shown}"
 
 
-def _cut(text: str) -> str:
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+
+
+def _note(node: Node, keyword: str = "description") -> str:
+    text = node.get(keyword)
+    return _one_line(text).strip() if isinstance(text, str) else ""
+
+
+def _one_line(text: str) -> str:
+    """Return `text` on one line, cut short if it is long."""
     line = " ".join(text.encode(errors="replace").decode().splitlines())
     return line if len(line) <= _LONGEST_NOTE else f"{line[:_LONGEST_NOTE]}..."

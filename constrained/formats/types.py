@@ -1,11 +1,12 @@
-"""The formats that are not JSON."""
+"""The formats whose answer is plain text instead of JSON: `Regex`, `Choice` and `Grammar`."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
 from itertools import islice
 
 from ..errors import FormatError
@@ -16,7 +17,18 @@ MAX_CHOICE = 1_000_000
 
 @dataclass(frozen=True, init=False)
 class Regex:
-    """An answer that `re.fullmatch(pattern, answer)` accepts."""
+    """A format for an answer that `re.fullmatch(pattern, answer)` accepts.
+
+    Args:
+        pattern: A regular expression in Python's syntax. A compiled one keeps its flags.
+
+    Raises:
+        FormatError: The pattern is malformed, or is not text.
+
+    Example:
+        >>> Regex(re.compile("19[0-9]{2}s?", re.IGNORECASE)).pattern
+        '(?i)19[0-9]{2}s?'
+    """
 
     pattern: str
 
@@ -35,27 +47,62 @@ class Regex:
 
 @dataclass(frozen=True, init=False)
 class Choice:
-    """An answer that is exactly one of `options`, which are plain text."""
+    """A format for an answer that is exactly one of some strings, with no quotes around it.
+
+    Args:
+        options: The strings, or a dict from each string to a description that the model is shown.
+            The members of an `Enum` stand for their values.
+
+    Attributes:
+        options: The distinct strings, in the order given.
+        descriptions: The description of each option, or `""`. Empty if a list was given.
+
+    Raises:
+        FormatError: There is no option, one is not a string, or they pass the limit of 50,000
+            options or a million characters.
+
+    Example:
+        >>> Choice({"refund": "Wants money back", "other": "Anything else"}).options
+        ('refund', 'other')
+    """
 
     options: tuple[str, ...]
+    descriptions: tuple[str, ...] = field(default=(), repr=False)
 
-    def __init__(self, options: Iterable[str]):
+    def __init__(self, options: Iterable[str | Enum] | Mapping[str, str | None]):
         if isinstance(options, str | bytes) or not isinstance(options, Iterable):
             raise FormatError('Choice takes a list of strings, as in Choice(["yes", "no"])')
         given = list(islice(options, MAX_OPTIONS + 1))
         if len(given) > MAX_OPTIONS:
             raise FormatError(f"a Choice may have at most {MAX_OPTIONS:,} options")
-        distinct = tuple(dict.fromkeys(_text(option, "a Choice option") for option in given))
-        if sum(map(len, distinct)) > MAX_CHOICE:
+        values = (option.value if isinstance(option, Enum) else option for option in given)
+        texts = [_text(value, "a Choice option") for value in values]
+        distinct, descriptions = tuple(dict.fromkeys(texts)), {}
+        if isinstance(options, Mapping):
+            notes = ("" if note is None else note for note in options.values())
+            described = (_text(note, "a Choice description") for note in notes)
+            descriptions = dict(zip(texts, described, strict=True))
+        if sum(map(len, [*distinct, *descriptions.values()])) > MAX_CHOICE:
             raise FormatError(f"a Choice may have at most {MAX_CHOICE:,} characters in all")
         if not distinct:
             raise FormatError("Choice needs at least one option")
         object.__setattr__(self, "options", distinct)
+        object.__setattr__(self, "descriptions", tuple(descriptions.values()))
 
 
 @dataclass(frozen=True)
 class Grammar:
-    """An answer in a context-free grammar: Lark from `start`, or GBNF from `root`."""
+    """A format for an answer that a context-free grammar accepts.
+
+    Args:
+        text: The grammar, in Lark's notation with a `start` rule, or in GBNF with a `root` rule.
+
+    Raises:
+        FormatError: The text is empty, or is no string. Its rules are checked on first use.
+
+    Example:
+        >>> sums = Grammar('start: INT ("+" INT)* \\n %import common.INT')
+    """
 
     text: str
 

@@ -1,4 +1,7 @@
-"""A request's chat messages, checked and brought to one form."""
+"""Checks a request's chat messages, and brings them to one form.
+
+A *turn* is a message in that form: a dict whose `content` is a list of text and image parts.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import OptionError
+from ..tools import check_nesting
 
 Message = Mapping[str, Any]
 Part = Mapping[str, Any]
@@ -17,7 +21,7 @@ _TEXT_TYPES = ("text", "input_text")
 
 
 def read_turns(messages: object) -> list[Message]:
-    """Copies of the messages, each with a list of parts for its content."""
+    """Return a new turn for each of `messages`. A string is one message from the user."""
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list | tuple) or not messages:
@@ -25,20 +29,22 @@ def read_turns(messages: object) -> list[Message]:
     turns: list[Message] = []
     for at, message in enumerate(messages):
         where = f"messages[{at}]"
-        if hasattr(message, "model_dump"):  # As the OpenAI SDK's are.
+        if hasattr(message, "model_dump"):  # The OpenAI SDK's messages are Pydantic models.
             message = message.model_dump(exclude_none=True)
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise OptionError(f"{where} needs a role, as in {{'role': 'user', 'content': 'Hi'}}")
         if "content" not in message and message["role"] != "assistant":
             raise OptionError(f"{where} needs content, as in {{'role': 'user', 'content': 'Hi'}}")
+        check_nesting(message, where)
         # OpenAI's clients write null for an absent field, where templates test only for its key.
         turn = {name: value for name, value in message.items() if value is not None}
-        images = map(_image, as_list(turn.pop("images", None)))  # As Ollama's messages have them.
+        images = map(_image, as_list(turn.pop("images", None)))  # This is Ollama's field.
         turn["content"] = [*images, *_read_content(message.get("content"), where)]
         if calls := turn.pop("tool_calls", None):
             if not isinstance(calls, list | tuple):
                 raise OptionError(f"the tool_calls of {where} must be a list")
             turn["tool_calls"] = list(map(_with_parsed_arguments, calls))
+            check_nesting(turn["tool_calls"], where)
         turns.append(turn)
     return turns
 
@@ -65,16 +71,17 @@ def _read_part(part: object, where: str) -> Part:
 
 
 def _with_parsed_arguments(call: Any) -> Any:
-    """OpenAI's format holds a call's arguments as JSON text, where templates expect an object."""
+    """Return `call` with its arguments as the object that templates expect, not as JSON text."""
     match call:
         case {"function": {"arguments": str(arguments)} as function}:
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 parsed = json.loads(arguments or "{}")
                 return {**call, "function": {**function, "arguments": parsed}}
     return call
 
 
 def with_images(turns: list[Message], images: list[object]) -> list[Message]:
+    """Put `images` in the turns' empty image parts, or else at the start of the last user turn."""
     bare = [
         (parts, at)
         for parts in map(parts_of, turns)
@@ -95,12 +102,14 @@ def with_images(turns: list[Message], images: list[object]) -> list[Message]:
 
 
 def as_list(images: object) -> list[object]:
+    """Return the `images` option as a list. It may be None, one image or several."""
     if images is None:
         return []
     return list(images) if isinstance(images, list | tuple) else [images]
 
 
 def parts_of(turn: Message) -> list[Part]:
+    """Return the list of a turn's parts itself, so that changing it changes the turn."""
     parts: list[Part] = turn["content"]
     return parts
 

@@ -1,4 +1,8 @@
-"""From a request's messages and images to the prompt that a runtime takes."""
+"""Turns a request's messages, images and tools into the prompt that a runtime takes.
+
+`messages.py` checks the messages, `fitting.py` arranges them so that the chat template shows every
+text, and `shaping.py` puts each one in the fields that the template reads.
+"""
 
 from __future__ import annotations
 
@@ -11,16 +15,17 @@ from itertools import islice
 from typing import Any
 
 from ..errors import BudgetError, ModelError, OptionError, warn
+from ..formats.describing import Instruction
 from ..profiles import Profile
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..runtimes.protocol import Prompt, Runtime
 from ..runtimes.tokenizing import check_unicode
 from ..tools import in_full, tool_name
+from .fitting import SYSTEM_ROLES, fit, joined
 from .messages import Message, as_list, is_image, parts_of, read_turns, text_part, with_images
 from .shaping import Shaper
+from .thinking import displaced_instructions, open_thought
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
-_SENTINEL = "a sentinel text"
 _MOST_BRACKETS_BEFORE_JSON = 32
 _MOST_CHARACTERS_A_TOKEN = 64  # On average. Only a text that is nearly all padding has more.
 
@@ -34,7 +39,7 @@ class Prompter:
         self._profile = profile
 
     def raw(self, text: object, images: object) -> Prompt:
-        """A prompt that the caller has rendered, control tokens and all."""
+        """Return a prompt that the caller has rendered. Control tokens in it are recognised."""
         if not isinstance(text, str) or not text:
             raise OptionError("with raw=True, give the rendered prompt as a string with some text")
         return self._prompt([Segment(text, False)], as_list(images))
@@ -46,79 +51,68 @@ class Prompter:
         think: bool | None,
         tools: Tools,
         *,
-        instruction: str = "",
+        instruction: Instruction | None = None,
         parse: Callable[[str], object] = json.loads,
         variables: object = None,
+        profile: Profile | None = None,
+        may_open_thought: bool = True,
     ) -> Prompt:
-        """`images` fill the messages' bare image parts, or else lead the last user message.
+        """Render `messages` with the chat template, and warn of whatever it cannot honour.
 
-        The `instruction` joins a user message, and `parse` reads an answer that obeys it. The
-        `variables` go to the template.
+        Args:
+            messages: Chat messages, or the text of one user message.
+            images: They fill the messages' empty image parts, or else lead the last user message.
+            think: The thinking switch. If it is true, the prompt ends inside a thought.
+            tools: The tools' definitions.
+            instruction: What tells the model its format. It joins a user message.
+            parse: Reads an answer in that format, and raises `ValueError` for any other.
+            variables: More variables for the template.
+            profile: The request's profile, if it is not the model's.
+            may_open_thought: False where the caller decides how the reply starts.
         """
         turns = with_images(read_turns(messages), as_list(images))
-        if instruction:
-            _instruct(turns, instruction, parse)
-        sources = [part["image"] for turn in turns for part in parts_of(turn) if is_image(part)]
-        self._check_vision(sources)
-        rendered = list(map(self._shaper.shape, turns))
+        if instruction and instruction.text:
+            _add_instruction(turns, instruction, parse)
+        self._check_vision(_images_in(turns))
         tools = [in_full(tool) for tool in tools or ()]
         given = {"tools": tools, **_template_options(variables)}
-        segments = self._template.segments(rendered, self._control, think=think, **given)
-        if any("tool_calls" in turn for turn in turns):
-            segments = self._shaper.with_markers(segments)
-        prompt = self._prompt(segments, sources)
-        self._check_messages_shown(turns, tools)
+
+        def attempt(turns: Sequence[Message], think: bool | None = think) -> str | None:
+            shaped = list(map(self._shaper.shape, turns))
+            return self._template.attempt(shaped, {**given, "think": think})
+
+        turns = self._with_template_instructions(fit(turns, attempt), think, tools)
+        shaped = list(map(self._shaper.shape, turns))
+        segments = self._template.segments(shaped, self._control, think=think, **given)
+        segments = self._shaper.with_markers(segments)
+        profile = profile or self._profile
+        if think and may_open_thought:
+            segments = open_thought(segments, profile)
+        prompt = self._prompt(segments, _images_in(turns))
         _check_tools_shown(tools, prompt.text)
         if think is not None:
-            self._check_switch(rendered, given)
+            as_asked = profile.start_state(prompt.text) == ("reasoning" if think else "answer")
+            if not as_asked and attempt(turns, True) == attempt(turns, False):
+                warn("think= changes nothing in this prompt: the chat template ignores it")
         return prompt
 
-    def _check_switch(self, messages: Sequence[Message], given: Mapping[str, Any]) -> None:
-        on, off = (self._template.attempt(messages, {**given, "think": t}) for t in (True, False))
-        if on is not None and on == off:
-            message = "think= changes nothing in this prompt: the chat template ignores it"
-            warn(message)
-
-    def _check_messages_shown(self, turns: Sequence[Message], tools: Tools) -> None:
-        """Templates pass over a role that they do not know. An assistant's text they may trim."""
-        marks: dict[str, int] = {}
-
-        def mark(at: int) -> str:
-            marks[text := f"{_SENTINEL} {len(marks)}."] = at
-            return text
-
-        def marked_call(at: int, call: Any) -> Any:
-            match call:
-                case {"function": {"arguments": _} as function}:
-                    return {**call, "function": {**function, "arguments": {"key": mark(at)}}}
-            return call
-
-        def marked(at: int, turn: Message) -> Message:
-            if turn["role"] != "assistant":
-                return {**turn, "content": [text_part(mark(at))]}
-            calls = [marked_call(at, call) for call in turn.get("tool_calls", ())]
-            return {**turn, "tool_calls": calls} if calls else turn
-
-        shaped = [self._shaper.shape(marked(at, turn)) for at, turn in enumerate(turns)]
-        text = self._template.attempt(shaped, {"tools": tools})
-        if text is None:
-            return
-        shown = set(re.findall(rf"{_SENTINEL} \d+\.", text))
-        for at in (at for sentinel, at in marks.items() if sentinel not in shown):
-            role = turns[at]["role"]
-            if role not in _ROLES:
-                raise OptionError(
-                    f"the chat template leaves out messages[{at}], whose role is {role!r}; "
-                    f"use one of {', '.join(_ROLES)}"
-                )
-            what = "tool call" if role == "assistant" else f"{role} message"
-            warn(f"the chat template leaves out a {what}")
+    def _with_template_instructions(
+        self, turns: list[Message], think: bool | None, tools: Tools
+    ) -> list[Message]:
+        """Add to a system message the instructions that it displaces from the template."""
+        first, *rest = turns
+        if first["role"] in SYSTEM_ROLES and (think or tools):
+            text = displaced_instructions(self._template, self._profile, bool(think), bool(tools))
+            if text:
+                kept = {**first, "content": [text_part(self._shaper.keeping_markers(text))]}
+                return [joined(first["role"], [first, kept]), *rest]
+        return turns
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
         self._check_vision(sources)
         text, context = Prompt(segments).text, self._runtime.context
         check_unicode(text)
-        if len(text) > context * _MOST_CHARACTERS_A_TOKEN:  # Told now, as tokenizing takes seconds.
+        if len(text) > context * _MOST_CHARACTERS_A_TOKEN:  # Tokenizing it would take seconds.
             raise BudgetError(
                 f"the prompt has {len(text):,} characters and the context holds {context:,} "
                 "tokens; shorten it, or load the model with a larger context"
@@ -146,14 +140,22 @@ class Prompter:
 
     @cached_property
     def _control(self) -> frozenset[str]:
+        """The spellings of the model's control tokens."""
         vocabulary = self._runtime.vocabulary
         spellings = (vocabulary.tokens[token] for token in vocabulary.special_ids)
         return frozenset(data.decode(errors="ignore") for data in spellings) - {""}
 
 
-def _instruct(turns: Sequence[Message], instruction: str, parse: Callable[[str], object]) -> None:
+def _images_in(turns: Sequence[Message]) -> list[object]:
+    return [part["image"] for turn in turns for part in parts_of(turn) if is_image(part)]
+
+
+def _add_instruction(
+    turns: Sequence[Message], instruction: Instruction, parse: Callable[[str], object]
+) -> None:
+    """Put `instruction` in the last user message, or in the first if worked examples follow it."""
     askers = [turn for turn in turns if turn["role"] == "user"]
-    askers = askers or [turn for turn in turns if turn["role"] in ("system", "developer")]
+    askers = askers or [turn for turn in turns if turn["role"] in SYSTEM_ROLES]
     answers = [parts_of(turn) for turn in turns if turn["role"] == "assistant"]
     # After worked examples, a last question that differs from theirs breaks the pattern.
     examples = answers and all(
@@ -161,22 +163,29 @@ def _instruct(turns: Sequence[Message], instruction: str, parse: Callable[[str],
     )
     if askers:
         parts = parts_of(askers[0 if examples else -1])
-        # Some templates read only one text of a message.
-        text = parts.pop()["text"] if parts and parts[-1]["type"] == "text" else ""
-        # After the request, a list of fields leads a model to copy the defaults that it names.
-        texts = (instruction, text) if "\n- " in instruction else (text, instruction)
-        parts.append(text_part("\n\n".join(filter(None, texts))))
+        # Some templates read only one text of a message, so it joins a text that is there.
+        places = [at for at, part in enumerate(parts) if part["type"] == "text"]
+        if not places:
+            parts.append(text_part(instruction.text))
+            return
+        at = places[0 if instruction.comes_first else -1]
+        texts = (instruction.text, parts[at]["text"])[:: 1 if instruction.comes_first else -1]
+        parts[at] = text_part("\n\n".join(filter(None, texts)))
 
 
-def _is_example(answer: str, instruction: str, parse: Callable[[str], object]) -> bool:
-    """Whether `answer` ends in JSON of the format that `instruction` tells."""
+def _is_example(answer: str, instruction: Instruction, parse: Callable[[str], object]) -> bool:
+    """Return whether `answer` is one of the listed choices, or ends in JSON of the format."""
+    if instruction.comes_first and not instruction.fields:
+        with suppress(ValueError, RecursionError):
+            parse(answer.strip())
+            return True
     for start in islice(re.finditer(r"[{\[]", answer), _MOST_BRACKETS_BEFORE_JSON):
         with suppress(ValueError, RecursionError):
             value = json.loads(text := answer[start.start() :])
             parse(text)
             # A schema whose fields are all optional also passes the answers to any other.
-            keys = value if isinstance(value, dict) and "\n- " in instruction else ()
-            return all(f"- {key} (" in instruction for key in keys)
+            has_keys = isinstance(value, dict) and instruction.fields
+            return not has_keys or value.keys() <= instruction.fields
     return False
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -62,11 +63,13 @@ class Preparer:
         """Check a request and render its prompt. The model evaluates nothing yet."""
         check_names(request, Request.__annotations__)
         request = {"confidence": True, **request}
+        with suppress(BudgetError):
+            return self._start(messages, format, None, **request)
         try:
-            return self._start(messages, format, **request)
+            return self._start(messages, format, describing.ABRIDGED_CHOICES, **request)
         except BudgetError:
             # Better an answer from a model that was not told the format, than none.
-            generation = self._start(messages, format, **{**request, "describe": False})
+            generation = self._start(messages, format, None, **{**request, "describe": False})
             warn("the context has no room to describe the format", stacklevel=4)
             return generation
 
@@ -74,6 +77,7 @@ class Preparer:
         self,
         messages: object,
         format: Any,
+        most_choices: int | None,
         *,
         think: bool | None = None,
         mode: str = "single-pass",
@@ -103,6 +107,8 @@ class Preparer:
             compiled = compile_format(format, self._runtime.vocabulary, settings)
             return compiled and compiled.parse(answer)
 
+        chosen = self._profile if profile is None else resolve(profile)
+        told = describing.instruction_for(format if describe and not raw else None, most_choices)
         if raw:
             rendered = self._prompter.raw(messages, images)
         else:
@@ -111,21 +117,24 @@ class Preparer:
                 images,
                 think,
                 settings.tools,
-                instruction=describing.describe(format) if describe else "",
+                instruction=told,
                 parse=parse,
                 variables=template_options,
+                profile=chosen,
+                may_open_thought=prompt is None and not settings.prefill,
             )
         rendered = rendered.followed_by(settings.prefill)
         with self._turns:
             self._turns.check_open()
             session = self._runtime.start(rendered, sampling)
-        chosen = self._profile if profile is None else resolve(profile)
 
         def begin(cap: int | None) -> Cursor:
             setup = Setup(
                 self._runtime.vocabulary, format, chosen, replace(settings, max_tokens=cap)
             )
             cursor = Cursor(setup, rendered.text if prompt is None else prompt)
+            if not told.is_whole:
+                warn("the format is too large to describe whole, so the model is shown a part")
             setup.warn()
             return cursor
 

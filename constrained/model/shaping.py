@@ -1,4 +1,7 @@
-"""Each message in the form that a chat template reads, which is found by trying the template."""
+"""Puts each message in the fields and parts that a chat template reads.
+
+Which those are is found by rendering sample messages, once for each model.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ from ..tools import in_full
 from .messages import Message, Part, is_image, parts_of, text_part
 
 _Form = Callable[[Message, str], Message]
-"""Rewrites a message that calls tools, given its thought."""
+"""One way to hand a template a message that calls tools. It takes the message and its thought."""
 
 _DEVELOPER = re.compile("""["']developer["']""")
 _TEXT, _ARGUMENT = "a sentinel text", "a sentinel argument"
@@ -34,7 +37,7 @@ _CALL = {
 
 
 class Shaper:
-    """Shapes the messages of one model."""
+    """Rewrites single messages for one model's chat template."""
 
     def __init__(
         self,
@@ -48,27 +51,31 @@ class Shaper:
         self._forms: dict[tuple[bool, bool], _Form] = {}
 
     def shape(self, turn: Message) -> Message:
-        """`turn`, whose content is a list of parts, as the template reads it."""
+        """Return `turn`, whose content is a list of parts, in the form that the template reads."""
         if turn["role"] == "developer" and not _DEVELOPER.search(self._template.text):
             turn = {**turn, "role": "system"}
         parts = [self._image_part if is_image(part) else part for part in parts_of(turn)]
         if turn["role"] == "tool" and self._results_in_parts:
             return {**turn, "content": parts}
         if not turn.get("tool_calls"):
+            if turn["role"] == "assistant" and self._requires_thought_field:
+                turn = {**dict.fromkeys(REASONING_FIELDS, ""), **turn}
             return {**turn, "content": self._content(parts)}
-        if self._unwritten:
-            parts.append(text_part(_as_text(turn["tool_calls"], self._unwritten)))
+        if self._fallback_syntax:
+            parts.append(text_part(_as_text(turn["tool_calls"], self._fallback_syntax)))
         thoughts = (turn.get(name) for name in REASONING_FIELDS)
         thought = next((text for text in thoughts if text and isinstance(text, str)), "")
         form = self._form(any(part.get("text") for part in parts), bool(thought))
         return form({**turn, "content": self._content(parts)}, thought)
 
+    def keeping_markers(self, text: str) -> str:
+        """Disguise the control tokens in a `text` of ours, which would else become plain text."""
+        hidden: str = self._markers.hide(text, self._markers.spellings_in(text))
+        return hidden
+
     def with_markers(self, segments: Sequence[Segment]) -> list[Segment]:
-        """`segments` with the control tokens of the calls that were written as text."""
-        return [
-            replace(segment, text="".join(s.text for s in self._markers.reveal(segment.text)))
-            for segment in segments
-        ]
+        """Return `segments` with the control tokens that `keeping_markers` disguised."""
+        return [replace(segment, text=self._markers.restore(segment.text)) for segment in segments]
 
     def _content(self, parts: list[Part]) -> str | list[Part]:
         if self._takes_strings and all(part["type"] == "text" for part in parts):
@@ -76,7 +83,7 @@ class Shaper:
         return parts
 
     def _form(self, has_text: bool, has_thought: bool) -> _Form:
-        """The first that shows the most of such a message: its call, and then its thought."""
+        """Return the first form in which the template shows the call, and the thought too."""
 
         def merit(form: _Form) -> tuple[bool, ...]:
             text = self._try(form, has_text, has_thought)
@@ -87,7 +94,7 @@ class Shaper:
         return self._forms[key]
 
     def _try(self, form: _Form, has_text: bool, has_thought: bool, result: object = "4") -> str:
-        """The prompt after a call in this `form`. Empty if the template refuses it."""
+        """Render a sample call in `form` with its result. Return "" if the template refuses it."""
         question, text = (self._content([text_part(text)]) for text in ("Hi", "Yes" * has_text))
         turn = {"role": "assistant", "content": text, "tool_calls": [_CALL]}
         turns = [{"role": "user", "content": question}, form(turn, _THOUGHT * has_thought)]
@@ -98,7 +105,8 @@ class Shaper:
 
     @cached_property
     def _takes_strings(self) -> bool:
-        # Some vision templates loop over the parts, and render nothing of a string.
+        """Whether content may be a string. Some vision templates only loop over parts."""
+
         def shows(content: object) -> bool:
             message = {"role": "user", "content": content}
             return _TEXT in (self._template.attempt([message], {}) or "")
@@ -106,39 +114,50 @@ class Shaper:
         return shows(_TEXT) or not shows([text_part(_TEXT)])
 
     @cached_property
+    def _requires_thought_field(self) -> bool:
+        """Whether the template refuses an earlier answer that has no field for its thought."""
+        question = {"role": "user", "content": self._content([text_part("Hi")])}
+        answer = {**question, "role": "assistant"}
+        return self._template.attempt([question, answer, question], {}) is None
+
+    @cached_property
     def _results_in_parts(self) -> bool:
+        """Whether the template shows a tool's result only if it comes as a list of parts."""
+
         def shows(result: object) -> bool:
             return _TEXT in self._try(self._form(False, False), False, False, result)
 
         return not shows(_TEXT) and shows([text_part(_TEXT)])
 
     @cached_property
-    def _unwritten(self) -> CallSyntax | None:
-        """The syntax in which to add calls to the text, where the template writes none."""
+    def _fallback_syntax(self) -> CallSyntax | None:
+        """The syntax in which we add calls to a message's text, if the template writes no calls."""
         if _ARGUMENT in self._try(self._form(False, False), False, False):
             return None
         profile = self._profile
         named = (SYNTAXES[name][0] for name in profile.call_syntaxes or ())
         opened = (s for opener in profile.tool_openers for s in opened_by(opener, None))
-        for syntax in named if profile.call_syntaxes is not None else opened:
+        own = named if profile.call_syntaxes is not None else opened
+        for syntax in (*own, *SYNTAXES["hermes"]):
             texts = [syntax.first, syntax.last, syntax.next]
             if not syntax.tagged and not re.search("{(index|number|id)}", "".join(texts)):
-                # Hidden, as a control token in a message is otherwise taken for plain text.
-                return CallSyntax(*self._markers.hide(texts, self._markers.spellings_in(texts)))
+                first, last, following = map(self.keeping_markers, texts)
+                return CallSyntax(first, last, following)
         return None
 
 
 def _in_fields(turn: Message, thought: str) -> Message:
-    """A model needs the thought before its call again, and templates differ on the field."""
-    return _in_due_fields(turn, thought) if thought else turn
+    """Put the thought, if there is one, in every field where a template may look for it."""
+    return _in_required_fields(turn, thought) if thought else turn
 
 
-def _in_due_fields(turn: Message, thought: str) -> Message:
-    """For a template that demands the field even where there was no thought."""
+def _in_required_fields(turn: Message, thought: str) -> Message:
+    """Set every field for the thought, since some templates demand one even if it is empty."""
     return {**turn, **dict.fromkeys(REASONING_FIELDS, thought)}
 
 
 def _in_parts(turn: Message, thought: str) -> Message:
+    """Put the thought in a `thinking` part of the content."""
     content = turn["content"]
     parts = [text_part(content)] if isinstance(content, str) else content
     if thought and all(part["type"] != "thinking" for part in parts):
@@ -147,20 +166,27 @@ def _in_parts(turn: Message, thought: str) -> Message:
 
 
 def _text_in_thought(turn: Message, thought: str) -> Message:
-    """For a template that takes a text or a thought beside a call, but not both."""
+    """Move the text into the thought, for a template that refuses both beside a call."""
     texts = (part.get("text") for part in _in_parts(turn, "")["content"])
     return _in_fields({**turn, "content": ""}, "\n\n".join(filter(None, [thought, *texts])))
 
 
 def _without_text(turn: Message, thought: str) -> Message:
+    """Set the content to None, since some templates write a call only then."""
     return _in_fields({**turn, "content": None}, thought)
 
 
-_FORMS: tuple[_Form, ...] = (_in_fields, _in_due_fields, _in_parts, _text_in_thought, _without_text)
+_FORMS: tuple[_Form, ...] = (
+    _in_fields,
+    _in_required_fields,
+    _in_parts,
+    _text_in_thought,
+    _without_text,
+)
 
 
 def _as_text(calls: Sequence[Any], syntax: CallSyntax) -> str:
-    """A model that is not shown its own call takes the tool's result for no answer to it."""
+    """Write `calls` in `syntax`. A model that is not shown its own call ignores the result."""
     text = ""
     for call in calls:
         match call:

@@ -12,6 +12,7 @@ from ..engine.loops import TOKEN_RUN, repeating_span
 from ..profiles import FAMILIES, Profile
 from ..profiles.profile import StartState
 from ..profiles.scanner import Scanner
+from ..profiles.templates import ChatTemplate
 from ..reply import Reply
 
 if TYPE_CHECKING:
@@ -67,8 +68,12 @@ def run_trial(
         related, excerpt = _is_related(text, question), "".join(pieces)[:_EXCERPT]
         return Trial(question.text, think, outcome, related, tokens, excerpt, other)
 
+    # With a `prompt` of its own, think=True only sets the switch, and opens no thought for it.
+    prompt = ChatTemplate(model.template or "").render(
+        [{"role": "user", "content": question.text}], think=think
+    )
     events = model.stream(
-        question.text, think=think, close_thinking=False, describe=False, **options
+        question.text, think=think, prompt=prompt, close_thinking=False, describe=False, **options
     )
     with closing(events):
         while (event := next(events)).reply is None:

@@ -51,11 +51,13 @@ class Disguise:
         """`value` without a key character of each spelling, so no cut or join can make one."""
         return _map_strings(value, lambda text: self._keys.sub(self._stand_in, text))
 
+    def restore(self, rendered: str) -> str:
+        """Return `rendered` with the original text in the place of each stand-in."""
+        return "".join(self._pieces(rendered))
+
     def reveal(self, rendered: str) -> list[Segment]:
-        """`rendered` with its text restored, cut at each spelling that was hidden in any part."""
-        originals = list(self._numbers)
-        pieces = re.split(rf"{self._tag}(\d{{6}})", rendered)
-        pieces[1::2] = [originals[int(number)] for number in pieces[1::2]]
+        """Restore `rendered`, and make a literal segment of each spelling that was hidden."""
+        pieces = self._pieces(rendered)
         text = "".join(pieces)
         hidden = b"".join(bytes([at % 2]) * len(piece) for at, piece in enumerate(pieces))
         segments, done = [], 0
@@ -65,6 +67,13 @@ class Disguise:
                 done = match.end()
         segments.append(Segment(text[done:]))
         return [segment for segment in segments if segment.text] or [Segment("")]
+
+    def _pieces(self, rendered: str) -> list[str]:
+        """Split `rendered` so that every second piece is a text that was hidden."""
+        originals = list(self._numbers)
+        pieces = re.split(rf"{self._tag}(\d{{6}})", rendered)
+        pieces[1::2] = [originals[int(number)] for number in pieces[1::2]]
+        return pieces
 
     def _stand_in(self, match: re.Match[str]) -> str:
         return f"{self._tag}{self._numbers.setdefault(match[0], len(self._numbers)):06}"

@@ -1,13 +1,15 @@
-"""Jinja's sandbox, with the extras that chat templates expect from transformers."""
+"""Jinja's sandbox, with the extras that chat templates expect from transformers and llama.cpp."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -24,6 +26,30 @@ class _GenerationTag(Extension):
         return nodes.Scope(body, lineno=line)
 
 
+class _OwnList(list[Any]):
+    """A list that a template made itself, and so may change."""
+
+
+class _Compiler(CodeGenerator):
+    """Compiles each list literal of a template to an `_OwnList`."""
+
+    def visit_List(self, node: nodes.List, frame: Frame) -> None:
+        self.write("environment.own_list(")
+        super().visit_List(node, frame)
+        self.write(")")
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """A template cannot change what it is given. Kimi K2's keeps a queue in a list of its own."""
+
+    code_generator_class = _Compiler
+    own_list = _OwnList
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        changes_own_list = isinstance(obj, _OwnList) and attr in ("append", "pop")
+        return changes_own_list or super().is_safe_attribute(obj, attr, value)
+
+
 def _tojson(
     value: Any,
     ensure_ascii: bool = False,
@@ -32,6 +58,7 @@ def _tojson(
     sort_keys: bool = False,
 ) -> str:
     # Jinja's own filter sorts keys and escapes HTML, which no model was trained on.
+    value = list(value) if isinstance(value, Iterator) else value  # The `map` filter gives one.
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
@@ -45,8 +72,11 @@ def _strftime_now(pattern: str) -> str:
     return datetime.now().strftime(pattern)
 
 
-SANDBOX = ImmutableSandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
+SANDBOX = _Sandbox(
+    trim_blocks=True,
+    lstrip_blocks=True,
+    extensions=[_GenerationTag, loopcontrols],
+    optimized=False,  # The optimizer would fold a list literal into a plain list.
 )
 SANDBOX.filters["tojson"] = _tojson
 SANDBOX.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)

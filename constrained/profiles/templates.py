@@ -1,9 +1,10 @@
-"""Turning chat messages into a model's prompt."""
+"""Renders chat messages into a model's prompt with its Jinja chat template."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +41,8 @@ class ChatTemplate:
             "add_generation_prompt": True,
             **(text.functions if isinstance(text, BoundTemplate) else {}),
         }
+        # FireFunction's template takes its tools as JSON text, and today's date, under these names.
+        self._reads_functions = "+ functions" in text and "+ datetime" in text
         try:
             self._template = SANDBOX.from_string(text)
         except Exception as cause:
@@ -47,7 +50,7 @@ class ChatTemplate:
 
     @cached_property
     def switch(self) -> Switch | None:
-        """What `think` sets, or None if this template's thinking cannot be switched."""
+        """The switch that `think` sets, or None if this template has none."""
         variables = meta.find_undeclared_variables(SANDBOX.parse(self.text))
         return find_switch(self.text, variables - {"messages", *self._defaults}, self.attempt)
 
@@ -59,25 +62,32 @@ class ChatTemplate:
         tools: Tools = None,
         **variables: Any,
     ) -> str:
-        """The prompt for the next reply. `think=None` leaves the template's own default."""
+        """Return the prompt for the next reply. `think=None` leaves the template's own default."""
         _check(messages, think)
         if think is not None and self.switch is not None:
             messages, switched = self.switch.apply(messages, think)
             variables = {**switched, **variables}
-        context = {**self._defaults, "tools": list(tools) if tools else None, **variables}
+        tools = list(tools or ())
+        context = {**self._defaults, "tools": tools or None, "messages": list(messages)}
         try:
+            if self._reads_functions:
+                context |= {"functions": json.dumps(tools, indent=2), "datetime": str(date.today())}
             try:
-                return self._template.render(context, messages=list(messages))
+                return self._template.render(context | variables)
             except TypeError:
-                # Most templates take a call's arguments as an object, but some join them as text.
-                return self._template.render(context, messages=list(map(_text_calls, messages)))
+                # Some templates join a call's arguments as text, and some always loop over tools.
+                context |= {"tools": tools, "messages": list(map(_text_calls, messages))}
+            except RecursionError:
+                # Hermes's and Command R's never finish with a schema that has a list of types.
+                context |= {"tools": _with_single_types(tools)}
+            return self._template.render(context | variables)
         except ModelError:  # The server that renders it has failed, and not the template.
             raise
         except Exception as cause:  # A template is a program, and can fail in any way.
             raise TemplateError(f"the chat template failed on these messages: {cause}") from cause
 
     def attempt(self, messages: Messages, variables: Mapping[str, Any]) -> str | None:
-        """`render`, or None where the template refuses."""
+        """Return what `render` gives, or None if the template refuses these messages."""
         try:
             return self.render(messages, **variables)
         except TemplateError:
@@ -92,10 +102,10 @@ class ChatTemplate:
         tools: Tools = None,
         **variables: Any,
     ) -> list[Segment]:
-        """The prompt, cut where `messages` or `tools` spell one of the `control` tokens.
+        """Render the prompt, with a literal segment wherever the input spells a `control` token.
 
-        Templates take an assistant's turn apart at its thought markers, so they see those. In
-        all other text a spelling is hidden from them, and cannot steer them.
+        A template takes an assistant's turn apart at its thought markers, so it is shown those.
+        Any other spelling is hidden from the template, and cannot steer it.
         """
         _check(messages, think)
         disguise = Disguise(control)
@@ -116,7 +126,7 @@ class ChatTemplate:
 
         spelled = disguise.spellings_in([m for m in messages if m["role"] == "assistant"])
         if spelled and (all_hidden := prompt(spelled)) != (none_hidden := prompt(())):
-            # Tried both ways, as a template may be content with either marker of a pair.
+            # Each is tried both ways, since a template may need only one marker of a pair.
             spelled = {
                 text
                 for text in spelled
@@ -125,7 +135,22 @@ class ChatTemplate:
         return cut(spelled)
 
 
+def _with_single_types(value: Any) -> Any:
+    """Return `value` with each schema's list of types cut to its first. The mask allows all."""
+    match value:
+        case {"type": [*types], **rest}:
+            first = next((name for name in types if name != "null"), "string")
+            return {"type": first, **_with_single_types(rest)}
+        case dict():
+            return {key: _with_single_types(item) for key, item in value.items()}
+        case list():
+            return list(map(_with_single_types, value))
+    return value
+
+
 def _text_calls(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return `message` with the arguments of its calls as JSON text."""
+
     def as_text(call: Any) -> Any:
         match call:
             case {"function": {"arguments": dict(arguments)} as function}:

@@ -83,9 +83,10 @@ def test_a_role_that_the_template_passes_over_is_refused(role):
     assert prompt_of(ROLES.replace("system", role), messages) == f"user: Hi;{role}: Hi;"
 
 
-def test_a_usual_message_that_the_template_passes_over_gives_a_warning():
+def test_a_result_that_the_template_passes_over_is_shown_as_the_users():
     with pytest.warns(UserWarning, match="leaves out a tool message"):
-        prompt_of(ROLES, [*user("Time?"), {"role": "tool", "content": "Noon"}])
+        prompt = prompt_of(ROLES, [*user("Time?"), {"role": "tool", "content": "Noon"}])
+    assert prompt == "user: Time?\n\nThe tool returned:\n\nNoon;"
 
 
 def test_tools_that_the_model_is_not_told_of_give_a_warning(recwarn):

@@ -113,6 +113,8 @@ def test_a_call_that_is_added_as_text_keeps_its_control_tokens_and_gains_none():
 
 
 @pytest.mark.filterwarnings("ignore:the chat template leaves out a user")
-def test_a_call_that_the_template_passes_over_gives_a_warning():
-    with pytest.warns(UserWarning, match="leaves out a tool call"):
-        prompt_of(Scripted(template("")), history(calls=[CALL, CALL]), None)
+def test_calls_come_one_by_one_where_the_template_writes_only_the_first():
+    second = {"id": "call67890", "function": {"name": "stock", "arguments": '{"item": "NUTS"}'}}
+    question, calls, result = history(calls=[CALL, second])
+    messages = [question, calls, {**RESULT, "tool_call_id": second["id"], "content": "FEW"}, result]
+    assert prompt_of(Scripted(template("")), messages, None) == "(BOLTS)PLENTY(NUTS)FEW"

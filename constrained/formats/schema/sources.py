@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import reprlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, NamedTuple, get_origin
-
-from typing_extensions import is_typeddict
+from typing import Any, NamedTuple, NewType, get_origin
 
 from ...errors import FormatError, SchemaError
 from ...files import read_json
@@ -60,8 +57,8 @@ def read_format(format: Any) -> SchemaSource:
         return SchemaSource(format)
     hint = " For a file, pass a pathlib.Path; for JSON text, a dict." * isinstance(format, str)
     raise FormatError(
-        f'{reprlib.repr(format)} is not a format. Use "json", a JSON Schema, a Pydantic model, '
-        f"a dataclass, a TypedDict, a response_format, Quote, Regex, Choice or Grammar.{hint}"
+        f'{reprlib.repr(format)} is not a format. Use "json", a JSON Schema, a type such as '
+        f"a Pydantic model, a response_format, Quote, Regex, Choice or Grammar.{hint}"
     )
 
 
@@ -72,12 +69,8 @@ def _is_type(format: Any) -> bool:
         except TypeError:
             return False
         return True
-    return isinstance(format, type) and (
-        hasattr(format, "__pydantic_core_schema__")
-        or hasattr(format, "__get_pydantic_core_schema__")
-        or dataclasses.is_dataclass(format)
-        or is_typeddict(format)
-    )
+    # Pydantic says later whether it has a schema. NewType and `type` statements make no class.
+    return isinstance(format, type | NewType) or type(format).__name__ == "TypeAliasType"
 
 
 def _unwrap(format: dict[str, Any]) -> Any:

@@ -61,7 +61,7 @@ def circular():
     [
         ("schema.json", "pathlib.Path"),
         (42, "not a format"),
-        (dict, "not a format"),
+        (len, "not a format"),
         ({"type": "text"}, "None"),
         ({"type": "json_schema", "json_schema": {"name": "n"}}, "needs"),
         ({"type": "json_schema", "json_schema": {"schema": "{}"}}, "not a schema"),
