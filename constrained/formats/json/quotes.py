@@ -7,7 +7,8 @@ that text goes on in many ways, all occurrences walk a trie of the tokens togeth
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,16 @@ from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
 from ..patterns.characters import LAST
 from ..quotes.spans import QuoteState
+from .escapes import PLAIN
 from .trie import Scalars
 
-_FEW = 12
-"""Up to this many different continuations are quicker to look up one by one."""
+_FEW = 160
+"""Up to this many occurrences are quicker to look up one by one than to walk in NumPy."""
+_SKIP_COST = 16
+"""Skipping a run of equal occurrences takes about as long as looking up this many."""
+_WINDOW = 10
+"""Few tokens have this many characters."""
+_NEVER_SPLIT = {"", *PLAIN}
 _BASE = LAST + 1
 
 
@@ -28,15 +35,18 @@ class QuoteTokens:
 
     def __init__(self, scalars: Scalars, state: QuoteState, apart: bool):
         self._scalars, self._state = scalars, state
-        found = _look_up(scalars, state)
-        self._has_many = found is None
-        ids, stems = found or _walk_trie(scalars, state)
+        continuations = _continuations(scalars, state)
+        ids, stems = (
+            _walk_trie(scalars, state)
+            if continuations is None
+            else _look_up(scalars, continuations)
+        )
         self.inner = Mask.allowing(scalars.size, ids)
         """The tokens that stay inside the quote."""
         self.closing = [
             ((0,), scalars.closing[stem])
             for stem in stems
-            if (stem or not apart) and (moved := state.after(stem)) and moved.is_whole
+            if (moved := state.after(stem) if stem else not apart and state) and moved.is_whole
         ]
         """The tokens that end the quote. If `apart`, only those that first add text to it."""
 
@@ -44,7 +54,9 @@ class QuoteTokens:
         """Split `inner` into groups whose endings take the same number of tokens."""
         groups: dict[Hashable, list[int]] = defaultdict(list)
         before_quote = vocabulary.table(_bytes_before_quote)
-        for token, rest in _endings(self._scalars, self._state) if self._has_many else ():
+        for token, rest in (
+            _endings(self._scalars, self._state) if len(self.inner) > _FEW // 8 else ()
+        ):
             data = rest.encode()
             # Where no token joins a word to the closing quote, only the word's own count matters.
             is_apart = rest.isalnum() and data[-1] not in before_quote
@@ -63,34 +75,49 @@ def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteToken
     return tokens
 
 
-def _look_up(scalars: Scalars, state: QuoteState) -> tuple[list[int], set[str]] | None:
-    """Find the inner tokens, and the texts that a closing token may add first.
+def _continuations(scalars: Scalars, state: QuoteState) -> set[str] | None:
+    """Return the texts that may follow, each as far as a token could reach. None if they are many."""
+    spans, first, stop, length = state
+    text, starts, longest = spans.source.text, spans.starts.data, spans.longest.data
+    places: Iterable[tuple[int, int]] = zip(starts[first:stop], longest[first:stop], strict=True)
+    if stop - first > _FEW:
+        # A text that repeats itself has many occurrences, and yet goes on in few ways.
+        places, at = [], first
+        while at < stop:
+            if len(places) * _SKIP_COST > _FEW or len(places) > 1 + 20 * (at - first) / (
+                stop - first
+            ):
+                return None
+            window = text[starts[at] + length : starts[at] + length + scalars.longest + 1]
+            window = window[: (reach := scalars.reach(window)) + 1]
+            alike = QuoteState(spans, at, stop if len(window) > reach else at + 1, length)
+            alike = alike.narrowed(window)
+            places.append((starts[at], alike.length + alike.most))
+            at = alike.stop
+    heads, found = scalars.table(_long_heads), set[str]()
+    for start, most in places:
+        window = text[start + length : start + min(length + _WINDOW, most)]
+        if window in heads:
+            window = text[start + length : start + min(length + scalars.longest + 1, most)]
+        found.add(window)
+    return found
 
-    Returns None if the occurrences go on in more than a few ways.
-    """
-    spans, at, stop, length = state
-    text, inner, closing = spans.source.text, scalars.inner, scalars.closing
-    ids, stems = list[int](), set[str]()
-    for tried in range(1, _FEW + 1):
-        position = spans.starts.item(at) + length
-        window = text[position : position + scalars.longest + 1]
-        window = window[: (reach := scalars.reach(window)) + 1]
-        # The occurrences that no token can tell from this one are taken with it.
-        alike = QuoteState(spans, at, at + 1, length + len(window))
-        if at + 1 < stop and len(window) > reach:
-            alike = QuoteState(spans, at, stop, length).narrowed(window)
-        room = alike.most + len(window)
-        for end in range(min(reach, room) + 1):
-            ids += inner.get(stem := window[:end], ())
-            if stem in closing:
-                stems.add(stem)
-            if end < room and stem in scalars.unfinished:
-                ids += scalars.beginning(stem, window[end])
-        if (at := alike.stop) == stop:
-            return ids, stems
-        if tried >= 3 and (at - state.first) * _FEW < (stop - state.first) * tried:
-            break  # At this rate there are many more.
-    return None
+
+def _long_heads(scalars: Scalars) -> set[str]:
+    """Return the first characters of each token that may reach past a usual window."""
+    texts = (*scalars.inner, *scalars.closing, *scalars.unfinished)
+    return {text[:_WINDOW] for text in texts if len(text) >= _WINDOW}
+
+
+def _look_up(scalars: Scalars, continuations: set[str]) -> tuple[list[int], set[str]]:
+    """Find the inner tokens, and the texts that a closing token may add first."""
+    stems = {"", *chain.from_iterable(map(accumulate, continuations))}
+    ids = [token for tokens in filter(None, map(scalars.inner.get, stems)) for token in tokens]
+    for stem in stems & scalars.unfinished:
+        after = {text[len(stem) : len(stem) + 1] for text in continuations if text.startswith(stem)}
+        for character in after - _NEVER_SPLIT:
+            ids += scalars.beginning(stem, character)
+    return ids, scalars.closing.keys() & stems
 
 
 class _Trie:
@@ -135,30 +162,26 @@ class _Visits(NamedTuple):
 def _visit(trie: _Trie, state: QuoteState) -> _Visits:
     """Walk the trie along the text after each occurrence, as far as a legal span can go."""
     spans, first, stop, length = state
-    occurrences = first + np.flatnonzero(spans.longest[first:stop] >= length)
-    nodes, codes = np.zeros(len(occurrences), dtype=np.intp), spans.source.codes
+    occurrences, codes = np.arange(first, stop), spans.source.codes
+    nodes = np.zeros(stop - first, dtype=np.intp)
     visits = [(nodes, occurrences)]
     for size, (edges, first_node) in enumerate(trie.levels, length):
         keys = nodes * _BASE + codes.take(spans.starts[occurrences] + size, mode="clip")
         at = edges.searchsorted(keys)
-        goes_on = (edges.take(at, mode="clip") == keys) & (spans.longest[occurrences] > size)
+        goes_on = edges.take(at, mode="clip") == keys
         nodes, occurrences = at[goes_on] + first_node, occurrences[goes_on]
         if not len(nodes):
             break
         visits.append((nodes, occurrences))
     depths = np.repeat(np.arange(len(visits)), [len(nodes) for nodes, _ in visits])
     nodes, occurrences = map(np.concatenate, zip(*visits, strict=True))
-    return _Visits(nodes, occurrences, depths)
-
-
-def _trie_of(scalars: Scalars) -> _Trie:
-    trie: _Trie = scalars.tables.get(_Trie) or scalars.tables.setdefault(_Trie, _Trie(scalars))
-    return trie
+    is_legal = depths + length <= spans.longest[occurrences]
+    return _Visits(nodes[is_legal], occurrences[is_legal], depths[is_legal])
 
 
 def _walk_trie(scalars: Scalars, state: QuoteState) -> tuple[Ids, set[str]]:
     """Find what `_look_up` does, for any number of occurrences."""
-    trie, spans = _trie_of(scalars), state.spans
+    trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
     tokens, is_special = trie.token[nodes], trie.is_special[nodes]
     occurrences, sizes = occurrences[is_special], depths[is_special] + state.length
@@ -179,7 +202,7 @@ def _walk_trie(scalars: Scalars, state: QuoteState) -> tuple[Ids, set[str]]:
 
 def _endings(scalars: Scalars, state: QuoteState) -> Iterator[tuple[int, str]]:
     """Yield inner tokens that write whole characters, each with the quote's ending after it."""
-    trie, spans = _trie_of(scalars), state.spans
+    trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
     starts = spans.starts[occurrences]
     positions = starts + state.length + depths

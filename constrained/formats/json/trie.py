@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from os.path import commonprefix
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
 from .texts import Rows, Texts, indexes_of, rows_of
 
+T = TypeVar("T")
 Entries = Sequence[tuple[bytes, int]]
 """Tokens, each as what is left of its bytes, and its id."""
 
@@ -148,8 +149,7 @@ class Scalars:
         rows.sort(key=_rank)
         texts = [row[0] for row in rows]
         self._tokens, self.size = tokens, len(tokens)
-        self.tables: dict[type, Any] = {}
-        """What other modules build once from these tokens, by its class."""
+        self._tables: dict[Callable[[Scalars], Any], Any] = {}
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
@@ -187,6 +187,13 @@ class Scalars:
         self.unfinished = {text for text, _ in self._odd}
         """The texts after which some token stops inside a character."""
         self._beginning: Cache[tuple[str, str], list[int]] = Cache(300)
+
+    def table(self, build: Callable[[Scalars], T]) -> T:
+        """Return `build(self)`, which is computed once."""
+        if build not in self._tables:
+            self._tables[build] = build(self)
+        table: T = self._tables[build]
+        return table
 
     def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, Rows]]:
         """The rows by how they stop: all of a `Stretch` but its text and its rest.

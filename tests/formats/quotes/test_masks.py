@@ -77,14 +77,16 @@ def schemas_with(quote):
     ]
 
 
-@pytest.mark.parametrize("few", [0, quotes._FEW], ids=["trie", "look-up"])
-@settings(max_examples=40)
+@pytest.mark.parametrize("few", [(0, 1), (3, 1), (160, 16)], ids=["trie", "skips", "few"])
+@settings(max_examples=25)
 @given(texts, lengths, st.booleans(), st.integers(0, 5), st.integers(0, 99))
 def test_a_mask_holds_the_tokens_that_pass_one_by_one(few, text, limits, whole_words, kind, seed):
     vocabulary, chance = awkward(), random.Random(seed)
     tokens, ordinary = vocabulary.tokens, set(range(len(vocabulary))) - vocabulary.special_ids
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quotes, "_FEW", few)
+        patch.setattr(quotes, "_FEW", few[0])
+        patch.setattr(quotes, "_SKIP_COST", few[1])
+        patch.setattr(quotes, "_WINDOW", 2)
         try:
             format = compiled(schemas_with(QUOTE | limits)[kind], vocabulary, text, whole_words)
         except SchemaError:
