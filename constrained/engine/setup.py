@@ -124,11 +124,15 @@ def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings)
             {name: schemas[name] for name in names},
             choice=choice,
             parallel=settings.parallel_tool_calls,
-            strict=settings.strict,
+            settings=settings,
         )
 
     options = settings.tool_choice, settings.parallel_tool_calls, settings.strict
-    return vocabulary.table(_known_calls).fetch(repr((profile, settings.tools, options)), build)
+    key = repr((profile, settings.tools, options, settings.source is None))
+    known = vocabulary.table(_known_calls)
+    if (calls := known.get(key)) is None and not (calls := build()).has_source:
+        calls = known.put(key, calls)
+    return calls
 
 
 def _known_calls(vocabulary: Vocabulary) -> Cache[str, CallFormat]:

@@ -10,7 +10,7 @@ from typing import Any
 from ...caching import Cache, cached_property
 from ...errors import FormatError, OptionError
 from ...vocabulary import Vocabulary
-from ..compile import CompiledFormat, json_format
+from ..compile import CompiledFormat, for_request, json_format
 from ..json.bounds import Bounds
 from ..json.frames import Frame, Syntax
 from ..matcher import FormatSettings
@@ -80,19 +80,22 @@ def _is_record(shape: Object, inviting: list[set[str]]) -> bool:
 
 
 def compile_parameters(
-    name: str, given: Any, vocabulary: Vocabulary, *, strict: bool
+    name: str, given: Any, vocabulary: Vocabulary, settings: FormatSettings
 ) -> Parameters:
+    """Compile one tool's schema. Of the `settings`, only `strict` and the source count."""
     # A call's layout is its family's, whatever was asked of the answer.
-    own = FormatSettings(strict=strict, key_order="any")
+    own = FormatSettings(key_order="any")
 
     def build(source: SchemaSource) -> Parameters:
-        schema = compile_schema(source, strict=own.strict)
+        schema = compile_schema(source, strict=False)
         _close_records(schema)
         return Parameters(schema, vocabulary, own)
 
     try:
         source = read_format(dict(given) if isinstance(given, Mapping) else given)
-        parameters = vocabulary.table(_compiled).fetch((source, own.strict), lambda: build(source))
+        parameters = vocabulary.table(_compiled).fetch(source, lambda: build(source))
+        if (schema := for_request(parameters.schema, settings)) is not parameters.schema:
+            parameters = Parameters(schema, vocabulary, own)
     except FormatError as error:
         raise OptionError(f"the tool {name!r} has bad parameters: {error}") from error
     if not parameters.objects:

@@ -20,7 +20,7 @@ from ...profiles.calls import opened_by
 from ...reply import ToolCall
 from ...vocabulary import Vocabulary
 from ..compile import CompiledFormat
-from ..matcher import Matcher
+from ..matcher import FormatSettings, Matcher
 from . import grammar
 from .arguments import WrittenCall, load_json
 from .compiling import compile_parameters
@@ -48,7 +48,7 @@ class CallFormat:
         *,
         choice: str,
         parallel: bool,
-        strict: bool,
+        settings: FormatSettings,
     ):
         if not profile.tool_openers:
             raise OptionError(
@@ -59,9 +59,11 @@ class CallFormat:
         self._vocabulary, self._profile = vocabulary, profile
         self._schemas, self._parallel = schemas, parallel
         self._parameters = {
-            name: compile_parameters(name, schema, vocabulary, strict=strict)
+            name: compile_parameters(name, schema, vocabulary, settings)
             for name, schema in with_checkpoints(schemas.items())
         }
+        self.has_source = any(it.schema.holds_quote for it in self._parameters.values())
+        """Whether an argument quotes the request's source, so that no cache may keep these."""
         by_opener = {o: opened_by(o, profile.call_syntaxes) for o in profile.tool_openers}
         self._syntaxes = list(dict.fromkeys(s for found in by_opener.values() for s in found))
         self._bound = self._spellings([opener for opener, found in by_opener.items() if found])
@@ -78,7 +80,7 @@ class CallFormat:
         ]
         self.in_thought = (*self._spellings(heads), *self._unbound)
         """The texts that start a call inside a thought that was never closed."""
-        self.warnings = list(self._find_warnings(strict))
+        self.warnings = list(self._find_warnings(settings.strict))
         """What the mask cannot enforce, to be told with each request."""
         parses = enter(
             Link(grammar.calls(self._syntaxes, self._parameters, parallel=parallel), None)

@@ -285,5 +285,5 @@ def _constant(text: bytes, value: object) -> Constant:
 
 def _type_of(shape: Shape) -> str:
     if not isinstance(shape, Literals):
-        return _TYPES[type(shape)]
+        return next(name for kind, name in _TYPES.items() if isinstance(shape, kind))
     return {str: "string", bool: "boolean", type(None): "null"}.get(type(shape.values[0]), "number")

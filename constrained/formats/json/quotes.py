@@ -76,7 +76,7 @@ def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteToken
 
 
 def _continuations(scalars: Scalars, state: QuoteState) -> set[str] | None:
-    """Return the texts that may follow, each as far as a token could reach. None if they are many."""
+    """Return the texts that may follow, as far as a token could reach, or None for many."""
     spans, first, stop, length = state
     text, starts, longest = spans.source.text, spans.starts.data, spans.longest.data
     places: Iterable[tuple[int, int]] = zip(starts[first:stop], longest[first:stop], strict=True)

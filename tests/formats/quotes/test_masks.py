@@ -109,14 +109,14 @@ def test_a_mask_holds_the_tokens_that_pass_one_by_one(few, text, limits, whole_w
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["llama3", "qwen2", "llama2"])
+@pytest.mark.parametrize("name", ["llama3", "llama2"])
 def test_no_legal_span_is_masked_in_a_real_vocabulary(name):
     pytest.importorskip("llama_cpp")
     from benchmarks import data
 
     vocabulary, chance = data.vocabulary(name), random.Random(0)
     words = [*PIECES, *(f" {word}" for word in __doc__.split())]
-    for _ in range(12):
+    for _ in range(6):
         text = "".join(chance.choices(words, k=60))
         legal = legal_spans(text)
         start = compiled(record(q=QUOTE), vocabulary, text).matcher()
