@@ -14,7 +14,7 @@ from ..profiles.scanner import WHITESPACE, Scan
 from ..reply import Intervention
 from ..vocabulary import Vocabulary
 from .budget import Budget
-from .markers import MarkerMasks, refused_openers
+from .markers import MarkerMasks, OpenerGate
 from .probabilities import best_score
 from .setup import Setup
 from .steps import Step
@@ -69,6 +69,7 @@ class Decider:
     def __init__(self, setup: Setup, budget: Budget, first: Step):
         self._setup, self._vocabulary, self._budget = setup, setup.vocabulary, budget
         self._common = setup.vocabulary.table(_CommonMasks)
+        self._gate = OpenerGate(setup, setup.calls) if setup.calls else None
         is_held = first.matcher is not None and not first.is_bound
         self._markers = (
             MarkerMasks(setup, first.matcher, budget) if first.matcher and is_held else None
@@ -84,7 +85,10 @@ class Decider:
         if step.forcing and step.scan.section is not self._setup.scanner.body:
             return Decision(self.first_token_of(step.forcing))
         decision = self._unbound(step, left)
-        return decision if self._setup.calls is None else self._gate_openers(step, decision, left)
+        if self._gate is None:
+            return decision
+        refused = self._gate.refused(step.scan, left if self._budget.must_end else math.inf)
+        return self._without_openers(step, decision, refused) if refused else decision
 
     def without_padding(self, step: Step, mask: Mask) -> Mask:
         """Return `mask` less its whitespace, for a model whose first choice it has removed.
@@ -137,7 +141,9 @@ class Decider:
             return Decision(escaping, plan=plan)
         if matcher.complete or overlap:
             for written in [b""] * matcher.complete + ([overlap.written] if overlap else []):
-                cuts = tuple((name, self._with_endings(it, written, left)) for name, it in cuts)
+                cuts = cuts and tuple(
+                    (name, self._with_endings(it, written, left)) for name, it in cuts
+                )
                 mask = self._with_endings(mask, written, left)
         elif not len(mask):
             raise _dead_end(step)
@@ -155,13 +161,13 @@ class Decider:
             raise _dead_end(step)
         return decision
 
-    def _gate_openers(self, step: Step, decision: Decision, left: float) -> Decision:
-        """Remove the tokens that would finish the opener of a call that may not begin here."""
-        spare = left if self._budget.must_end else math.inf
-        if not (refused := refused_openers(self._setup, step.scan, spare)):
-            return decision
+    def _without_openers(
+        self, step: Step, decision: Decision, refused: tuple[int, ...]
+    ) -> Decision:
+        """Remove the `refused` openers from `decision`, and note a cut if the cap refused any."""
+        assert self._gate is not None
         mask, cuts = self._less(decision.mask, refused), decision.cuts
-        uncapped = self._less(decision.mask, refused_openers(self._setup, step.scan, math.inf))
+        uncapped = self._less(decision.mask, self._gate.refused(step.scan, math.inf))
         if len(mask) < len(uncapped):
             cuts = (*cuts, ("answer_closed", uncapped))
         return decision._replace(mask=mask, cuts=cuts) if len(mask) else decision
@@ -228,13 +234,13 @@ class Decider:
     def _with_endings(self, mask: Mask | None, written: bytes, left: float) -> Mask:
         """Add to `mask` the end tokens, and those that go on with the `written` terminator."""
         markers = self._setup.terminators if left > 1 else ()
-        rests = frozenset(m[len(written) :] for m in markers if m.startswith(written))
 
         def widen() -> Mask:
+            rests = (marker[len(written) :] for marker in markers if marker.startswith(written))
             ids = [token for rest in rests for token in self._vocabulary.prefixes_of(rest)]
             return (mask or self._common.nothing).plus([*ids, *self._vocabulary.eos_ids])
 
-        return self._common.variants.fetch((mask, rests), widen)
+        return self._common.variants.fetch((mask, markers, written), widen)
 
 
 def _dead_end(step: Step) -> GenerationError:

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from ..caching import Cache
+from ..formats.calls.format import CallFormat
 from ..formats.matcher import Matcher
 from ..masks import Mask
 from ..profiles.scanner import WHITESPACE, Scan, Section
@@ -72,33 +73,47 @@ def _finishing_marker(
                 yield from vocabulary.starting_with(marker[len(part) :])
 
 
-def refused_openers(setup: Setup, scan: Scan, left: float) -> tuple[int, ...]:
-    """Return the tokens that would begin a call which is not allowed, or does not fit in `left`."""
-    scanner, vocabulary, calls = setup.scanner, setup.vocabulary, setup.calls
-    assert calls is not None
+class OpenerGate:
+    """Lets a call's opener be finished only where that call is allowed, and can end in time."""
 
-    def find(left: float) -> tuple[int, ...]:
-        openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
-        completing = set(_finishing_marker(vocabulary, scan, openers)) - vocabulary.eos_ids
-        refused, dead = [], tuple[bytes, ...]()
-        for data, token in sorted((vocabulary.tokens[token], token) for token in completing):
-            if data.startswith(dead):
-                refused.append(token)
-            elif (text := scanner.feed(scan, data).tool) and not calls.may_begin(text, left - 1):
-                refused.append(token)
-                dead = (data,) * (left == math.inf)  # Near the cap, a longer one may fit.
-        return tuple(sorted(refused))
+    def __init__(self, setup: Setup, calls: CallFormat):
+        self._scanner, self._vocabulary, self._calls = setup.scanner, setup.vocabulary, calls
+        # The last answer, and the fewest tokens left that it holds for. Most steps ask the same.
+        self._last: tuple[Section | None, bytes, float, tuple[int, ...]] = None, b"", 0, ()
 
-    def refused_at(left: float) -> tuple[int, ...]:
-        key = scan.section, scan.held, left
-        refused: tuple[int, ...] = calls.derived.fetch(key, lambda: find(left))
-        return refused
-
-    uncapped = refused_at(math.inf)
-    # Less room refuses no fewer tokens, so a power of two answers for the many counts above it.
-    if left == math.inf or refused_at(1 << int(left).bit_length() - 1) == uncapped:
+    def refused(self, scan: Scan, left: float) -> tuple[int, ...]:
+        """Return the tokens that would begin a call which is not allowed or does not fit `left`."""
+        section, held, least, uncapped = self._last
+        if section is scan.section and held == scan.held and left >= least:
+            return uncapped
+        # Less room refuses no fewer tokens, so a power of two answers for the counts above it.
+        least = left if left == math.inf else 2 ** (int(left).bit_length() - 1)
+        uncapped = self._refused_at(scan, math.inf)
+        if self._refused_at(scan, least) != uncapped:
+            return self._refused_at(scan, left)
+        self._last = scan.section, scan.held, least, uncapped
         return uncapped
-    return refused_at(left)
+
+    def _refused_at(self, scan: Scan, left: float) -> tuple[int, ...]:
+        """Return the refused tokens for exactly `left`, by trying each that finishes an opener."""
+        scanner, vocabulary, calls = self._scanner, self._vocabulary, self._calls
+
+        def find() -> tuple[int, ...]:
+            openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
+            finishing = set(_finishing_marker(vocabulary, scan, openers)) - vocabulary.eos_ids
+            refused, dead = [], tuple[bytes, ...]()
+            for data, token in sorted((vocabulary.tokens[token], token) for token in finishing):
+                if data.startswith(dead):
+                    refused.append(token)
+                elif (text := scanner.feed(scan, data).tool) and not calls.may_begin(
+                    text, left - 1
+                ):
+                    refused.append(token)
+                    dead = (data,) * (left == math.inf)  # Near the cap, a longer one may fit.
+            return tuple(sorted(refused))
+
+        refused: tuple[int, ...] = calls.derived.fetch((scan.section, scan.held, left), find)
+        return refused
 
 
 class MarkerMasks:

@@ -49,9 +49,9 @@ class Setup:
             in_thought=calls.in_thought if calls else None,
         )
         self.stops = [stop.encode() for stop in settings.stop]
-        self.terminators = {
+        self.terminators = frozenset(
             spelling.encode() for text in profile.terminators for spelling in (text, text.lstrip())
-        }
+        )
         is_text = format is not None and not format.is_json
         self.terminator_may_overlap = is_text and bool(self.terminators)
         """Whether the format may accept a terminator's bytes as more of the answer."""

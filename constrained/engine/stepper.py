@@ -28,6 +28,9 @@ class Stepper:
         self._setup, self._scanner, self._budget = setup, setup.scanner, budget
         self._breaks_loops = setup.settings.break_loops
         self._breaks_thought_loops = self._breaks_loops and setup.format is not None
+        allowance = min(budget.thought, budget.cap - budget.reserve)
+        self._first_cut = allowance - budget.wrap_up_tokens - budget.leeway
+        """No thought is out of budget before the reply has this many tokens."""
 
     def first(self, scan: Scan) -> Step:
         """Return the step after the prefill, which is in the prompt and so spends no budget."""
@@ -96,10 +99,12 @@ class Stepper:
     def watch_thought(self, step: Step, *, is_loop: bool) -> None:
         """Start to force the closing if the thought at `step` is out of budget, or `is_loop`."""
         budget, thought = self._budget, step.thought
+        looping = is_loop or (self._breaks_thought_loops and thought.opened > loops.MOST_THOUGHTS)
+        if step.count < self._first_cut and not looping:
+            return
         used = thought.tokens + thought.held_tokens
         room = min(budget.thought - used, budget.cap - step.count - budget.reserve)
         spare = room - budget.wrap_up_tokens
-        looping = is_loop or (self._breaks_thought_loops and thought.opened > loops.MOST_THOUGHTS)
         if not (looping or spare <= 0 or (spare <= budget.leeway and _ends_sentence(thought))):
             return
         step.forcing = budget.closing_after(step.scan, step.count)
@@ -175,7 +180,7 @@ class Stepper:
 
     def _write_terminator(self, step: Step, last: Step, data: bytes) -> None:
         """Take `data` as more of a terminator, such as `</response>`, or raise if it is none."""
-        markers, written = tuple(self._setup.terminators), (last.terminator or b"") + data
+        markers, written = self._setup.terminators, (last.terminator or b"") + data
         overlap = find_overlap(self._setup, last) if last.terminator is None else None
         if overlap and any(marker.startswith(overlap.written + data) for marker in markers):
             step.text, step.matcher, written = overlap.text, overlap.matcher, overlap.written + data
@@ -224,4 +229,5 @@ def _escape(step: Step, span: int) -> bytes | None:
 
 
 def _ends_sentence(thought: Thought) -> bool:
+    """Return whether the thought so far ends with a full sentence or line."""
     return bool(_SENTENCE_END.search(thought.text.text(-8).decode(errors="ignore")))

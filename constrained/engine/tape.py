@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 
 class Tape:
@@ -29,12 +29,13 @@ class Tape:
         """Return the bytes from `start` on, which counts from the end if it is negative."""
         return bytes(self.buffer[max(self.size + start, 0) if start < 0 else start : self.size])
 
-    def partial_matches(self, markers: Iterable[bytes], start: int = 0) -> Iterator[int]:
-        """Yield for each marker the first offset, from `start` on, where the rest could be it."""
-        buffer, size = self.buffer, self.size
+    def partial_matches(self, markers: Iterable[bytes], start: int = 0) -> list[int]:
+        """Return for each marker the first offset, from `start` on, whose rest may begin it."""
+        buffer, size, offsets = self.buffer, self.size, []
         for marker in markers:
             at = buffer.find(marker[0], max(size - len(marker), start), size)
             while at >= 0 and not marker.startswith(buffer[at:size]):
                 at = buffer.find(marker[0], at + 1, size)
             if at >= 0:
-                yield at
+                offsets.append(at)
+        return offsets

@@ -92,6 +92,8 @@ class Scanner:
         data = scan.held + data
         if section is self.thought and not (section.watch and section.watch.search(data)):
             return Scan(section, b"", 0, data)
+        if section is self.body and not (section.watch and section.watch.search(data)):
+            return Scan(section, b"", gap, b"", data)
         released = {"reasoning": b"", "answer": b"", "tool": b""}
         while True:
             if section.junction:

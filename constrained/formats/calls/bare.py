@@ -1,4 +1,7 @@
-"""The `Matcher` for a string that is not in JSON's quotes. Its closing is no part of it."""
+"""The `Matcher` for a bare string: one between tags or Python's quotes, and not in JSON's.
+
+Its closing delimiter is no part of it, but the next part of the call.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ _LONGEST_ESCAPE = 12
 def bare_matcher(
     quoting: Quoting, progress: StringState, pending: bytes = b"", held: bytes = b""
 ) -> BareMatcher:
-    """The same object for the same place, wherever such a string stands."""
+    """Return the matcher for this state of a bare string, shared so that its masks are too."""
     key = progress, pending, held
     if isinstance(progress, QuoteState):  # A source text stays out of shared caches.
         return BareMatcher(quoting, *key)
@@ -33,7 +36,11 @@ def bare_matcher(
 
 
 class BareMatcher(Matcher):
-    """`pending` has begun a character or an escape. `held` is text that may begin the closing."""
+    """The state inside a bare string, whose characters so far have led to `progress`.
+
+    `pending` holds the bytes of an unfinished character or escape. `held` is the end of the text,
+    if that may be the start of the closing delimiter.
+    """
 
     def __init__(self, quoting: Quoting, progress: StringState, pending: bytes, held: bytes):
         self._quoting, self._vocabulary = quoting, quoting.vocabulary
@@ -50,7 +57,7 @@ class BareMatcher(Matcher):
         return None if matcher.ending() is None else matcher
 
     def cuts(self, data: bytes) -> Iterator[int]:
-        """Where in `data` the string may be whole, and its closing begin."""
+        """Yield each offset in `data` at which the string is whole and its closing may begin."""
         before = self._pending + self._held
         for cut in self._quoting.cuts(before + data)[0]:
             ended = self.after(data[: cut - len(before)]) if cut >= len(before) else None
@@ -58,7 +65,7 @@ class BareMatcher(Matcher):
                 yield cut - len(before)
 
     def as_json(self, written: bytes, *, final: bool = True) -> str:
-        """The value of all that was `written`."""
+        """Return the `written` string as JSON. If not `final`, a half escape is left out."""
         text, _ = self._quoting.read(written, final=final) or ("", b"")
         return json.dumps(text, ensure_ascii=False)
 
@@ -66,15 +73,15 @@ class BareMatcher(Matcher):
         return self._ending
 
     def escape(self, repeated: bytes) -> bytes | None:
-        # A repetition is a loop if the string's limits stand where they stood before it.
         moved = self.after(repeated)
-        return moved.ending() if moved and moved._progress == self._progress else None
+        ending = moved.ending() if moved and moved._progress.may_loop else None
+        return ending if ending is not None and len(ending) < len(repeated) else None
 
     def mask(self) -> Mask:
         return self.inside(b"", math.inf)
 
     def inside(self, start: bytes, room: float) -> Mask:
-        """The tokens that write `start` and then more text, which `room` tokens can end."""
+        """Return the tokens that write `start` and more of the string, which `room` can end."""
         join, progress = self._vocabulary.table(unions), self._grouped
         if progress is None:
             return join[(), ()]
@@ -96,7 +103,7 @@ class BareMatcher(Matcher):
         return join[tuple(parts), self.barred]
 
     def closers(self, start: bytes) -> list[Branch]:
-        """The tokens that write `start` and finish the string, from its closing on."""
+        """Return tries of the tokens that write `start` and end the string, by their rest."""
         if (progress := self._grouped) is None:
             return []
         tokens = sort(self._quoting.tables(start).closing, (progress,), False)
@@ -104,7 +111,7 @@ class BareMatcher(Matcher):
 
     @cached_property
     def barred(self) -> tuple[int, ...]:
-        """The tokens that `closers` may hold in error, as they finish what has been begun."""
+        """The tokens to keep out of the tables' masks, as they finish a begun closing or escape."""
         closing, held = self._quoting.closing, self._held
         rests = [
             closing[size:] for size in range(1, len(held) + 1) if held.endswith(closing[:size])
@@ -114,7 +121,7 @@ class BareMatcher(Matcher):
 
     @cached_property
     def ungrouped(self) -> list[int]:
-        """The tokens that may be legal too, and have to be tried."""
+        """The tokens that the tables do not cover here, and that have to be tried one by one."""
         vocabulary, found = self._vocabulary, list(self._quoting.controls)
         if self._in_escape:
             found += (i for byte in range(256) for i in vocabulary.ids_of(bytes([byte])))
@@ -129,7 +136,10 @@ class BareMatcher(Matcher):
 
     @cached_property
     def _grouped(self) -> StringState | None:
-        """Where the tokens' tables apply. An escape matters not to text with no limit in reach."""
+        """The string's state to look up in the token tables, or None if they do not apply.
+
+        They apply between characters, and inside an escape of free text with no limit in reach.
+        """
         progress = self._progress
         is_harmless = self._in_escape and progress.is_free and progress.is_whole
         is_harmless &= progress.most > self._vocabulary.longest + _LONGEST_ESCAPE
@@ -137,6 +147,7 @@ class BareMatcher(Matcher):
 
     @cached_property
     def _ending(self) -> bytes | None:
+        """The fewest bytes that finish any pending character, and then make the string valid."""
         progress, pending = self._progress, self._pending
         if pending.endswith(b"\\"):
             moves = ((byte, self.after(byte)) for byte in (b"\\", b"'", b"n", b"t", b"r"))

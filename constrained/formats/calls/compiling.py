@@ -35,13 +35,15 @@ class Parameters:
 
     @cached_property
     def longest(self) -> tuple[float, int]:
-        """At least the bytes of JSON that end the arguments after any start, and their members."""
+        """Upper bounds on the JSON bytes that can end the arguments, and on their members."""
         syntax = Syntax(self._settings)
         size = Bounds(syntax, _NESTING).after_any_token(Frame.top(syntax, self.schema.root))
         objects = (shape for shape in self.shapes if isinstance(shape, Object))
         return size, 1 + sum(1 + max(len(it.required), it.min_properties) for it in objects)
 
     def format_of(self, shape: Shape) -> CompiledFormat:
+        """Return the JSON format of one `shape` inside the arguments, compiled on first use."""
+
         def build() -> CompiledFormat:
             part = replace(self.schema, root=Union([shape]))
             return json_format(part, self.vocabulary, self._settings)
@@ -50,9 +52,9 @@ class Parameters:
 
 
 def _close_records(schema: Schema) -> None:
-    """A tool expects no keys beside its declared ones, unless it says so.
+    """Forbid undeclared keys in each object of `schema`, unless it asks for other keys.
 
-    Unique items keep theirs, as they may need them to differ.
+    The items of a unique array keep theirs, as they may need them to differ.
     """
     inviting: list[set[str]] = []
 
@@ -71,7 +73,7 @@ def _close_records(schema: Schema) -> None:
 
 
 def _is_record(shape: Object, inviting: list[set[str]]) -> bool:
-    """Whether its declared keys say all there is to say."""
+    """Return whether `shape` needs only its declared keys, and is not one that invites others."""
     if any(keys <= shape.properties.keys() for keys in inviting):
         return False
     plain_extras = all(value is ANY and names == String() for names, value in shape.extras)
@@ -104,4 +106,5 @@ def compile_parameters(
 
 
 def _compiled(vocabulary: Vocabulary) -> Cache[Hashable, Parameters]:
+    """Return a new cache for one vocabulary's compiled parameters."""
     return Cache()

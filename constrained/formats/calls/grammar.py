@@ -1,4 +1,4 @@
-"""From a call syntax and the tools' schemas to the parts of a valid call."""
+"""Building the grammar of the valid calls, as parts, from call syntaxes and tools' schemas."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def _between_calls(syntax: CallSyntax) -> str | None:
 
 
 def unenforced(syntaxes: Sequence[CallSyntax], parameters: Parameters) -> str | None:
-    """A keyword that a call could break, as the parts of a container do not know what it holds."""
+    """Return a keyword of the schema that these syntaxes cannot enforce, if there is one."""
     notations = {syntax.tagged.notation for syntax in syntaxes if syntax.tagged}
     nests = bool(notations - {"json"})
     if nests and parameters.schema.has_unique_items:
@@ -83,6 +83,7 @@ def unenforced(syntaxes: Sequence[CallSyntax], parameters: Parameters) -> str | 
 
 @cached()
 def _literal(template: str, **values: str) -> Sequence[Part]:
+    """Return the parts of a syntax's text, with `values` filled in and its layout optional."""
     parts: list[Part] = []
     pieces = _PIECE.findall(template)
     for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
@@ -105,13 +106,17 @@ def _literal(template: str, **values: str) -> Sequence[Part]:
 
 
 class _Values:
-    """A value in JSON has its own matcher. In other notations, containers are taken apart."""
+    """Builds the parts of one tool's arguments.
+
+    A value in JSON is one part with its own matcher. Other notations take containers apart.
+    """
 
     def __init__(self, parameters: Parameters):
         self._objects = parameters.objects
         self._compile, self._vocabulary = parameters.format_of, parameters.vocabulary
 
     def arguments(self, tagged: Tagged | None) -> Iterator[list[Part]]:
+        """Yield each way to write all arguments: as one JSON object, or else `tagged`."""
         for shape in self._objects:
             if tagged is None:
                 yield [self.value(Union([shape]), "json")]
@@ -120,11 +125,13 @@ class _Values:
                 yield self._object(shape, member, _literal(tagged.between), quoted=False)
 
     def value(self, union: Union, notation: Notation) -> Part:
+        """Return the part for any value of `union`, written in `notation`."""
         return Either(lambda: (way for way, _ in self._ways(union.shapes, notation)))
 
     def _ways(
         self, shapes: Sequence[Shape], notation: Notation
     ) -> Iterator[tuple[list[Part], Shape]]:
+        """Yield each way to write a value of `shapes` in `notation`, with the shape it has."""
         for shape in _shortest_first(shapes):
             if isinstance(shape, Literals) and (notation != "json" or len(shape.values) < 4):
                 for value in shape.values:
@@ -150,6 +157,7 @@ class _Values:
                     yield [Fixed(b"'"), *self._bare(shape, b"'", escapes=True)], shape
 
     def _bare(self, shape: String, closing: bytes, *, escapes: bool = False) -> list[Part]:
+        """Return the parts of a bare string of `shape`, and of the `closing` that ends it."""
         quoting = quoting_of(self._vocabulary, closing, escapes=escapes)
         return [Bare(bare_matcher(quoting, shape.start)), Fixed(closing)]
 
@@ -161,7 +169,10 @@ class _Values:
         *,
         quoted: bool,
     ) -> list[Part]:
-        """`member` takes a declared key, or what some of the others may be."""
+        """Return the parts of an object's members, in any order, with `comma` between them.
+
+        `member` gives the ways to write one, from its declared key or the shape of another key.
+        """
         others = ((it if quoted else it.intersect(_WORD), value) for it, value in shape.extras)
         others = ((names.without(shape.properties), value) for names, value in others)
         free = [(names, value) for names, value in others if not names.is_empty()]
@@ -187,7 +198,7 @@ class _Values:
         return [Emit(b"{"), Either(partial(members, frozenset(), 0)), Emit(b"}")]
 
     def _member(self, notation: Notation, key: str | String, union: Union) -> Iterator[list[Part]]:
-        """Of an object inside a value."""
+        """Yield the parts of one key and its value, in an object that is inside an argument."""
         name: list[Part]
         if isinstance(key, str):
             texts = [key.encode()] if notation == "gemma" else _spellings(key, notation)
@@ -200,6 +211,7 @@ class _Values:
             yield [*name, _INDENT if notation == "gemma" else _SPACE, self.value(union, notation)]
 
     def _argument(self, tagged: Tagged, key: str | String, union: Union) -> Iterator[list[Part]]:
+        """Yield each way to write one tagged argument, from its opening tag to its closing."""
         if "{type}" not in tagged.before:
             if union.shapes:
                 ways = partial(self._tagged_values, tagged, union)
@@ -213,6 +225,7 @@ class _Values:
                 yield [*self._head(tagged, key, _type_of(single)), Either(ways)]
 
     def _head(self, tagged: Tagged, key: str | String, type: str) -> list[Part]:
+        """Return the parts before a tagged argument's value, with its `key` and `type`."""
         # The whitespace beside a bare string is exact, as any more is part of the string.
         text = tagged.before.rstrip()
         pad: list[Part] = [Fixed(tagged.before[len(text) :].encode())]
@@ -223,7 +236,10 @@ class _Values:
         return [*_literal(start), *name, Emit(b":"), *_literal(end[1:], type=type), *pad]
 
     def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:
-        """Where `2` could be either, it is the number: its reading comes first."""
+        """Yield each way to write a tagged argument's value and its closing tag.
+
+        Strings come last, so that a `2` which could be either is parsed as the number.
+        """
         closing = tagged.after.encode()
         others: list[Shape] = []
         strings: list[list[Part]] = []
@@ -247,6 +263,8 @@ class _Values:
         yield from strings
 
     def _items(self, shape: Array, count: int, notation: Notation) -> Part:
+        """Return the part for the rest of an array that has `count` items, up to its bracket."""
+
         def ways() -> Iterator[list[Part]]:
             if count >= shape.min_items:
                 yield [_INDENT]
@@ -264,6 +282,7 @@ _WORD = String(min_length=1, patterns=(r"^[^\s<>{}\[\](),:=\"']+(?: [^\s<>{}\[\]
 
 
 def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:
+    """Sort `shapes` by their shortest value, as a forced ending takes the first."""
     if len(shapes) < 2:
         return shapes
     if shapes == ANY.shapes:
@@ -272,6 +291,7 @@ def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:
 
 
 def _spellings(value: Scalar, notation: Notation) -> list[bytes]:
+    """Return each text that may spell the constant `value` in `notation`."""
     if notation == "gemma" and isinstance(value, str):
         return [_GEMMA_QUOTE + value.encode() + _GEMMA_QUOTE]
     texts = [json.dumps(value, ensure_ascii=False), json.dumps(value)]
@@ -280,10 +300,12 @@ def _spellings(value: Scalar, notation: Notation) -> list[bytes]:
 
 
 def _constant(text: bytes, value: object) -> Constant:
+    """Return the part in which `text` spells the constant `value`."""
     return Constant(text, json.dumps(value).encode())
 
 
 def _type_of(shape: Shape) -> str:
+    """Return the name of the JSON type of `shape`, for a syntax whose tags state it."""
     if not isinstance(shape, Literals):
         return next(name for kind, name in _TYPES.items() if isinstance(shape, kind))
     return {str: "string", bool: "boolean", type(None): "null"}.get(type(shape.values[0]), "number")

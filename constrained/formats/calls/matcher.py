@@ -14,7 +14,7 @@ from .parts import Bare, Constant, Fixed, Json, Space
 
 
 class CallMatcher(Matcher):
-    """All parses of the first `size` bytes of a reply's calls."""
+    """The state of a reply's calls after `size` bytes: every parse that is still possible."""
 
     __slots__ = ("_masks", "_size", "complete", "in_layout", "parses")
 

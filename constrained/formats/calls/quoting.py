@@ -28,19 +28,23 @@ _UNLIKE_JSON = rb'["\\\x00-\x1f\x7f]'
 
 
 class Tables(NamedTuple):
-    """Some tokens, as they go on with a bare string."""
+    """A vocabulary's tokens, sorted by what each does inside a bare string."""
 
     plain: Scalars
-    """As in a JSON string, which holds for all but the `odd` ones."""
+    """All tokens as a JSON string would read them, which is right for all but the `odd` ones."""
     odd: Mask
+    """The tokens with a quote, a backslash, a control character or the closing's first byte."""
     staying: Scalars
-    """The odd ones that stay in the string."""
+    """The odd tokens that stay in the string."""
     closing: Scalars
-    """Those that reach its closing, and what they write from there on."""
+    """The odd tokens that reach its closing, with what they write from there on."""
 
 
 class Quoting:
-    """The string ends at its first `closing`. With `escapes`, a backslash works as in Python."""
+    """The rules of one kind of bare string, with its token tables for one vocabulary.
+
+    The string ends at its first `closing`. With `escapes`, a backslash works as in Python.
+    """
 
     def __init__(self, vocabulary: Vocabulary, closing: bytes, escapes: bool):
         self.vocabulary, self.closing, self.escapes = vocabulary, closing, escapes
@@ -51,9 +55,9 @@ class Quoting:
         self._tables: dict[bytes, Tables] = {}
 
     def read(self, data: bytes, *, final: bool = False) -> tuple[str, bytes] | None:
-        """The characters of `data`, and the start of one more. None if it is not UTF-8.
+        """Decode `data` into its characters and the bytes of an unfinished one; None if not UTF-8.
 
-        What is no escape, such as a `final` one that is unfinished, stands for itself.
+        A backslash that starts no escape, or an unfinished one in `final` data, stands for itself.
         """
         try:
             text, size = codecs.utf_8_decode(data, "strict", final)
@@ -69,7 +73,7 @@ class Quoting:
         return text, pending
 
     def cuts(self, data: bytes) -> tuple[list[int], bool]:
-        """Where in `data` the closing may begin, and whether it is whole at the last of those."""
+        """Return where in `data` the closing may begin, and whether the last is a whole one."""
         closing, cuts, at = self.closing, list[int](), -1
         while (at := data.find(closing[0], at + 1)) >= 0:
             is_escaped = self.escapes and (at - len(data[:at].rstrip(b"\\"))) % 2
@@ -80,10 +84,11 @@ class Quoting:
         return cuts, False
 
     def tables(self, start: bytes) -> Tables:
-        """Of the tokens in which the string goes on after `start`."""
+        """Return the tables of the tokens that begin with `start`, by what they write after it."""
         return self._tables.get(start) or self._tables.setdefault(start, self._sort(start))
 
     def _sort(self, start: bytes) -> Tables:
+        """Build `tables(start)`. Only the tokens that JSON would read otherwise are decoded."""
         tokens, branch = self.vocabulary.tokens, self.vocabulary.table(root)
         if start:
             ids = set(self.vocabulary.starting_with(start)) - self.vocabulary.special_ids
@@ -103,20 +108,23 @@ class Quoting:
                     pending = b"\\" if pending.endswith(b"\\") else b"\\u"
                 staying.append((text, pending, None, False, token))
         odd_ids = Mask.allowing(len(tokens), [token for _, token in odd])
-        rows = Scalars(tokens, staying), Scalars(tokens, closing)
-        return Tables(branch.scalars(b""), odd_ids, *rows)
+        sorted_odd = Scalars(tokens, staying), Scalars(tokens, closing)
+        return Tables(branch.scalars(b""), odd_ids, *sorted_odd)
 
 
 def quoting_of(vocabulary: Vocabulary, closing: bytes, *, escapes: bool) -> Quoting:
+    """Return the one `Quoting` that a vocabulary has for this kind of string."""
     known, key = vocabulary.table(_known), (closing, escapes)
     return known.get(key) or known.setdefault(key, Quoting(vocabulary, *key))
 
 
 def _known(vocabulary: Vocabulary) -> dict[tuple[bytes, bool], Quoting]:
+    """Return a new table for one vocabulary's quotings."""
     return {}
 
 
 def _unescape(escape: re.Match[str]) -> str:
+    """Return the character that a matched Python escape stands for."""
     if escape["pair"]:  # Models also write a character as JSON would.
         return str(json.loads(f'"{escape[0]}"'))
     if escape["code"]:

@@ -120,5 +120,6 @@ def _respelled(scalar: str) -> str:
 
 
 def _as_one_delta(index: int, call: ToolCall) -> ToolCallDelta:
+    """Return a delta that holds all arguments of a finished `call`."""
     function = call.to_openai()["function"]
     return ToolCallDelta(index, call.id, function["name"], function["arguments"])

@@ -27,7 +27,7 @@ _UNREADABLE = object()
 def parse_tool_calls(
     profile: Profile, raw: str, tools: Sequence[Mapping[str, Any]] | None
 ) -> list[ToolCall]:
-    """The calls in `raw`, which starts with a tool opener. What cannot be read stays raw text."""
+    """Return the calls in `raw`, which starts with an opener. Unreadable ones keep only text."""
     functions = [tool.get("function", tool) for tool in tools or ()]
     declared = {f.get("name"): f.get("parameters") for f in functions if isinstance(f, Mapping)}
     parameters = {name: schema for name, schema in declared.items() if isinstance(name, str)}
@@ -43,7 +43,7 @@ def parse_tool_calls(
 
 
 def _json_calls(raw: str, openers: Sequence[str]) -> Iterator[ToolCall]:
-    """Each opener is followed by one call or a list of them. A bare call has no opener to skip."""
+    """Yield the calls of a JSON syntax, in which each opener has one call or a list of them."""
     opener = next((opener for opener in openers if raw.lstrip().startswith(opener)), "")
     start = len(raw) - len(raw.lstrip())
     while start < len(raw):
@@ -57,6 +57,7 @@ def _json_calls(raw: str, openers: Sequence[str]) -> Iterator[ToolCall]:
 
 
 def _json_call(call: Any, raw: str) -> ToolCall:
+    """Return the `ToolCall` for one decoded object with a name and arguments."""
     if not isinstance(call, dict) or not isinstance(call.get("name"), str):
         return ToolCall(None, None, raw)
     arguments = call.get("arguments", call.get("parameters", {}))
@@ -66,6 +67,7 @@ def _json_call(call: Any, raw: str) -> ToolCall:
 
 
 def _harmony_calls(raw: str) -> Iterator[ToolCall]:
+    """Yield the calls in gpt-oss's syntax: a header with the tool's name, then JSON."""
     at = 0
     while header := _HARMONY_HEADER.search(raw, at):
         # The JSON is read first, as a string in it may spell a marker.
@@ -78,6 +80,8 @@ def _harmony_calls(raw: str) -> Iterator[ToolCall]:
 
 
 def _glimmer_calls(raw: str, parameters: _Parameters) -> Iterator[ToolCall]:
+    """Yield the calls in Muse's syntax: a header with the tool's name, then tagged arguments."""
+
     def declared(name: str) -> str:
         # An undotted tool also answers to its name twice.
         head, _, tail = name.partition(".")
@@ -102,7 +106,7 @@ def _glimmer_calls(raw: str, parameters: _Parameters) -> Iterator[ToolCall]:
 
 
 def _glimmer_arguments(body: str, schema: Any) -> dict[str, Any] | None:
-    """Strings are written bare, so only the tool's schema can tell "12" from 12."""
+    """Read the tagged arguments in `body`. Only the tool's `schema` can tell "12" from 12."""
     properties = schema.get("properties") if isinstance(schema, Mapping) else None
     arguments = {}
     for name, text, closed in _GLIMMER_PARAMETER.findall(body):
@@ -118,7 +122,7 @@ def _glimmer_arguments(body: str, schema: Any) -> dict[str, Any] | None:
 
 
 def _types(schema: Any) -> set[str]:
-    """The JSON types that `schema` names."""
+    """Return the JSON types that `schema` names, also in its enum and its branches."""
     if not isinstance(schema, Mapping):
         return set()
     types = {name for name in _listed(schema.get("type")) if isinstance(name, str)}
@@ -130,6 +134,7 @@ def _types(schema: Any) -> set[str]:
 
 
 def _types_of(value: Any) -> set[str]:
+    """Return the JSON Schema types that `value` has."""
     names = {
         str: {"string"},
         bool: {"boolean"},
@@ -142,17 +147,19 @@ def _types_of(value: Any) -> set[str]:
 
 
 def _listed(value: Any) -> list[Any]:
+    """Return `value` as a list: itself if it is one, empty for None, or else of that one item."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def _finite(literal: str) -> float:
+    """Return the float for a JSON number, or raise `ValueError` for an infinity or NaN."""
     if not math.isfinite(number := float(literal)):
         raise ValueError(f"{literal} is not a JSON number")
     return number
 
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
-    """The JSON value at `start` and its end, or `_UNREADABLE` and `start`."""
+    """Return the JSON value at `start` and where it ends, or `_UNREADABLE` and `start`."""
     decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
     try:
         return decoder.raw_decode(text, len(text) - len(text[start:].lstrip()))
@@ -161,5 +168,6 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 
 
 def _whole(text: str) -> Any:
+    """Return the value of `text` if all of it is JSON, or else `_UNREADABLE`."""
     value, end = _decode(text, 0)
     return _UNREADABLE if text[end:].strip() else value
