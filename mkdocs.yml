@@ -39,6 +39,7 @@ nav:
   - How to:
       - Run a model: runtimes.md
       - Get right answers: quality.md
+      - Mend bent values: reconsider.md
       - Call tools: tools.md
       - Serve a model: server.md
       - Run a batch: batch.md

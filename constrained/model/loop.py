@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..engine.cursor import Cursor, MaskResult
 from ..engine.jump_forward import (
@@ -22,11 +23,19 @@ from ..runtimes.protocol import RemoteSession, Runtime, Sampling, Session
 from ..runtimes.sampler import Sampler
 from ..runtimes.tokenizing import continuation, natural
 from .logprobs import LogprobRecorder
+from .reconsider import Inquiry, Reconsiderer
 from .timing import Timer
+
+_INQUIRY_TOKENS = 128
+"""About the most that reconsidering one value evaluates. A timeout must leave time for that."""
 
 
 class Generation:
-    """One request in progress. Its history only grows, so nothing is evaluated twice."""
+    """One request in progress. `step` moves it on with `skip`, `sample` and `events`.
+
+    Its `history` is the tokens whose scores it needs next. That is the prompt and the reply so far,
+    except while a bent value is being reconsidered.
+    """
 
     def __init__(
         self,
@@ -37,6 +46,7 @@ class Generation:
         *,
         two_pass: bool,
         jump_forward: bool,
+        reconsider: bool,
         timer: Timer | None = None,
         logprobs: LogprobRecorder | None = None,
     ):
@@ -51,73 +61,106 @@ class Generation:
         self._jump_forward = jump_forward
         self._timer = timer
         self._logprobs = logprobs
+        self._reconsiderer = Reconsiderer(runtime, cursor) if reconsider else None
+        self._inquiry: Inquiry[Cursor] | None = None
         if timer:
             timer.tick()
         self.wait()
 
     def wait(self) -> None:
-        """It has no place in the batch, which costs it none of its `timeout`."""
+        """Note that the request has no place in the batch, which costs it none of its timeout."""
         if self._timer:
             self._timer.wait()
 
     def skip(self) -> bool:
-        """Add the tokens that leave no choice. True if the model has to score the next."""
-        cursor = self._cursor
+        """Add the tokens that leave no choice, and return whether `history` has to be scored."""
         if self._timer:
             self._timer.tick()
+        if self._inquiry:
+            return True
+        cursor = self._cursor
         if self._two_pass and (header := header_bytes(cursor)):
             self._append_header(header)
         if self._jump_forward and not cursor.finished and (forced := forced_bytes(cursor)):
             self._append_forced(forced)
-        if cursor.finished:
-            return False
-        only = only_token(cursor) if self._jump_forward else None
+        only = only_token(cursor) if self._jump_forward and not cursor.finished else None
         if only is not None:
             self._append(only)
-        return only is None
+        self._review()
+        is_due = only is None and self._cursor is cursor and not cursor.finished
+        return is_due or self._inquiry is not None
 
     def draft(self) -> list[int]:
-        """The tokens that are likely to come next."""
-        likely = likely_bytes(self._cursor) if self._jump_forward else b""
+        """Return the tokens that are likely to come next."""
+        likely = likely_bytes(self._cursor) if self._jump_forward and not self._inquiry else b""
         return natural(self._runtime, likely) if likely else []
 
     def sample(self) -> None:
-        """Add a token, once the runtime has evaluated the history.
-
-        A server's own token is taken if the mask allows it. Otherwise the token is drawn here.
-        """
-        cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
-        wants_scores = settings.confidence or self._logprobs is not None
-        proposal = remote and remote.propose(self.history, settings.max_tokens, wants_scores)
-        scores = proposal.scores if proposal else self.session.scores(self.history)
-        if self._logprobs:
-            self._logprobs.observe(scores, is_partial=remote is not None)
-        if self._timer and (tokens := self._timer.tokens_left()):
-            cursor.shorten(tokens)
-        result = cursor.compute_mask(scores)
-        if proposal:
-            if proposal.token in result.mask:
-                self._append(proposal.token, result)
-                return
-            result = cursor.compute_mask(self.session.scores(self.history))
-        if remote:
-            scores = remote.scores_among(self.history, result.mask)
-            if self._logprobs:
-                self._logprobs.observe(scores, is_partial=True)
-        self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
-        self._append(self._sampler.draw(scores, result.mask), result)
+        """Use the scores of `history`, once the runtime has evaluated it."""
+        if self._inquiry:
+            self._answer_inquiry(self.session.scores(self.history))
+        else:
+            self._append(*self._draw())
+            self._review()
 
     def events(self) -> list[Event]:
-        """What is new. Once the reply is whole, the last is `"done"`."""
-        cursor = self._cursor
-        events = self._stream.drain(cursor.setup, cursor.step, final=cursor.finished)
-        if cursor.finished:
+        """Return what is new and final. Once the reply is whole, the last event is `"done"`."""
+        cursor, reconsiderer = self._cursor, self._reconsiderer
+        is_done = cursor.finished and not self._inquiry
+        settled = reconsiderer.settled if reconsiderer and not is_done else cursor.step
+        events = self._stream.drain(cursor.setup, settled, final=is_done)
+        if is_done:
             reply = cursor.reply(len(self.session.prompt_ids))
+            reply = reconsiderer.annotate(reply) if reconsiderer else reply
             if self._remote:
                 self._remote.stop()
                 reply = replace(reply, warnings=[*reply.warnings, *self._remote.warnings])
             events.append(Event("done", reply=reply))
         return self._logprobs.annotate(events) if self._logprobs else events
+
+    def _draw(self) -> tuple[int, MaskResult]:
+        """Return the next token and its mask. A server's own token is taken if it is allowed."""
+        cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
+        wants_scores = settings.confidence or self._logprobs is not None
+        proposal = (
+            remote.propose(self.history, settings.max_tokens, wants_scores) if remote else None
+        )
+        scores = proposal.scores if proposal else self.session.scores(self.history)
+        if self._logprobs:
+            self._logprobs.observe(scores, is_partial=remote is not None)
+        if time_left := self._timer and self._timer.tokens_left():
+            cursor.shorten(time_left)
+        result = cursor.compute_mask(scores)
+        is_accepted = proposal is not None and proposal.token in result.mask
+        if proposal and not is_accepted:
+            result = cursor.compute_mask(scores := self.session.scores(self.history))
+        if self._reconsiderer and (not time_left or time_left > _INQUIRY_TOKENS):
+            self._reconsiderer.observe(cursor, scores, result)
+        if proposal and is_accepted:
+            return proposal.token, result
+        if remote:
+            scores = remote.scores_among(self.history, result.mask)
+            if self._logprobs:
+                self._logprobs.observe(scores, is_partial=True)
+        self._sampler.penalize(scores, self.history[len(self.session.prompt_ids) :])
+        return self._sampler.draw(scores, result.mask), result
+
+    def _review(self) -> None:
+        """Begin to reconsider a value, if the latest tokens have ended a bent one."""
+        if self._reconsiderer:
+            self._inquiry = self._reconsiderer.review(self._cursor, self.history)
+            if self._inquiry:
+                self._answer_inquiry(None)
+
+    def _answer_inquiry(self, scores: Any) -> None:
+        """Send the inquiry the `scores` that it asked for, or None to start it."""
+        assert self._inquiry is not None
+        try:
+            self.history = self._inquiry.send(scores)
+        except StopIteration as stop:
+            self._cursor, self._inquiry = stop.value, None
+            tokens = [step.token for step in self._cursor.step.back() if step.before]
+            self.history = [*self.session.prompt_ids, *reversed(tokens)]
 
     def _append_header(self, header: bytes) -> None:
         for token in continuation(self._runtime, header):
@@ -166,7 +209,8 @@ def step(
     for generation in generations:
         started = time.thread_time()
         try:
-            waiting += [generation] * generation.skip()
+            if generation.skip():
+                waiting.append(generation)
         except Exception as error:
             failed[generation] = error
         costs[generation] += time.thread_time() - started

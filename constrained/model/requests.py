@@ -34,6 +34,7 @@ class Request(Options, total=False):
     prompt: str | None
     raw: bool
     jump_forward: bool
+    reconsider: bool
     describe: bool
     template_options: Mapping[str, Any] | None
     timeout: float | None
@@ -86,6 +87,7 @@ class Preparer:
         prompt: str | None = None,
         raw: bool = False,
         jump_forward: bool = True,
+        reconsider: bool = True,
         describe: bool = True,
         template_options: object = None,
         timeout: object = None,
@@ -93,7 +95,7 @@ class Preparer:
         **options: Any,
     ) -> Generation:
         timer, two_pass = None if timeout is None else Timer(timeout), is_two_pass(mode)
-        check_flags(raw=raw, jump_forward=jump_forward, describe=describe)
+        check_flags(raw=raw, jump_forward=jump_forward, reconsider=reconsider, describe=describe)
         if raw and think is not None:
             raise OptionError("think sets a switch in the chat template, which raw=True skips")
         if raw and template_options:
@@ -148,6 +150,7 @@ class Preparer:
             sampling,
             two_pass=two_pass,
             jump_forward=jump_forward and recorder is None,  # A skipped token has no scores.
+            reconsider=reconsider and recorder is None,  # Those are of the sampled tokens.
             timer=timer,
             logprobs=recorder,
         )
