@@ -53,8 +53,8 @@ class Setup:
             spelling.encode() for text in profile.terminators for spelling in (text, text.lstrip())
         )
         is_text = format is not None and not format.is_json
-        self.terminator_may_overlap = is_text and bool(self.terminators)
-        """Whether the format may accept a terminator's bytes as more of the answer."""
+        self.terminator_may_overlap = bool(self.terminators and (is_text or calls))
+        """Whether a matcher may accept a terminator's bytes as more of its own text."""
         self.wrap_up = self._wrap_up() if profile.closings and settings.wrap_up else (b"", 0)
         """The paragraph that ends a cut thought, and its length in tokens."""
 

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from constrained import Profile, SchemaWarning, ToolCall
-from tests.engine.support import after, record, write
+from tests.engine.support import after, ids_of, record, write
 
 from .support import TOOLS, VOCABULARY
 from .test_arguments import TEXT, options
@@ -76,3 +76,12 @@ def test_after_prose_too_a_call_begins_only_where_it_is_allowed_and_fits(limit):
     given = {"profile": HERMES, "prompt": "</think>", "tools": TOOLS[:1]}
     assert b"<tool_call>" in after(VOCABULARY, None, "Well. ", **given)
     assert b"<tool_call>" not in after(VOCABULARY, None, "Well. ", **given, **limit)
+
+
+@pytest.mark.parametrize("format", [None, "json"])
+def test_a_terminator_that_could_also_lead_to_another_call_ends_the_turn(format):
+    call = ' to=now<|message|><atem:function_calls><atem:invoke name="now">'
+    script = f"{call}</atem:invoke></atem:function_calls><|eom|>"
+    for cap in (None, len(ids_of(VOCABULARY, script)) + 8):
+        reply = write(VOCABULARY, format, script, profile="glimmer", tools=TOOLS, max_tokens=cap)
+        assert [(call.name, call.valid) for call in reply.tool_calls] == [("now", True)]
