@@ -51,3 +51,19 @@ def test_a_stream_holds_back_only_what_may_be_a_stop_string():
         sizes.append(sizes[-1] + sum(len(event.text) for event in processor.drain()))
     assert (sizes[1000], sizes[1101], sizes[1102], sizes[-1]) == (0, 101, 1100, 1101)
     assert processor.reply().content == "a" * 1100 + "x"
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_model_that_keeps_starting_terminators_still_ends_valid_and_streams_it(pattern):
+    liked = [VOCABULARY.tokens.index(it) for it in (b"<", b"</", b"response", b">", b".</", b".")]
+    for seed in range(25):
+        random, ids, streamed = np.random.default_rng(seed), [], ""
+        options = {"max_tokens": 4 + seed % 9, "confidence": True, **OPTIONS}
+        processor = Processor(VOCABULARY, Regex(pattern), **options)
+        while not processor.finished:
+            scores = random.normal(size=len(VOCABULARY))
+            scores[[0, *liked]] += 4
+            ids.append(int(processor(ids, scores).argmax()))
+            processor.observe(ids)
+            streamed += "".join(event.text for event in processor.drain(processor.finished))
+        assert processor.reply().parsed == streamed, VOCABULARY.decode(ids)

@@ -34,6 +34,7 @@ def stream(profile, text):
     return events, processor.reply().tool_calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROFILES)
 def test_the_deltas_of_a_random_model_add_up_to_its_calls(name):
     lengths = np.array(list(map(len, VOCABULARY.tokens)))
