@@ -11,14 +11,16 @@ import json
 import random
 import re
 import time
+import warnings
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
-from constrained import Processor, Vocabulary
+from constrained import Processor
 
 from . import data
 
-FIELDS = 5
 CAP = 4096
 
 
@@ -39,58 +41,80 @@ def sources(size: int) -> dict[str, str]:
     }
 
 
-def replay(name: str, vocabulary: Vocabulary, kind: dict, values: list[str], source: str | None):
-    """Return the microseconds up to the first token of the first value, and of each later step."""
-    keys = [f"field_{chr(97 + at)}" for at in range(len(values))]
-    schema = {"type": "object", "properties": dict.fromkeys(keys, kind), "required": keys}
-    text = json.dumps(dict(zip(keys, values, strict=True)), ensure_ascii=False)
-    ids, scores = np.array(data.encode(name, text)), np.zeros(len(vocabulary), dtype=np.float32)
+def replay(name: str, schema: object, answer: object, source: str | None = None) -> list[float]:
+    """Return the microseconds of each step of `answer`. The first includes the compile."""
+    vocabulary = data.vocabulary(name)
+    ids = np.array(data.encode(name, json.dumps(answer, ensure_ascii=False)))
+    scores, times = np.zeros(len(vocabulary), dtype=np.float32), []
     gc.collect()
-    start, times = time.thread_time_ns(), []
+    start = time.thread_time_ns()
     processor = Processor(vocabulary, schema, source=source, max_tokens=CAP)
     for count, token in enumerate(ids):
         processor(ids[:count], scores)
         times.append((time.thread_time_ns() - start) / 1000)
-        assert scores[token] == 0, text
+        if scores[token] < 0:
+            raise ValueError(f"the mask refuses {answer}")
         scores.fill(0)
         start = time.thread_time_ns()
-    opening = len(data.encode(name, f'{{"{keys[0]}": "')) + 1
-    return sum(times[:opening]), times[opening:]
+    return times
+
+
+def ordinary_steps(name: str, rows: list[dict]) -> list[float]:
+    """Return the steps after the first mask, of a valid answer to each MaskBench schema."""
+    steps = []
+    for row in rows:
+        for test in [test for test in row["tests"] if test["valid"]][:1]:
+            with suppress(ValueError):
+                steps += replay(name, row["schema"], test["data"])[1:300]
+    return steps
+
+
+def quote_steps(name: str, source: str, chance: random.Random) -> tuple[float, list, list]:
+    """Return the set-up of a reply of quotes, its later steps, and the same with free strings.
+
+    The set-up runs to the first token of the first quote, and includes indexing the source.
+    """
+    spans = re.findall(r"\b\w+(?: \w+){1,7}\b" if " " in source else r".{8}", source)
+    answer = dict(zip("abcde", chance.sample(spans, 5), strict=True))
+    free = {"type": "string", "title": str(chance.random())}  # So that the schema is a new one.
+    quoted, unquoted = (
+        replay(
+            name, {"properties": dict.fromkeys(answer, kind), "required": [*answer]}, answer, source
+        )
+        for kind in (free | {"format": "quote"}, free)
+    )
+    opening = len(data.encode(name, '{"a": "')) + 1
+    return sum(quoted[:opening]), quoted[opening:], unquoted[opening:]
 
 
 def measure(name: str, size: int, replies: int) -> None:
-    vocabulary, chance = data.vocabulary(name), random.Random(0)
-    print(
-        "|Source|Set-up, ms|Quote, µs|Free string, µs|Ratio|Median ratio|Slowest, ms|\n"
-        + "|-" * 7
-        + "|"
-    )
-    for title, source in sources(size).items():
-        spans = re.findall(r"\b\w+(?: \w+){1,7}\b" if " " in source else r".{8}", source)
-        setups, quoted, free = [], [], []
+    """Print a row for each source. Ordinary replies run in between, under the same load."""
+    chance, texts = random.Random(0), sources(size)
+    rows = iter(data.maskbench(3 * (replies + 1) * len(texts)))
+    print("|Source|Set-up, ms|Step, µs|Slowest, ms|In ordinary steps|In steps of free strings|")
+    print("|-" * 6 + "|")
+    for title, source in texts.items():
+        setups, quoted, free, ordinary = [], [], [], []
         for reply in range(replies + 1):
-            values = chance.sample(spans, FIELDS)
-            # Each reply has a source and a schema that are new to the engine.
-            kind, text = {"type": "string", "title": f"{title} {reply}"}, source + "." * reply
-            setup, steps = replay(name, vocabulary, kind | {"format": "quote"}, values, text)
-            _, ordinary = replay(name, vocabulary, kind, values, None)
+            setup, steps, unquoted = quote_steps(name, source, chance)
+            others = ordinary_steps(name, list(islice(rows, 3)))
             if reply:  # The first only builds the vocabulary's tables.
                 setups.append(setup)
-                quoted += steps
-                free += ordinary
-        means = np.mean(quoted), np.mean(free)
-        print(
-            f"|{title}|{np.median(setups) / 1000:.0f}|{means[0]:.0f}|{means[1]:.0f}"
-            f"|{means[0] / means[1]:.1f}|{np.median(quoted) / np.median(free):.1f}"
-            f"|{max(quoted) / 1000:.1f}|",
-            flush=True,
+                quoted, free, ordinary = quoted + steps, free + unquoted, ordinary + others
+        ratios = (
+            f"{np.mean(quoted) / np.mean(base):.1f} ({np.median(quoted) / np.median(base):.1f})"
+            for base in (ordinary, free)
         )
+        times = f"{np.median(setups) / 1e3:.0f}|{np.mean(quoted):.0f}|{max(quoted) / 1e3:.1f}"
+        print("", title, times, *ratios, "", sep="|", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--vocabulary", choices=data.VOCABULARIES, default="llama3")
     parser.add_argument("--characters", type=int, default=100_000)
-    parser.add_argument("--replies", type=int, default=20)
+    parser.add_argument("--replies", type=int, default=12)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print("Means of CPU time, with the ratio of the medians in brackets.")
     measure(arguments.vocabulary, arguments.characters, arguments.replies)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ _BANNED_RUN = np.full(2048, _BANNED, dtype=np.float32)
 """To copy this over a row takes half as long as NumPy's `fill`."""
 MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
+_FEW = 80
+"""Up to this many ids, Python merges them more quickly than NumPy does."""
 # For each byte of packed flags. Beside NaN, `fmin` gives the other number, whatever it is.
 _CEILINGS = np.array(
     [[np.nan if byte >> bit & 1 else _BANNED for bit in range(8)] for byte in range(256)], "float32"
@@ -209,8 +212,11 @@ class Unions(Cache[Any, Mask]):
         return self.put(key, union)
 
     def _join(self, masks: list[Mask], singles: list[int]) -> Mask:
-        ids = np.concatenate([as_ids(singles), *[mask.ids for mask in masks if mask.sparse]])
+        listed = [mask.ids for mask in masks if mask.sparse]
         dense = [mask for mask in masks if not mask.sparse]
+        if not dense and sum(map(len, listed)) <= _FEW:
+            return Mask.allowing(self._size, chain(singles, *[ids.tolist() for ids in listed]))
+        ids = np.concatenate([as_ids(singles), *listed])
         if len(dense) > 1 or len(ids) > MOST_LISTED:
             flags = np.zeros(self._size, dtype=np.bool_)
             flags[ids] = True

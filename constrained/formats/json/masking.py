@@ -13,9 +13,11 @@ from typing import Any
 from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary, unions
+from ..quotes.spans import QuoteState
 from .endings import Endings
-from .frames import Syntax
-from .states import Between, State, between, walk
+from .frames import NOVEL, Syntax
+from .quotes import quote_tokens
+from .states import Between, Scalar, State, between, walk
 from .trie import root
 from .walks import Found, Walk, shared_walks
 
@@ -43,6 +45,8 @@ class Masks:
         return None if is_dead else moved
 
     def mask(self, state: State) -> Mask:
+        if type(state) is Scalar and state.is_in_quote:
+            return self._quote_mask(state)
         if type(state) is not Between:
             return self._union(state, self._walk(state))
         tight = between(state.frame, state.mode) if state.gap else state
@@ -59,6 +63,20 @@ class Masks:
         fitting = tuple([part for part, cost in costs if cost <= room])
         refused = tuple([part for part, cost in costs if cost > room and type(part) is int])
         return self._within_gap(state, self._unions[fitting, refused])
+
+    def _quote_mask(self, state: Scalar) -> Mask:
+        """Do what the walk does inside a quote, where almost every state is new, in fewer steps."""
+        shape, quote = state.described[0]
+        assert type(quote) is QuoteState
+        tokens = quote_tokens(self._root.scalars(b""), quote, False)
+        closers: list[int] = []
+        for _, branch in tokens.closing:
+            memo, key = state.frame.memo, (branch, id(shape))
+            if key not in memo:
+                closed = state.closed_as(NOVEL, [shape])
+                memo[key] = self._union(state, self._walk.past(closed, branch)).allowed().tolist()
+            closers += memo[key]
+        return tokens.with_others(closers)
 
     def _union(self, state: State, found: Found) -> Mask:
         if tuple not in map(type, found):

@@ -16,7 +16,7 @@ from ..schema.shapes import Array, Object
 from .bounds import Bounds
 from .digits import Digits
 from .endings import Endings
-from .escapes import is_plain, is_plain_bytes
+from .escapes import Stretch, is_plain, is_plain_bytes
 from .frames import Frame, Syntax
 from .guessing import guess
 from .masking import Masks
@@ -71,7 +71,7 @@ class JsonFormat:
 
 class JsonMatcher(Matcher):
     __slots__ = (
-        *("_bound", "_forced", "_format", "_is_free", "_mask", "_state"),
+        *("_bound", "_forced", "_format", "_in_quote", "_is_free", "_mask", "_state"),
         *("complete", "in_layout"),
     )
 
@@ -84,12 +84,15 @@ class JsonMatcher(Matcher):
         may_end = is_top and isinstance(state, Scalar) and mode == IN_BARE and state.closed()
         self.complete = bool(may_end) or (is_top and mode == AFTER)
         self._is_free = type(state) is Scalar and state.is_free
+        self._in_quote = type(state) is Scalar and state.is_in_quote
         self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
         if self._is_free and is_plain_bytes(data):
             return self
         format, move = self._format, (id(self), data)
+        if self._in_quote:
+            return self._after_in_quote(data)
         matcher = format.moves.get(move)
         if matcher is None and (state := format.masks.after(self._state, data)) is not None:
             matcher = format.matcher(state)
@@ -171,6 +174,15 @@ class JsonMatcher(Matcher):
 
     def value_spans(self, text: bytes) -> list[ValueSpan]:
         return json_spans(text)
+
+    def _after_in_quote(self, data: bytes) -> JsonMatcher | None:
+        """Do `after` with no table of moves, as the states inside a quote seldom recur."""
+        format, state = self._format, self._state
+        if type(state) is Scalar and is_plain_bytes(data):
+            inside = state.extended(Stretch(data.decode()))
+            return None if inside is None else JsonMatcher(format, inside)
+        moved = format.masks.after(state, data)
+        return None if moved is None else format.matcher(moved)
 
     def _next_forced(self) -> bytes:
         """Some bytes with which every continuation starts."""

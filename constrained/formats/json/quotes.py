@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...caching import cached_property
 from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
 from ..patterns.characters import LAST
@@ -36,19 +37,28 @@ class QuoteTokens:
     def __init__(self, scalars: Scalars, state: QuoteState, apart: bool):
         self._scalars, self._state = scalars, state
         continuations = _continuations(scalars, state)
-        ids, stems = (
+        self._ids, stems = (
             _walk_trie(scalars, state)
             if continuations is None
             else _look_up(scalars, continuations)
         )
-        self.inner = Mask.allowing(scalars.size, ids)
-        """The tokens that stay inside the quote."""
         self.closing = [
             ((0,), scalars.closing[stem])
             for stem in stems
             if (moved := state.after(stem) if stem else not apart and state) and moved.is_whole
         ]
         """The tokens that end the quote. If `apart`, only those that first add text to it."""
+
+    @cached_property
+    def inner(self) -> Mask:
+        """The tokens that stay inside the quote."""
+        return Mask.allowing(self._scalars.size, self._ids)
+
+    def with_others(self, others: list[int]) -> Mask:
+        """Return a mask of the inner tokens and some `others`."""
+        if isinstance(self._ids, list):
+            return Mask.allowing(self._scalars.size, self._ids + others)
+        return self.inner.plus(others)
 
     def alike(self, vocabulary: Vocabulary) -> list[Mask]:
         """Split `inner` into groups whose endings take the same number of tokens."""
@@ -68,7 +78,7 @@ class QuoteTokens:
 
 def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteTokens:
     """Return the `QuoteTokens` of `state`. Those of a text with many occurrences are kept."""
-    if state.stop - state.first <= _FEW:
+    if state.length and state.stop - state.first <= _FEW:
         return QuoteTokens(scalars, state, apart)
     memo, key = state.spans.memo, (scalars, apart, state.first, state.stop, state.length)
     tokens: QuoteTokens = memo.get(key) or memo.setdefault(key, QuoteTokens(scalars, state, apart))

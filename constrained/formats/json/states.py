@@ -10,6 +10,7 @@ from typing import Final, TypeAlias, TypeGuard
 
 from ...profiles.scanner import WHITESPACE
 from ..patterns.numerals import Numeral
+from ..quotes.spans import QuoteState
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape
 from ..schema.strings import ANY_TEXT, String
@@ -139,6 +140,12 @@ class Scalar:
         """Whether any more text leaves it as it is."""
         is_open = len(self.described) == 1 and self.described[0][1] is ANY_TEXT
         return is_open and not (self.listed or self.pending or self.keeps_text)
+
+    @property
+    def is_in_quote(self) -> bool:
+        """Whether the string is a quote and nothing else, and stands between two characters."""
+        is_quote = len(self.described) == 1 and type(self.described[0][1]) is QuoteState
+        return is_quote and not (self.listed or self.pending or self.keeps_text)
 
     def extended(self, stretch: Stretch) -> Scalar | None:
         added, pending, _, needless = stretch

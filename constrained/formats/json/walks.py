@@ -60,6 +60,16 @@ class Walk:
             self._enter(state, self._root, found)
         else:
             self._recall(state, found, self._root)
+        return self._leave_all(frame, found)
+
+    def past(self, state: State | None, branch: Branch) -> Found:
+        """Find the allowed tokens of `branch`, whose shared start has led to `state`."""
+        found = Found()
+        self._recall(state, found, branch)
+        return found if state is None else self._leave_all(state.frame, found)
+
+    def _leave_all(self, frame: Frame, found: Found) -> Found:
+        """Follow the tokens that close `frame` through the containers around it."""
         while found.exits and frame.parent is not None:
             self._leave(frame, found)
             frame = frame.parent
