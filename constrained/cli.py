@@ -14,11 +14,11 @@ from functools import cache, partial
 from importlib import import_module
 
 import click
-from tqdm import tqdm
 
+from .commands.common import say
 from .errors import ConstrainedError
 
-_COMMANDS = ("generate", "batch", "serve", "check", "probe", "repair")
+_COMMANDS = ("generate", "extract", "eval", "batch", "serve", "check", "probe", "repair")
 _INTERRUPTED = 130
 _SECONDS_TO_UNWIND = 1.0
 
@@ -44,7 +44,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. Each error or warning is one line."""
-    warn_once = cache(partial(_say, "warning"))
+    warn_once = cache(partial(say, "warning"))
     with warnings.catch_warnings(), _ending_cleanly(owns_process=arguments is None):
         warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         try:
@@ -53,17 +53,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             error.show()
             return error.exit_code
         except click.ClickException as error:
-            _say("error", error.format_message())
+            say("error", error.format_message())
             return error.exit_code
         except (click.Abort, KeyboardInterrupt):
-            _say("error", "interrupted")
+            say("error", "interrupted")
             return _INTERRUPTED
         except ConstrainedError as error:
-            _say("error", str(error))
+            say("error", str(error))
             return 1
         except OSError as error:
             named = error.filename is not None and error.strerror
-            _say("error", f"{os.fsdecode(error.filename)}: {named}" if named else str(error))
+            say("error", f"{os.fsdecode(error.filename)}: {named}" if named else str(error))
             return 1
     return status if isinstance(status, int) else 0
 
@@ -97,12 +97,6 @@ def _ending_cleanly(*, owns_process: bool) -> Iterator[None]:
         exiting = owns_process and first is not None
         for number, handler in before.items():
             signal.signal(number, signal.SIG_IGN if exiting else handler)
-
-
-def _say(kind: str, message: str) -> None:
-    lines = (line.strip() for line in message.splitlines())
-    # tqdm lifts a progress bar out of the way.
-    tqdm.write(f"{kind}: {' '.join(filter(None, lines))}", sys.stderr, nolock=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ OPTIONAL = {
     *("llama_cpp", "gguf", "huggingface_hub", "PIL"),
     *("mlx", "mlx_lm", "mlx_vlm", "safetensors", "tokenizers"),
     *("torch", "transformers", "vllm"),
+    *("pypdfium2", "selenium"),
     *("starlette", "uvicorn", "httpx", "rich", "openai", "anthropic"),
     *("agents", "dspy", "instructor", "langchain_openai", "litellm", "llama_index", "pydantic_ai"),
 }

@@ -16,8 +16,12 @@ import click
 from ..errors import OptionError
 from ..files import identify, read_json_lines
 from ..model.requests import Request
+from ..server.anthropic import read_messages
 from ..server.chat import ChatWriter
-from ..server.reading import Ask, Body, read_chat, read_response
+from ..server.completions import CompletionWriter
+from ..server.fields import Ask, Body
+from ..server.messages import MessageWriter
+from ..server.reading import read_chat, read_completion, read_response
 from ..server.responses import ResponseWriter
 from .common import FILE, check_distinct
 from .requesting import Job, read_flags, request_options
@@ -32,6 +36,8 @@ LAYOUT = Layout("a batch", "custom_id", 2, b'{"id": "batch_req_', keeps_other_id
 _ENDPOINTS: dict[str, Any] = {
     "/v1/chat/completions": (read_chat, ChatWriter),
     "/v1/responses": (read_response, ResponseWriter),
+    "/v1/completions": (read_completion, CompletionWriter),
+    "/v1/messages": (read_messages, MessageWriter),
 }
 _ID_FIELDS = ("custom_id", "id")
 _MESSAGE_FIELDS = ("prompt", "messages")
@@ -160,7 +166,9 @@ def _answer(model: Model, job: Job, request: Body | OptionError) -> Body:
     replies = [
         reply
         for choice in range(ask.count)
-        for reply in model.generate_many([ask.messages], ask.format, **ask.options_of(choice))
+        for reply in model.generate_many(
+            [ask.input_of(choice)], ask.format, **ask.options_of(choice)
+        )
     ]
     body: Body = writer(job.model, ask).whole(replies)
     return body

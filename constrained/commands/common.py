@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from tqdm import tqdm
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -14,6 +16,12 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def say(kind: str, message: str) -> None:
+    """Prints an error or a warning to standard error, as one line above any progress bar."""
+    lines = (line.strip() for line in message.splitlines())
+    tqdm.write(f"{kind}: {' '.join(filter(None, lines))}", sys.stderr, nolock=True)
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

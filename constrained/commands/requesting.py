@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -74,18 +74,20 @@ _prompt_options = stacked(
     click.option("--system", help="A system message."),
     click.option("--image", "images", type=FILE, multiple=True, help="An image. Repeatable."),
     _off_switch("split_images", "On MLX, read each image as one tile, which is quicker."),
-    click.option("--tools", type=FILE, help="A JSON list of tools that the model may call."),
-    click.option("--tool-choice", metavar="auto|required|none|NAME", help="Default: auto."),
-    _off_switch("parallel_tool_calls", "Allow one call at most."),
     click.option("--think/--no-think", default=None, help="Set the template's thinking switch."),
     _off_switch("describe", "Do not tell the model the format."),
-    click.option("--source", metavar="TEXT", help="The text that quotes are copied from."),
-    click.option("--source-file", type=FILE, help="The same, from a file."),
     _off_switch("whole_words", "Let a quote start or end inside a word."),
     click.option("--prefill", metavar="TEXT", help="The start of the reply, markers included."),
     click.option(
         "--template-options", type=_Json(), metavar="JSON", help="The chat template's variables."
     ),
+)
+_own_prompt_options = stacked(
+    click.option("--tools", type=FILE, help="A JSON list of tools that the model may call."),
+    click.option("--tool-choice", metavar="auto|required|none|NAME", help="Default: auto."),
+    _off_switch("parallel_tool_calls", "Allow one call at most."),
+    click.option("--source", metavar="TEXT", help="The text that quotes are copied from."),
+    click.option("--source-file", type=FILE, help="The same, from a file."),
     click.option(
         "--raw", is_flag=True, default=None, help="PROMPT is already rendered; use no template."
     ),
@@ -120,6 +122,7 @@ _engine_options = stacked(
     _off_switch("break_loops", "Let the model repeat itself."),
     _off_switch("unique_keys", "Let an object repeat a key."),
     _off_switch("confidence", "Do not record how sure the model was."),
+    _off_switch("reconsider", "Keep a value that the mask bent; do not decide it again."),
     _off_switch("jump_forward", "Sample even the tokens that the format forces."),
 )
 _sampling_options = stacked(
@@ -134,9 +137,9 @@ _sampling_options = stacked(
 )
 
 
-request_options = stacked(
-    _format_options, model_options, _prompt_options, _engine_options, _sampling_options
-)
+task_request_options = stacked(model_options, _prompt_options, _engine_options, _sampling_options)
+"""The flags that also apply where the library writes the prompt, as in `extract`."""
+request_options = stacked(_format_options, _own_prompt_options, task_request_options)
 
 
 @dataclass(frozen=True)
@@ -145,12 +148,12 @@ class Job:
 
     model: str
     loading: dict[str, Any]
-    format: Any
-    has_format: bool
-    """Whether a flag chose `format`. If none did, it is the default."""
-    system: str | None
     request: dict[str, Any]
     """The keywords for `Model.generate`. Only those whose flags were given are here."""
+    format: Any = None
+    has_format: bool = False
+    """Whether a flag chose `format`. If none did, it is the default."""
+    system: str | None = None
 
     def open(self) -> Model:
         return open_model(self.model, **self.loading)
@@ -185,19 +188,24 @@ class Job:
 def read_flags(values: dict[str, Any]) -> Job:
     """Turns the flags' values into a job. What cannot work raises, before any download."""
     formats = [values.pop(n) for n in ("schema", "any_json", "regex", "choice", "grammar", "text")]
-    format = _format(*formats)
-    model, system = values.pop("model"), values.pop("system")
+    format, system = _format(*formats), values.pop("system")
+    if system is not None and values["raw"]:
+        raise click.UsageError("--system needs the chat template, which --raw skips")
+    return replace(read_job(values), format=format, has_format=any(formats), system=system)
+
+
+def read_job(values: dict[str, Any]) -> Job:
+    """Returns a job with no format yet, from the flags of the model and of a request's options."""
+    model = values.pop("model")
     loading = {name: values.pop(name) for name in MODEL_FLAGS}
     if values.pop("split_images") is False:
         loading["split_images"] = False
     request = _request(values)
-    if system is not None and request.get("raw"):
-        raise click.UsageError("--system needs the chat template, which --raw skips")
     if model is None:
         model = "demo-vision" if "images" in request else "demo"
     if model in ("demo", "demo-vision", "demo-vision-500m"):
         request.setdefault("max_tokens", _DEMO_MAX_TOKENS)
-    return Job(model, loading, format, any(formats), system, request)
+    return Job(model, loading, request)
 
 
 def _format(

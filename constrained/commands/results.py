@@ -171,6 +171,10 @@ class ResultsFile:
         for position, stored in zip(done, written[count:], strict=True):
             self._results[position] = stored
 
+    def copy_to(self, stream: BinaryIO) -> None:
+        for result in self:
+            _write_whole(stream, _line(result))
+
     @property
     def pending(self) -> int:
         return self._results.count(None)

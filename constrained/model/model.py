@@ -38,6 +38,7 @@ class Model:
         context: The most tokens that a prompt and its reply may have together.
         profile: The markers around the model's thought and its tool calls.
         template: The Jinja source of the chat template, or None if the model has none.
+        has_vision: Whether the model can take images.
         vocabulary: The bytes of each token.
         published_sampling: The sampling settings that the model's files recommend.
 
@@ -56,6 +57,7 @@ class Model:
         self.template = template or runtime.template
         self.profile = profile or detect(self.template, self.vocabulary).profile
         self.published_sampling = runtime.published_sampling
+        self.has_vision = runtime.image_part is not None
         self._runtime = runtime
         self._turns = Turns()
         self._preparer = Preparer(runtime, self._turns, self.template, self.profile)

@@ -6,7 +6,7 @@ This view is loose on purpose. Whatever it leaves out, the schema itself still c
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..formats.schema import read_format
@@ -30,6 +30,7 @@ class Field:
         types: The JSON types that a value may have.
         required: Whether the object that holds this field must have it.
         children: The named fields of an object.
+        item: The field of each item of a list, if the schema says what they are.
         has_variants: Whether a value has one of several forms, whose fields must not be mixed.
     """
 
@@ -37,6 +38,7 @@ class Field:
     types: frozenset[str] = _TYPES
     required: bool = False
     children: dict[str, Field] = field(default_factory=dict)
+    item: Field | None = None
     has_variants: bool = False
 
     @property
@@ -129,7 +131,9 @@ class _Reader:
         }
         for name, child in children.items():
             child.required = name in schema.get("required", ())
-        return Field(schema, self._types(schema), children=children)
+        items = schema.get("items")
+        item = self.read(items, outer) if isinstance(items, dict) else None
+        return Field(schema, self._types(schema), children=children, item=item)
 
     def _union(self, schema: Node, key: str, outer: tuple[int, ...]) -> Field:
         branches = [self.read(branch, outer) for branch in schema[key]]
@@ -139,7 +143,7 @@ class _Reader:
             return Field(schema, types, has_variants=True)
         (only,) = others
         beside = {name: value for name, value in schema.items() if name != key}
-        return Field(only.schema | beside, types, False, only.children, only.has_variants)
+        return replace(only, schema=only.schema | beside, types=types)
 
     def _types(self, schema: Node) -> frozenset[str]:
         if "const" in schema or "enum" in schema:

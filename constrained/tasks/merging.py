@@ -24,17 +24,17 @@ class Part(NamedTuple):
     start: int
 
 
-class _Reading(NamedTuple):
+class _PartValue(NamedTuple):
     """A value that one part gave, and its pointer in that part's answer."""
 
     value: Any
     part: Part
     pointer: str
 
-    def child(self, step: str | int) -> _Reading:
-        return _Reading(self.value[step], self.part, f"{self.pointer}/{escape(step)}")
+    def child(self, step: str | int) -> _PartValue:
+        return _PartValue(self.value[step], self.part, f"{self.pointer}/{escape(step)}")
 
-    def scalars(self) -> Iterator[_Reading]:
+    def scalars(self) -> Iterator[_PartValue]:
         if not isinstance(self.value, dict | list):
             yield self
             return
@@ -57,9 +57,9 @@ def merge_answers(parts: Sequence[Part], root: Field, format: CompiledFormat) ->
     whole = _joined([part.reply for part in parts])
     if not whole.valid:
         return whole
-    readings = [_Reading(_value(part.reply, format), part, "") for part in parts]
+    values = [_PartValue(_value(part.reply, format), part, "") for part in parts]
     merger = _Merger(whole)
-    value = merger.merge(readings, root, "")
+    value = merger.merge(values, root, "")
     content = _dumps(value) if format.is_json else value or ""
     try:
         return replace(whole, content=content, _value=format.parse(content))
@@ -126,8 +126,8 @@ class _Merger:
         self.missing: list[str] = []
         """The pointers of the required fields that no part gave."""
 
-    def merge(self, readings: Sequence[_Reading], field: Field, pointer: str) -> Any:
-        given = [each for each in readings if each.value is not None]
+    def merge(self, values: Sequence[_PartValue], field: Field, pointer: str) -> Any:
+        given = [each for each in values if each.value is not None]
         given = [each for each in given if each.value != ""] or given
         kinds = {type(each.value) for each in given}
         if not given:
@@ -148,11 +148,11 @@ class _Merger:
         self.missing.append(pointer)
         return None
 
-    def _object(self, readings: Sequence[_Reading], field: Field, pointer: str) -> dict[str, Any]:
+    def _object(self, values: Sequence[_PartValue], field: Field, pointer: str) -> dict[str, Any]:
         merged = {}
-        for name in dict.fromkeys([*field.children, *(n for it in readings for n in it.value)]):
+        for name in dict.fromkeys([*field.children, *(n for it in values for n in it.value)]):
             child = field.children.get(name, Field())
-            found = [each.child(name) for each in readings if name in each.value]
+            found = [each.child(name) for each in values if name in each.value]
             stated = any(it.value is not None for each in found for it in each.scalars())
             keeps_empty = found and all(each.value is not None for each in found)
             keeps_null = found and "null" in child.types
@@ -161,19 +161,19 @@ class _Merger:
                 merged[name] = self.merge(found, child, f"{pointer}/{escape(name)}")
         return merged
 
-    def _list(self, readings: Sequence[_Reading], field: Field, pointer: str) -> list[Any]:
-        groups = _group_items(readings)
+    def _list(self, values: Sequence[_PartValue], field: Field, pointer: str) -> list[Any]:
+        groups = _group_items(values)
         most = int(field.schema.get("maxItems", len(groups)))
         if surplus := groups[most:]:
             self._reply.disputed[pointer] = [_plain(group[0].value) for group in surplus]
         # An item is taken whole from one part, since a mix of two might not fit its schema.
         return [self._vote(group, f"{pointer}/{at}") for at, group in enumerate(groups[:most])]
 
-    def _vote(self, readings: Sequence[_Reading], pointer: str) -> Any:
+    def _vote(self, values: Sequence[_PartValue], pointer: str) -> Any:
         """Chooses the value that the text holds, and of those the one that most speaks for."""
-        groups: dict[str, list[_Reading]] = {}
-        for reading in readings:
-            groups.setdefault(_dumps(_normal(reading.value)), []).append(reading)
+        groups: dict[str, list[_PartValue]] = {}
+        for each in values:
+            groups.setdefault(_dumps(_normal(each.value)), []).append(each)
         best, *others = sorted(
             groups.values(),
             key=lambda group: (max(map(_located, group)), sum(it.confidence for it in group)),
@@ -186,7 +186,7 @@ class _Merger:
             self._reply.disputed[pointer] = list(map(_plain, rivals))
         return chosen.value
 
-    def _record(self, chosen: _Reading, pointer: str) -> None:
+    def _record(self, chosen: _PartValue, pointer: str) -> None:
         part, whole = chosen.part.reply, self._reply
         for scalar in chosen.scalars():
             old, new = scalar.pointer, pointer + scalar.pointer.removeprefix(chosen.pointer)
@@ -200,14 +200,14 @@ class _Merger:
                 whole.reconsidered.append(new)
 
 
-def _group_items(lists: Sequence[_Reading]) -> list[list[_Reading]]:
-    """Groups the readings of each item. What one part repeats is no double, and stays apart."""
-    groups: list[list[_Reading]] = []
+def _group_items(lists: Sequence[_PartValue]) -> list[list[_PartValue]]:
+    """Groups what the parts gave for each item. What one part repeats stays apart."""
+    groups: list[list[_PartValue]] = []
     by_value: dict[str, list[int]] = {}
     previous: list[int] = []
-    for reading in lists:
+    for each in lists:
         taken: dict[int, None] = {}
-        for item in map(reading.child, range(len(reading.value))):
+        for item in map(each.child, range(len(each.value))):
             equal = by_value.setdefault(_dumps(_normal(item.value)), [])
             overlapping = (at for at in previous if _same_place(groups[at][-1], item))
             at = next((at for at in chain(equal, overlapping) if at not in taken), len(groups))
@@ -221,7 +221,7 @@ def _group_items(lists: Sequence[_Reading]) -> list[list[_Reading]]:
     return groups
 
 
-def _same_place(first: _Reading, second: _Reading) -> bool:
+def _same_place(first: _PartValue, second: _PartValue) -> bool:
     """Says whether two items were read from one place in the text."""
     ours, theirs = (
         {it.pointer.removeprefix(item.pointer): it for it in item.scalars() if it.value is not None}
@@ -250,8 +250,8 @@ def _holds(whole: Any, fragment: Any) -> bool:
     return all(_normal(whole.get(name)) == value for name, value in _normal(fragment).items())
 
 
-def _located(reading: _Reading) -> int:
-    return sum(scalar.span is not None for scalar in reading.scalars())
+def _located(each: _PartValue) -> int:
+    return sum(scalar.span is not None for scalar in each.scalars())
 
 
 def _normal(value: Any) -> Any:

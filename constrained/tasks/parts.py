@@ -9,8 +9,12 @@ from ..errors import BudgetError
 
 MAX_PARTS = 1_000
 
-_BREAKS = tuple(
-    map(re.compile, (r"\n\s*\n|\f", r"\n", r"[.!?]['\")”]?\s|[。！？]", r"[;,]\s|[，、；]", r"\s"))
+_BREAKS = (
+    re.compile(r"\n\s*\n|\f"),
+    re.compile(r"\n(?=[^a-z])"),  # Before a small letter, a line was only wrapped.
+    re.compile(r"[.!?]['\")”]?\s|[。！？]"),
+    re.compile(r"[;,]\s|[\n，、；]"),
+    re.compile(r"\s"),
 )
 """The places to cut, best first: after a paragraph, a line, a sentence, a clause and a word."""
 _OVERLAP = 0.2

@@ -1,5 +1,6 @@
 """A model without weights whose answer depends on its prompt, for the commands to load."""
 
+import json
 import sys
 
 import numpy as np
@@ -43,6 +44,7 @@ class _Session:
             self._text = self._runtime.answer(message).encode()
         written = bytes(history[len(self.prompt_ids) :])
         scores = np.zeros(len(self._runtime.vocabulary), np.float32)
+        scores[list(b'"]}')] = 1  # Once off its text, it closes what is open.
         pieces = self._text.split(b"~")
         text = b"".join(pieces)
         unsure = np.cumsum([len(piece) for piece in pieces[:-1]])
@@ -67,6 +69,28 @@ def use(monkeypatch, answer, context=100_000):
 def echo(message):
     return message.partition("\n")[0]
 
+
+def dictated(message):
+    """Answers with what `says` has put in the text."""
+    return bytes.fromhex(message.rpartition("=> ")[2].partition("\n")[0]).decode()
+
+
+def says(text, answer):
+    """Returns a text to which `dictated` gives `answer`. It spells no value of that answer."""
+    written = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    return f"{text} => {written.encode().hex()}"
+
+
+PERSON = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "home": {"type": "object", "properties": {"floor": {"type": "integer"}}},
+        "pets": {"type": "array", "items": {"type": "string"}},
+    },
+    "required": ["name"],
+    "additionalProperties": False,
+}
 
 PROGRAM = [sys.executable, "-m", "tests.commands.support"]
 """The command line in a process of its own, with a model that echoes its prompt."""

@@ -72,7 +72,12 @@ def test_parts_fit_and_overlap_and_cover_the_text(text, limit):
 
 @pytest.mark.parametrize(
     ("unit", "ending"),
-    [("One. Two\nthree\n\n", "\n\n"), ("One, two. ", ". "), ("你好，世界。", "。"), ("word ", " ")],
+    [
+        ("One. Two\nthree\n\n", "\n\n"),
+        ("One,\ntwo. ", ". "),
+        ("你好，世界。", "。"),
+        ("word ", " "),
+    ],
 )
 def test_parts_end_at_the_best_kind_of_break(unit, ending):
     text = unit * 100
@@ -93,6 +98,7 @@ def test_a_long_text_gives_one_valid_reply():
     reply, prompts = extract(text)
     assert (reply.parsed.buyer, str(reply.parsed.total)) == ("Åsa", "1249.50")
     assert [item.name for item in reply.parsed.items] == names
+    assert [text[slice(*reply.sources[f"/items/{at}/name"])] for at in range(36)] == names
     assert reply.confidence["/items/35/name"] > 0.99
     assert reply.usage.prompt_tokens == sum(len(prompt.encode()) for prompt in prompts)
     assert (reply.disputed, reply.interventions) == ({}, [])
