@@ -1,4 +1,7 @@
-"""How each family writes its tool calls. One description serves both the mask and the parser."""
+"""The syntax in which each family writes its tool calls, as data.
+
+`formats/calls/grammar.py` turns a `CallSyntax` into the grammar that masks and parses a call.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +15,19 @@ Notation = Literal["json", "python", "gemma"]
 
 @dataclass(frozen=True)
 class Tagged:
-    """Arguments that are written one by one. `{key}` and `{type}` stand for each one's own."""
+    """The text around each argument, in a syntax that writes them one by one."""
 
     before: str
+    """The text before a value. `{key}` stands for the argument's name, `{type}` for the name of
+    its JSON type, and `{is_string}` for `true` or `false`."""
     after: str = ""
     between: str = ""
     notation: Notation = "json"
-    """Of the values."""
+    """The notation in which the values are written."""
     bare: bool = True
     """Whether a string is written with no quotes and no escapes, unless it is inside a value."""
+    cdata: bool = False
+    """Whether a bare string may stand in a CDATA block, as it must if it starts with `<`."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +39,18 @@ class CallSyntax:
     """
 
     first: str
-    """Up to the first call's arguments."""
+    """The text from the opener up to the first call's arguments."""
     last: str
-    """After the last call's."""
+    """The text after the last call's arguments."""
     next: str = ""
-    """From one call's arguments to the next one's. Empty if a turn has one call."""
+    """The text between two calls' arguments. It is empty if a turn holds only one call."""
     tagged: Tagged | None = None
     closer: str = ""
-    """May follow the last call, where it is not itself the end token."""
+    """A marker that may follow the last call, in a model that does not have it as an end token."""
     id: str = ""
-    """A call's id, where the template needs it in a certain form."""
+    """The pattern of a call's id, if the template needs a certain form."""
+    opener: str = ""
+    """The start of `first` that tells a call from an answer, if that is not its first tag."""
 
 
 def _each(
@@ -51,10 +60,12 @@ def _each(
     section: tuple[str, str] = ("", ""),
     tagged: Tagged | None = None,
 ) -> CallSyntax:
+    """Return a syntax with `before` and `after` around each call, and `section` around them all."""
     return CallSyntax(section[0] + before, after + section[1], after + between + before, tagged)
 
 
 def _listed(opener: str, closer: str, after: str = "}") -> CallSyntax:
+    """Return a syntax whose calls are the objects of one JSON list."""
     return _each(_NAMED, after, ", ", (f"{opener}[", f"]{closer}"))
 
 
@@ -93,6 +104,30 @@ def _harmony() -> tuple[CallSyntax, ...]:
     return tuple(CallSyntax(start, "", closer="<|call|>") for start in starts)
 
 
+def _llm_jp(pad: str) -> CallSyntax:
+    """Return Harmony with parallel calls. llm-jp's tokenizer may `pad` each control token."""
+    head = f" to=functions.{{name}}<|channel|>{pad}commentary <|constrain|> json<|message|>{pad}"
+    return replace(_each(head, "", f"<|end|><|start|>{pad}assistant"), closer="<|call|>")
+
+
+def _dsml(section: str) -> CallSyntax:
+    tag = '\n<｜DSML｜parameter name="{key}" string="{is_string}">'
+    return _each(
+        '\n<｜DSML｜invoke name="{name}">',
+        "\n</｜DSML｜invoke>",
+        section=(f"<｜DSML｜{section}>", f"\n</｜DSML｜{section}>"),
+        tagged=Tagged(tag, "</｜DSML｜parameter>"),
+    )
+
+
+def _command_r(opener: str) -> CallSyntax:
+    before = '\n    {"tool_name": "{name}", "parameters": '
+    return replace(_each(before, "}", ",", (f"{opener}\n[", "\n]\n```")), opener=opener)
+
+
+_WITH_OR_WITHOUT_ID = ("}", ', "id": "{id}"}')
+_GIGACHAT_3 = "<|message_sep|>\n\nfunction call<|role_sep|>"
+_MISTRAL = _each("[TOOL_CALLS]{name}[ARGS]", "")
 _NAMED = '{"name": "{name}", "arguments": '
 _DEEPSEEK = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
 _SOLAR = _each(
@@ -117,9 +152,15 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
     "llama": (CallSyntax('{"name": "{name}", "parameters": ', "}"),),
     "nemotron": (_listed("<TOOLCALL>", "</TOOLCALL>"),),
     "apriel": tuple(
-        _listed("<tool_calls>", "</tool_calls>", after) for after in ("}", ', "id": "{id}"}')
+        _listed("<tool_calls>", "</tool_calls>", after) for after in _WITH_OR_WITHOUT_ID
     ),
-    "cogito": tuple(_listed("", "", after) for after in ("}", ', "id": "{id}"}')),
+    "cogito": tuple(_listed("", "", after) for after in _WITH_OR_WITHOUT_ID),
+    "mistral-nemo": tuple(_listed("[TOOL_CALLS]", "", after) for after in _WITH_OR_WITHOUT_ID),
+    "firefunction": (replace(_listed("functools", ""), opener="functools["),),
+    "minimax-m1": (_each(_NAMED, "}", "\n", ("<tool_calls>\n", "\n</tool_calls>")),),
+    "gigachat-3": (CallSyntax(f"{_GIGACHAT_3}\n{_NAMED}", "}", opener=_GIGACHAT_3),),
+    "gigachat-3.1": (CallSyntax(f"<|function_call|>{_NAMED}", "}"),),
+    "command-r": (_command_r("Action:\n```json"), _command_r("Action: ```json")),
     "granite": (_listed("<|tool_call|>", ""),),
     "apertus": (_each('{"{name}": ', "}", ", ", ("<|tools_prefix|>[", "]<|tools_suffix|>")),),
     "cohere": (
@@ -130,19 +171,24 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
             ("<|START_ACTION|>[", "\n]<|END_ACTION|>"),
         ),
     ),
-    "mistral": (_each("[TOOL_CALLS]{name}[ARGS]", ""),),
+    "mistral": (_MISTRAL,),
+    "mistral-3.2": (_each("[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]", ""), _MISTRAL),
+    "functionary": (replace(_each("<function={name}>", "</function>"), opener="<function="),),
     "harmony": _harmony(),
+    "llm-jp": (_llm_jp(""), _llm_jp(" "), *_harmony()),
     "kimi-k2": (replace(_KIMI_K2, id="functions.{name}:{index}"),),
     "deepseek": (
         _each("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>", "<｜tool▁call▁end｜>", "", _DEEPSEEK),
     ),
-    "deepseek-r1": (
+    # Some of its templates leave the section open after a single call.
+    "deepseek-r1": tuple(
         _each(
             "<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n",
             "\n```<｜tool▁call▁end｜>",
             "\n",
-            _DEEPSEEK,
-        ),
+            (_DEEPSEEK[0], end),
+        )
+        for end in (_DEEPSEEK[1], "")
     ),
     "solar": (replace(_SOLAR, closer="<|calls|>"),),
     "inkling": (
@@ -165,6 +211,16 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
             tagged=Tagged('\n<parameter name="{key}">', "</parameter>"),
         ),
     ),
+    "minicpm": (
+        _each(
+            '<function name="{name}">',
+            "</function>",
+            "\n",
+            tagged=Tagged('<param name="{key}">', "</param>", notation="python", cdata=True),
+        ),
+    ),
+    "deepseek-v3.2": (_dsml("function_calls"),),
+    "deepseek-v4": (_dsml("tool_calls"),),
     # An undotted tool also answers to its name twice.
     "glimmer": (_glimmer("{name}"), _glimmer("{name}.{name}")),
     "kimi-k3": (_KIMI_K3, replace(_KIMI_K3, first=f"<|close|>response<|sep|>{_KIMI_K3.first}")),
@@ -185,24 +241,28 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
         ),
     ),
 }
-"""By name, the spellings of one syntax. The first is its template's."""
+"""The spellings of each syntax, by its name. The first is the usual one."""
 
 
 def opened_by(opener: str, names: Sequence[str] | None) -> list[CallSyntax]:
-    """The syntaxes that start with `opener`, of those that `names` lists; None lists all."""
+    """Return the spellings that start with `opener`, of the named syntaxes or else of all."""
     spellings = (each for name in (SYNTAXES if names is None else names) for each in SYNTAXES[name])
     return [syntax for syntax in spellings if syntax.first.lstrip().startswith(opener.lstrip())]
 
 
 def rendered_in(turn: str, name: str, key: str) -> tuple[str, ...]:
-    """The syntaxes that write this `turn`, which calls `name` with the argument `key`."""
+    """Return the names of the syntaxes that fit `turn`, a call of `name` with the argument `key`.
+
+    A syntax whose usual spelling fits is preferred to one that only tolerates this spelling.
+    """
 
     def writes(syntax: CallSyntax) -> bool:
         start = syntax.first + (syntax.tagged.before if syntax.tagged else '{"{key}"')
         pattern = re.escape("".join(start.replace("{name}", name).replace("{key}", key).split()))
         # Some templates write an id, which holds the name, in the place of the name.
         pattern = pattern.replace(re.escape(f"functions.{name}:{{index}}"), r"[\w.:]+")
-        pattern = re.sub(r"\\{(?:index|number|id|type)\\}", r"\\w+", pattern)
+        pattern = re.sub(r"\\{(?:index|number|id|type|is_string)\\}", r"\\w+", pattern)
         return bool(re.search(pattern, "".join(turn.split())))
 
-    return tuple(known for known, spellings in SYNTAXES.items() if any(map(writes, spellings)))
+    fitting = [known for known, spellings in SYNTAXES.items() if any(map(writes, spellings))]
+    return tuple([known for known in fitting if writes(SYNTAXES[known][0])] or fitting)

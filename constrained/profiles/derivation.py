@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from .calls import SYNTAXES
 from .families import FAMILIES
 from .profile import MARKER_FIELDS, Profile
 from .samples import TAG, Samples, Thought
@@ -186,6 +187,9 @@ def with_rendered_tools(profile: Profile, samples: Samples) -> Profile:
     head = samples.call_head
     if head is None or not samples.prompt or (profile.message_start and profile.tool_openers):
         return profile
+    spellings = (each for name in samples.call_syntaxes or () for each in SYNTAXES[name])
+    if stated := [syntax.opener for syntax in spellings if syntax.opener]:
+        return replace(profile, tool_openers=stated)
     if known := [opener for opener in profile.tool_openers if opener in head]:
         shared = profile.tool_openers == FAMILIES["none"].tool_openers
         return replace(profile, tool_openers=[min(known, key=head.index)]) if shared else profile

@@ -20,6 +20,7 @@ _COMMON_TOOL_OPENERS = (
     "<｜tool▁calls▁begin｜>",
     "<｜DSML｜ calls>",
     "<｜DSML｜function_calls>",
+    "<｜DSML｜tool_calls>",
 )
 _HARMONY_CONTENT_TYPES = (
     "",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from jinja2 import nodes
@@ -143,8 +144,10 @@ class Samples:
 
     @cached_property
     def _call_turn(self) -> str | None:
-        for call in _calls():
-            turn = self._render_last({"content": "", "reasoning_content": "", **call}, tools=_TOOLS)
+        """The rendering of a turn that calls a tool, or None if the template writes no calls."""
+        for content, call in product(("", None), _calls()):
+            message = {"content": content, "reasoning_content": "", **call}
+            turn = self._render_last(message, tools=_TOOLS)
             if _TOOL in turn:
                 return turn
         return None

@@ -20,8 +20,11 @@ from .compiling import Parameters
 from .parts import Bare, Boundary, Constant, Either, Emit, Fixed, Id, Json, Part, Space, either
 from .quoting import quoting_of
 
-_PIECE = re.compile(r"\{(?:name|index|number|id|key|type)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL)
+_PIECE = re.compile(
+    r"\{(?:name|index|number|id|key|type|is_string)\}|\s*\n\s*|(?<=[:,]) |\A |.", re.DOTALL
+)
 _GEMMA_QUOTE = b'<|"|>'
+_CDATA_START, _CDATA_END = b"<![CDATA[", b"]]>"
 _INDENT = Space(b"", 22)
 _SPACE = Space(b" ", 22)
 _CALL_END = Boundary("call_end")
@@ -211,8 +214,8 @@ class _Values:
             yield [*name, _INDENT if notation == "gemma" else _SPACE, self.value(union, notation)]
 
     def _argument(self, tagged: Tagged, key: str | String, union: Union) -> Iterator[list[Part]]:
-        """Yield each way to write one tagged argument, from its opening tag to its closing."""
-        if "{type}" not in tagged.before:
+        """Yield the alternatives for one tagged argument, one for each type if the tag says it."""
+        if "{type}" not in tagged.before and "{is_string}" not in tagged.before:
             if union.shapes:
                 ways = partial(self._tagged_values, tagged, union)
                 yield [*self._head(tagged, key, ""), Either(ways)]
@@ -225,15 +228,16 @@ class _Values:
                 yield [*self._head(tagged, key, _type_of(single)), Either(ways)]
 
     def _head(self, tagged: Tagged, key: str | String, type: str) -> list[Part]:
-        """Return the parts before a tagged argument's value, with its `key` and `type`."""
+        """Return the parts of the tag before an argument's value."""
+        typed = {"type": type, "is_string": json.dumps(type == "string")}
         # The whitespace beside a bare string is exact, as any more is part of the string.
         text = tagged.before.rstrip()
         pad: list[Part] = [Fixed(tagged.before[len(text) :].encode())]
         if isinstance(key, str):
-            return [*_literal(text, key=key, type=type), *pad]
+            return [*_literal(text, key=key, **typed), *pad]
         start, _, end = text.partition("{key}")
         name = self._bare(key, end[:1].encode())
-        return [*_literal(start), *name, Emit(b":"), *_literal(end[1:], type=type), *pad]
+        return [*_literal(start), *name, Emit(b":"), *_literal(end[1:], **typed), *pad]
 
     def _tagged_values(self, tagged: Tagged, union: Union) -> Iterator[list[Part]]:
         """Yield each way to write a tagged argument's value and its closing tag.
@@ -245,11 +249,20 @@ class _Values:
         strings: list[list[Part]] = []
         for shape in union.shapes:
             if tagged.bare and isinstance(shape, String):
-                strings.append(self._bare(shape, closing))
+                # A quote is left as it is, since an intersection would forget its source.
+                narrows = tagged.cdata and type(shape) is String
+                plain = shape.intersect(_NO_MARKUP_FIRST) if narrows else shape
+                if not (narrows and plain.is_empty()):
+                    strings.append(self._bare(plain, closing))
+                if tagged.cdata:
+                    in_block = self._bare(shape, _CDATA_END)
+                    strings.append([Fixed(_CDATA_START), *in_block, Fixed(closing)])
             elif tagged.bare and isinstance(shape, Literals):
                 for value in shape.values:
                     if isinstance(value, str):
-                        strings.append([_constant(value.encode(), value), Fixed(closing)])
+                        texts = [value.encode(), _CDATA_START + value.encode() + _CDATA_END]
+                        for text in texts if tagged.cdata else texts[:1]:
+                            strings.append([_constant(text, value), Fixed(closing)])
                     else:
                         others.append(Literals((value,)))
             else:
@@ -278,7 +291,9 @@ class _Values:
 
 
 _WORD = String(min_length=1, patterns=(r"^[^\s<>{}\[\](),:=\"']+(?: [^\s<>{}\[\](),:=\"']+)*$",))
-"""A key that is not declared, and not in quotes."""
+"""The shape of an undeclared key where keys have no quotes."""
+_NO_MARKUP_FIRST = String(patterns=(r"^(?:[^<]|$)",))
+"""The shape of a string that cannot be taken for the start of a CDATA block."""
 
 
 def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:

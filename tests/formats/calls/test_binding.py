@@ -20,6 +20,8 @@ PROFILES = {
     "json": HERMES,
     "tagged": replace(HERMES, call_syntaxes=["qwen"]),
     "glm": replace(HERMES, call_syntaxes=["glm"]),
+    "dsml": replace(HERMES, tool_openers=["<｜DSML｜tool_calls>"], call_syntaxes=None),
+    "minicpm": replace(HERMES, tool_openers=["<function name="], call_syntaxes=None),
     "pythonic": replace(HERMES, tool_openers=["<|tool_call_start|>"], call_syntaxes=None),
     **{name: FAMILIES[name] for name in ("mistral", "gemma4", "harmony", "glimmer", "kimi-k3")},
     **{name: FAMILIES[name] for name in ("seed", "solar", "cohere-text", "granite-3.3")},

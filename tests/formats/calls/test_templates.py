@@ -1,6 +1,7 @@
 """What the published chat templates write for a call, against the mask and the parser."""
 
 import json
+import re
 import warnings
 
 import numpy as np
@@ -13,7 +14,10 @@ from tests.engine.support import ids_of
 
 from .support import TOOLS, VOCABULARY
 
-UNBOUND = {"MiniMax-M3"}
+UNBOUND = {"MiniMax-M3", "llama.cpp/MiniMax-M3", "llama.cpp/meetkai-functionary-medium-v3.2"}
+"""docs/tools.md lists these."""
+UNESCAPED = {"llama.cpp/LFM2.5-8B-A1B", "llama.cpp/LFM2.5-VL"}
+"""These put a string between quotes without escaping it, which no parser could undo."""
 FIRST = (
     "weather",
     {"days": 3, "city": '  São "Paulo"\n\t<b> it\'s\\ ', "exact": True, "code": "BR"},
@@ -29,8 +33,8 @@ INVALID = [
 ]
 
 
-def written(template, profile, calls):
-    """The turn that makes `calls`, from its opener on. None if the template does not write them."""
+def rendered(template, calls):
+    """The turn that makes `calls`, or None if the template does not write them."""
     kimi = "<|tool_call_begin|>" in template.text
     made = [
         {
@@ -40,23 +44,47 @@ def written(template, profile, calls):
         }
         for at, (name, arguments) in enumerate(calls)
     ]
-    turn = {"role": "assistant", "content": "", "reasoning_content": "", "tool_calls": made}
-    turn["tool_plan"] = "Ask."  # Command A's template fails without a thought.
-    options = {"tools": TOOLS, "add_generation_prompt": False}
-    text = template.attempt([{"role": "user", "content": "QUESTION"}, turn], options) or ""
-    text = text.rpartition("QUESTION")[2]
-    starts = [text.find(opener.replace("{name}", calls[0][0])) for opener in profile.tool_openers]
-    starts = [start for start in starts if start >= 0]
-    return text[min(starts) :] if starts and all(name in text for name, _ in calls) else None
+    for content in ("", None):
+        turn = {
+            "role": "assistant",
+            "content": content,
+            "reasoning_content": "",
+            "tool_calls": made,
+        }
+        turn["tool_plan"] = "Ask."  # Command A's template fails without a thought.
+        options = {"tools": TOOLS, "add_generation_prompt": False}
+        text = template.attempt([{"role": "user", "content": "QUESTION"}, turn], options) or ""
+        text = text.rpartition("QUESTION")[2]
+        if all(name in text for name, _ in calls):
+            return text
+    return None
+
+
+def written(template, profile, calls):
+    """The same turn from its tool opener on."""
+    if text := rendered(template, calls):
+        openers = (opener.replace("{name}", calls[0][0]) for opener in profile.tool_openers)
+        return text[min(text.index(opener) for opener in openers if opener in text) :]
+    return None
+
+
+def turns(callers, calls):
+    """The name, profile and turn of each bound template, but once for those that are alike."""
+    found = {}
+    for name, (template, profile) in callers.items():
+        skipped = name in UNBOUND or (name in UNESCAPED and FIRST in calls)
+        if not skipped and (text := written(template, profile, calls)):
+            found.setdefault((repr(profile), text), (name, profile, text))
+    return found.values()
 
 
 def begin(profile, text):
     """A processor where a call may come, and the ids of `text`."""
     prompt = "".join(profile.closings[:1]) if not profile.headers else ""
     processor = Processor(VOCABULARY, "json", profile=profile, prompt=prompt, tools=TOOLS)
-    # The tag that ends the turn is a token of its own.
-    head, meeting, tail = text.rpartition("><")
-    pieces = head + meeting[:1], meeting[1:] + tail
+    # The tags at the end of the turn are tokens of their own.
+    last_tags = re.search(r"(?:<[^<>]*>\s*)*\Z", text)
+    pieces = [text[: last_tags.start()], *re.split("(?<=>)(?=<)", last_tags[0])]
     return processor, [token for piece in pieces for token in ids_of(VOCABULARY, piece)]
 
 
@@ -74,53 +102,44 @@ def follow(profile, text, count):
 
 
 @pytest.fixture(scope="module")
-def callers(corpora):
-    found = {}
-    for path in sorted((corpora / "templates").glob("*.jinja")):
-        template = ChatTemplate(path.read_text("utf-8"))
-        profile = Profile.from_template(template.text)
-        if written(template, profile, [THIRD]):
-            found[path.stem] = template, profile
-    return found
+def callers(chat_templates):
+    templates = {name: ChatTemplate(source) for name, source in chat_templates.items()}
+    writing = {name: it for name, it in templates.items() if rendered(it, [THIRD])}
+    return {name: (it, Profile.from_template(it.text)) for name, it in writing.items()}
 
 
-def test_nine_in_ten_templates_have_a_syntax(callers):
+def test_every_template_that_writes_a_call_is_bound_or_listed(callers):
     def is_bound(profile):
         return any(opened_by(opener, profile.call_syntaxes) for opener in profile.tool_openers)
 
     assert {name for name, (_, profile) in callers.items() if not is_bound(profile)} == UNBOUND
-    assert len(callers) == 41
+    from_llama_cpp = sum(name.startswith("llama.cpp/") for name in callers)
+    assert (len(callers) - from_llama_cpp, from_llama_cpp) == (42, 68)
 
 
 @pytest.mark.parametrize("calls", [[FIRST], [SECOND], [("now", {})], [THIRD, SECOND]])
 def test_valid_calls_pass_untouched_and_parse_back(callers, calls):
     wrong = {}
-    for name, (template, profile) in callers.items():
-        if name not in UNBOUND and (text := written(template, profile, calls)):
-            try:
-                got = follow(profile, text, len(calls))
-            except GenerationError as error:
-                wrong[name] = str(error)
-                continue
-            if [(call.name, call.arguments, call.valid) for call in got] != [
-                (*call, True) for call in calls
-            ]:
-                wrong[name] = got
+    for name, profile, text in turns(callers, calls):
+        try:
+            got = follow(profile, text, len(calls))
+        except GenerationError as error:
+            wrong[name] = str(error)
+            continue
+        if [(it.name, it.arguments, it.valid) for it in got] != [(*call, True) for call in calls]:
+            wrong[name] = got
     assert not wrong, json.dumps(wrong, indent=1, default=repr)
 
 
 @pytest.mark.parametrize("call", INVALID)
 def test_an_invalid_call_is_masked(callers, call):
-    for name, (template, profile) in callers.items():
-        if name not in UNBOUND:
-            with pytest.raises(GenerationError, match="masked after"):
-                follow(profile, written(template, profile, [call]), 1)
+    for _, profile, text in turns(callers, [call]):
+        with pytest.raises(GenerationError, match="masked after"):
+            follow(profile, text, 1)
 
 
 def test_each_call_streams_once_and_before_the_next_is_whole(callers):
-    for name, (template, profile) in callers.items():
-        if name in UNBOUND or not (text := written(template, profile, [FIRST, THIRD])):
-            continue
+    for name, profile, text in turns(callers, [FIRST, THIRD]):
         (processor, ids), streamed = begin(profile, text), []
         made = [FIRST, THIRD] if "kelvin" in text else [FIRST]
         for end in range(len(ids) + 1):
