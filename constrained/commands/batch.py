@@ -26,7 +26,7 @@ from ..server.responses import ResponseWriter
 from .common import FILE, check_distinct
 from .requesting import Job, read_flags, request_options
 from .results import Key, Layout, Result, fingerprint, key_of, open_results
-from .running import answer_all
+from .running import answer_all, exit_on_errors
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -90,9 +90,9 @@ def command(requests: Path, output: Path, **values: Any) -> None:
 
     with open_results(output, LAYOUT) as results:
         answer_all(_lines(requests, fingerprint(job.identity())), results, start, "line")
-    if results.failed:
-        count = f"{results.failed:,} of {len(results):,}"
-        raise click.ClickException(f"{count} lines have an error in {output}")
+        if not len(results):
+            warnings.warn(f"{requests} has no requests", stacklevel=1)
+        exit_on_errors(results, "lines")
 
 
 def _lines(path: Path, flags: str) -> Iterator[tuple[Key, _Line]]:

@@ -16,12 +16,12 @@ from ..documents.records import DEFAULT_THRESHOLD, Record, with_doubts
 from ..documents.report import write_report
 from ..files import is_stream
 from .common import FILE, check_distinct
+from .running import exit_on_errors
 from .tasking import (
     check_writable,
     open_records,
     read_all,
     read_task,
-    show_errors,
     task_files,
     task_options,
 )
@@ -94,6 +94,4 @@ def command(
         if report:
             write_report(report, results, task, f"Evaluation of {labelled}", sections)
         click.echo(as_text(sections), err=output is not None and is_stream(output))
-        show_errors(results)
-    if results.failed:
-        click.get_current_context().exit(1)
+        exit_on_errors(results, "records")

@@ -13,12 +13,12 @@ from ..documents.report import write_report
 from ..documents.spreadsheet import write_csv
 from ..files import is_stream
 from .common import FILE, check_distinct
+from .running import exit_on_errors
 from .tasking import (
     check_writable,
     open_records,
     read_all,
     read_task,
-    show_errors,
     task_files,
     task_options,
 )
@@ -76,6 +76,4 @@ def command(
             write_report(report, results, task, f"Records of {inputs[0]}{more}")
         counts = f"{len(results):,} records, {sum(map(needs_check, results)):,} to check"
         click.echo(f"{counts}: {', '.join(map(str, filter(None, [output, report])))}", err=True)
-        show_errors(results)
-    if results.failed:
-        click.get_current_context().exit(1)
+        exit_on_errors(results, "records")

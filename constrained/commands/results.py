@@ -171,6 +171,12 @@ class ResultsFile:
         for position, stored in zip(done, written[count:], strict=True):
             self._results[position] = stored
 
+    def errors(self) -> Iterator[tuple[Any, str]]:
+        """Yields the id and the message of each error. A stream cannot be read back for them."""
+        for result in self if self.failed and self._stream is None else ():
+            if result["error"]:
+                yield result[self._layout.id_field], result["error"]["message"]
+
     def copy_to(self, stream: BinaryIO) -> None:
         for result in self:
             _write_whole(stream, _line(result))

@@ -7,17 +7,21 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from itertools import islice
 from queue import SimpleQueue
 from typing import TypeVar
 
+import click
 from tqdm import tqdm
 
+from .common import say
 from .results import Key, Result, ResultsFile
 
 T = TypeVar("T")
 
 # Twice what llama.cpp decodes together by default, so that a place is never left empty.
 _AT_ONCE = 16
+_SHOWN_ERRORS = 5
 
 
 def answer_all(
@@ -73,3 +77,12 @@ def _as_completed(
             yield take()
     while positions:
         yield take()
+
+
+def exit_on_errors(results: ResultsFile, noun: str) -> None:
+    """Shows the first few errors of a run, and ends the command with the status 1 if it had any."""
+    for name, message in islice(results.errors(), _SHOWN_ERRORS):
+        say("error", message if str(name).partition("#")[0] in message else f"{name}: {message}")
+    if results.failed:
+        say("error", f"{results.failed:,} of {len(results):,} {noun} have an error")
+        raise click.exceptions.Exit(1)

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,12 @@ from ..errors import FormatError
 from ..files import is_stream, open_stream, read_json
 from ..formats.schema import compile_schema, read_format
 from ..tasks.labels import read_labels
-from .common import FILE, say, stacked
+from .common import FILE, stacked
 from .requesting import Job, read_job, task_request_options
 from .results import Layout, ResultsFile, fingerprint, key_of, open_results
 from .running import answer_all
 
 LAYOUT = Layout("extract or eval", "input", VERSION, b'{"version": ')
-
-_SHOWN_ERRORS = 5
 
 task_options = stacked(
     click.option("--schema", type=FILE, help="Fill in this JSON Schema."),
@@ -115,10 +112,12 @@ def open_records(path: Path | None) -> Iterator[ResultsFile]:
         tempfile.TemporaryDirectory() as folder,
         open_results(Path(folder, "records.jsonl"), LAYOUT) as results,
     ):
-        yield results
-        if path is not None:
-            with open_stream(path) as stream:
-                results.copy_to(stream)
+        try:
+            yield results
+        finally:
+            if path is not None:
+                with open_stream(path) as stream:
+                    results.copy_to(stream)
 
 
 def read_all(documents: Iterable[Document], task: Task, job: Job, results: ResultsFile) -> None:
@@ -136,13 +135,3 @@ def read_all(documents: Iterable[Document], task: Task, job: Job, results: Resul
             yield lambda it: task.read(model, it[0], job.request) | {"fingerprint": it[1]}
 
     answer_all(map(stamped, documents), results, start, "text")
-
-
-def show_errors(results: ResultsFile) -> None:
-    """Shows the first few errors of a run, and how many it had."""
-    if not results.failed:
-        return
-    for record in islice((each for each in results if each["error"]), _SHOWN_ERRORS):
-        name, message = record["input"], record["error"]["message"]
-        say("error", message if name.partition("#")[0] in message else f"{name}: {message}")
-    say("error", f"{results.failed:,} of {len(results):,} records have an error")

@@ -142,14 +142,18 @@ class _AnswerReader:
         if "answer" in row.cells and "answer" not in map(column_key, columns):
             root = columns["value"][1] if "value" in columns and not columns["value"][0] else None
             cell = row.cells["answer"]
-            return _typed(cell, root, "answer") if root else _json(cell or "{}", "answer")
+            return (
+                _typed(cell, root, "answer", row.separator)
+                if root
+                else _json(cell or "{}", "answer")
+            )
         if len(absent) == len(columns):
             raise ValueError(f"it has no 'answer', and no column for a field such as {absent[0]!r}")
         if absent:
             warnings.warn(f"with no column, these fields count as empty: {absent}", stacklevel=1)
         answer: dict[str, Any] = {}
         for name, (path, field) in columns.items():
-            value = _typed(row.cells.get(column_key(name), ""), field, name)
+            value = _typed(row.cells.get(column_key(name), ""), field, name, row.separator)
             if not path:
                 return value
             if value is not None:
@@ -160,7 +164,7 @@ class _AnswerReader:
         return answer
 
 
-def _typed(cell: str, field: Field, column: str) -> Any:
+def _typed(cell: str, field: Field, column: str, separator: str) -> Any:
     """Returns the value that a CSV cell stands for in this field. An empty cell is None."""
     types = field.types
     if not cell:
@@ -168,14 +172,27 @@ def _typed(cell: str, field: Field, column: str) -> Any:
     if "boolean" in types and "string" not in types:
         with suppress(KeyError):
             return {"true": True, "yes": True, "false": False, "no": False}[cell.lower()]
-    if types & _NUMBERS and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", cell, re.ASCII):
-        return json.loads(cell)
+    if types & _NUMBERS and (number := _number(cell, column, separator)) is not None:
+        return int(number) if "number" not in types and number % 1 == 0 else number
+    if field.schema.get("format") == "date" and not re.fullmatch(r"\d{4}-\d\d-\d\d", cell):
+        raise ValueError(f"the column {column!r} has {cell!r}; write a date as YYYY-MM-DD")
     if types & {"array", "object"} and (cell[0] in "[{" or "string" not in types):
         return _json(cell, column)
     if "string" in types:
         return unguarded(cell)
     spelling = "a plain number, such as 1249.5" if types & _NUMBERS else "true or false"
     raise ValueError(f"the column {column!r} has {cell!r}; write {spelling}")
+
+
+def _number(cell: str, column: str, separator: str) -> Any:
+    """Returns the number in a cell, or None. With semicolons, a comma may be its decimal mark."""
+    if separator == ";":
+        if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+            advice = "leave out a mark of thousands, or add a zero to a fraction"
+            raise ValueError(f"the column {column!r} has {cell!r}, which is ambiguous; {advice}")
+        cell = cell.replace(",", ".")
+    is_number = re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", cell, re.ASCII)
+    return json.loads(cell) if is_number else None
 
 
 def _json(cell: str, column: str) -> Any:

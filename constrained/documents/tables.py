@@ -30,6 +30,7 @@ class Row(NamedTuple):
     cells: dict[str, Any]
     """The cells by the `column_key` of their columns."""
     problem: str | None = None
+    separator: str = ","
 
 
 def column_key(name: str) -> str:
@@ -91,7 +92,8 @@ def _row(line: int, keys: Sequence[str], cells: Sequence[str], separator: str) -
         "".join(cells).encode()
     except UnicodeEncodeError:
         return Row(line, {}, 'it is not UTF-8; save the file as "CSV UTF-8"')
-    return Row(line, {key: cell for key, cell in zip_longest(keys, cells, fillvalue="") if key})
+    named = {key: cell for key, cell in zip_longest(keys, cells, fillvalue="") if key}
+    return Row(line, named, separator=separator)
 
 
 def _explain(error: csv.Error, last_line: int) -> str:

@@ -88,6 +88,13 @@ def test_parts_that_disagree_are_a_doubt(extract, monkeypatch):
     assert (row["name"], row["_doubts"]) == ("Ann", 'name: parts disagree (also "Bo")')
 
 
+def test_records_can_go_to_standard_output_even_with_errors(run, prompts):
+    Path("a.txt").write_text(ANN)
+    status, printed, _ = run("extract", "a.txt", "gone.txt", "-o", "-", "--schema", "person.json")
+    inputs = [json.loads(line)["input"] for line in printed.splitlines()]
+    assert (status, inputs) == (1, ["a.txt", "gone.txt"])
+
+
 def test_another_threshold_needs_no_model(extract, prompts):
     texts = [says("Ann", '{"name": "A~nn"}')]
     assert extract(texts)[0]["_doubts"]

@@ -45,7 +45,7 @@ def save(tmp_path):
     [
         '{"text": "a", "answer": {"total": 1.5, "paid": true, "place": {"zip": "007"}}}',
         'text,answer\na,"{""total"": 1.5, ""paid"": true, ""place"": {""zip"": ""007""}}"',
-        "Bills\n\nText;Total;count;due;paid;place.zip;tags;note\na;1.50;;;TRUE;007;;mine\n",
+        "Bills\n\nText;Total;count;due;paid;place.zip;tags;note\na;1,50;;;TRUE;007;;mine\n",
     ],
 )
 def test_an_answer_is_json_or_a_column_for_each_field(save, text):
@@ -75,7 +75,8 @@ def test_a_row_may_name_a_file_in_place_of_a_text(save, tmp_path):
         (LABELS, "text,answer\na,other\nb,stolen", "line 3 of .*'stolen' is none of the labels"),
         (LABELS, '{"text": "a"}', "line 1 of .*has no 'answer'"),
         (BILLS, "text;count\na;1.000,5", "'count' has '1.000,5'; write a plain number"),
-        (BILLS, "text,due\na,03/04/2025", "line 2 of .*/due"),
+        (BILLS, "text;total\na;1.200", "'1.200', which is ambiguous"),
+        (BILLS, "text,due\na,03/04/2025", "line 2 of .*'due' has .*YYYY-MM-DD"),
         (BILLS, "text,tags\na,red", "'tags' must hold JSON"),
         (BILLS, "text,sum\na,1", "no column for a field"),
         (BILLS, '{"text": "a", "answer": {"totl": 1}}', "totl"),
