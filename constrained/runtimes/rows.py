@@ -86,10 +86,10 @@ class RowTable(Generic[R]):
         If they are the host's whole batch, any other row is over and is forgotten.
         """
         parents = list(map(self._parent, histories))
-        for parent in filter(None, parents):
-            self._counts[parent.history] -= 1
-            if self._counts[parent.history] <= 0:
-                self._forget(parent.history)
+        for row in filter(None, parents):
+            self._counts[row.history] -= 1
+            if self._counts[row.history] <= 0:
+                self._forget(row.history)
         if is_whole_batch:
             self.clear()
         rows: list[R] = []
@@ -143,5 +143,6 @@ class RowTable(Generic[R]):
         return latest if latest.history.startswith(history[:kept]) else None
 
     def _forget(self, history: PackedIds) -> None:
+        """Drop the entry of `history`, if there is one."""
         self._rows.pop(history, None)
         del self._counts[history]
