@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from constrained import Choice
 from tests.engine.support import record
 
 from .writer import Writer, ask
@@ -63,7 +64,14 @@ def test_a_fraction_gives_way_to_the_likeliest_whole_integer(model):
     assert ask(model, texts, record(mg=INTEGER)).parsed == {"mg": 500}
 
 
-def test_a_choice_is_judged_whole(model):
+def test_a_label_that_differs_in_case_is_taken_and_not_flagged(model):
+    texts, labels = {"No, it is not.": 0.9, "yes": 0.02, "no": 0.01}, Choice(["yes", "no"])
+    assert ask(model, texts, labels, reconsider=False).parsed == "yes"
+    reply = ask(model, texts, labels)
+    assert (reply.parsed, reply.reconsidered, reply.overruled) == ("no", [""], [])
+
+
+def test_an_enum_is_judged_whole(model):
     texts = {'{"v": "very good"}': 0.6, '{"v": "good"}': 0.4}
     schema = record(v={"enum": ["very bad", "good"]})
     assert ask(model, texts, schema, reconsider=False).parsed == {"v": "very bad"}

@@ -16,7 +16,7 @@ _NO_VALUE = {"", "null", "none", "nil", "undefined", "n/a", "na", "unknown", "-"
 
 # What may follow a value, as opposed to a quotation mark or a comma inside it.
 _AFTER_QUOTE = rb"""(?=\s*(?:[}\])\0]|,\s*(?:["'\[\]{}]|\w+[:=])))"""
-_BARE_END = re.compile(rb"\s*(?:[}\])<\n\0]|,\s*[^\d\s]|,\s)")
+_BARE_END = re.compile(rb"\s*(?:[}\])<\n\0]|,\s*[^\d\s]|,\s|[.!][\s\0])")
 _TAG_END = re.compile(rb"\s*[<\0]")
 _BARE_QUOTE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|["\\]')
 _FUZZY_LENGTH = 80
@@ -63,6 +63,8 @@ def respellings(value: str, source: str | None) -> Iterator[list[str]]:
     The texts of one group are rival readings, such as the two dates of `03/04/2025`.
     """
     yield [value]
+    for cased in (value.lower(), value.capitalize(), value.upper()):
+        yield [cased]
     dates = [day.isoformat() for day in dates_meant(value)]
     yield dates
     numbers = [] if dates else [f"{number.normalize():f}" for number in numbers_meant(value)]

@@ -87,10 +87,14 @@ class Review:
         at, wanted = bend.step.text.size, self._tokenizer.vocabulary.decode([bend.token])
         if at >= self._end:
             # A comma may have been meant as a part of the value, as in 2.499,00.
-            is_near = self._text[self._end : at].strip() in (b"", b",")
+            is_near = (
+                self._text[self._end : at].strip() in (b"", b",") and self._span.kind != "word"
+            )
             is_comma = self._span.kind == "number" and wanted == b","
             return is_near and not self._in_tags and (is_comma or bool(_GOES_ON.match(wanted)))
         meant = self._text[:at] + wanted
+        if self._text[: self._end].lower() == meant.lower():
+            return False
         # Whitespace is mere layout, except that a line break may end an empty tag.
         is_value = self._in_tags or bool(meant[len(self._lead) :].strip())
         return meant.startswith(self._lead) and is_value

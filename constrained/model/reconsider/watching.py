@@ -80,7 +80,8 @@ class Reconsiderer:
         """Return `reply` with the replaced values in `reconsidered`, and still in `overruled`."""
 
         def with_overruled(owner: Doubted, call: int | None) -> Doubted:
-            own = {span.pointer for span in self._replaced if span.call == call}
+            # The scores alone tell whether a label was overruled, or only changed its case.
+            own = {it.pointer for it in self._replaced if it.call == call and not _is_label(it)}
             pointers = [it for it in owner.confidence if it in own or it in owner.overruled]
             return replace(owner, overruled=pointers) if own else owner
 
@@ -159,7 +160,12 @@ class Reconsiderer:
 
 
 def _has_values(cursor: Cursor, step: Step) -> bool:
-    """Return whether `step` is in bound calls, or in a JSON answer or at its start."""
-    format, phase = cursor.setup.format, step.scan.phase
-    is_json = phase == "answer" and format is not None and format.is_json
-    return step.matcher is not None and (is_json or phase == "tool")
+    """Return whether `step` is in bound calls, or in an answer that is JSON or a `Choice`."""
+    format, matcher, phase = cursor.setup.format, step.matcher, step.scan.phase
+    if matcher is None or phase != "answer" or format is None:
+        return matcher is not None and phase == "tool"
+    return format.is_json or matcher.value_spans(b"")[0].kind == "word"
+
+
+def _is_label(span: ValueSpan) -> bool:
+    return span.kind == "word" and not span.pointer
