@@ -114,6 +114,7 @@ class Grammar:
 
 
 def _text(value: object, what: str) -> str:
+    """Return `value` as a plain string, or raise a `FormatError` that calls it `what`."""
     if not isinstance(value, str):
         raise FormatError(f"{what} must be a string, not {type(value).__name__}")
     try:
@@ -124,6 +125,7 @@ def _text(value: object, what: str) -> str:
 
 
 def _with_inline_flags(compiled: re.Pattern[str]) -> str:
+    """Return the source of a compiled pattern, with its flags written at the start."""
     letters = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.X}
     flags = "".join(letter for letter, flag in letters.items() if compiled.flags & flag)
     return f"(?{flags}){compiled.pattern}" if flags else compiled.pattern

@@ -23,7 +23,7 @@ with requiring("llamacpp"):
     import gguf
 
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-"""What the small checkpoints consist of."""
+"""The files of a checkpoint that is small enough to have one shard."""
 
 _VISION_PREFIXES = ("model.vision_model.", "model.connector.")
 _Q8_0_BLOCK = 32
@@ -38,7 +38,7 @@ class Checkpoint:
 
     config: Mapping[str, Any]
     tensors: Mapping[str, NDArray[Any]]
-    """As floats, or as the `uint16` bits of bfloat16, which NumPy lacks."""
+    """The weights, as floats or as the `uint16` bits of bfloat16, which NumPy lacks."""
     tokens: Sequence[str]
     control_ids: frozenset[int]
     merges: Sequence[str]
@@ -46,11 +46,11 @@ class Checkpoint:
     eos_id: int
     template: str
     whole_ids: frozenset[int] = frozenset()
-    """Added tokens that are printed, such as `<think>`."""
+    """The added tokens that are text and not control tokens, such as `<think>`."""
 
     @classmethod
     def read(cls, folder: Path) -> Checkpoint:
-        """The checkpoint in `folder`. Its weights are mapped, not read."""
+        """Read the checkpoint in `folder`. Its weights are memory-mapped, and not loaded."""
         config, tokenizer, settings = (
             read_json(folder / name, ModelError, _MOST_JSON_BYTES) for name in FILES[:3]
         )
@@ -74,6 +74,7 @@ class Checkpoint:
 
     @property
     def text_config(self) -> Mapping[str, Any]:
+        """The settings of the language model, which a vision model's config holds inside it."""
         config: Mapping[str, Any] = self.config.get("text_config", self.config)
         return config
 
@@ -85,7 +86,7 @@ class Checkpoint:
 
 
 def write_model(checkpoint: Checkpoint, path: Path) -> None:
-    """Write the language model to `path` in Q8_0, whole or not at all."""
+    """Write the language model to `path` in Q8_0. A failure leaves no partial file."""
     config = checkpoint.text_config
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -114,7 +115,7 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def write_q4_k_m(checkpoint: Checkpoint, path: Path) -> None:
-    """`write_model` in four bits. Only llama.cpp can write those, so it goes by way of Q8_0."""
+    """Write the language model in Q4_K_M, by having llama.cpp quantize a temporary Q8_0 file."""
     with requiring("llamacpp"):
         import llama_cpp
 
@@ -158,6 +159,7 @@ def write_projector(checkpoint: Checkpoint, path: Path, *, longest_edge: int) ->
 
 @contextmanager
 def _writing(path: Path, architecture: str) -> Iterator[gguf.GGUFWriter]:
+    """Give a GGUF writer, whose file appears at `path` if the block ends without an error."""
     with replacing(path) as scratch:
         writer = gguf.GGUFWriter(scratch, architecture)
         try:
@@ -191,6 +193,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
 def _add_tensor(
     writer: gguf.GGUFWriter, name: str, weights: NDArray[np.float32], *, exact: bool = False
 ) -> None:
+    """Add `weights` in Q8_0, or as floats if they must be `exact` or have an unfit shape."""
     if exact or weights.ndim != 2 or weights.shape[1] % _Q8_0_BLOCK:
         writer.add_tensor(name, weights)
     else:
@@ -206,7 +209,10 @@ def _rename(names: gguf.TensorNameMap, name: str) -> str:
 
 
 def _interleave_rotary_halves(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """Hugging Face rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorder the rows of a query or key matrix for llama.cpp's rotary embedding.
+
+    Hugging Face rotates row i of a head with row i + half, whereas llama.cpp rotates neighbours.
+    """
     halves = weights.reshape(heads, 2, -1, weights.shape[1])
     return halves.swapaxes(1, 2).reshape(weights.shape)
 
@@ -218,6 +224,7 @@ def _as_floats(stored: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _map_tensors(path: Path) -> dict[str, NDArray[Any]]:
+    """Memory-map each bfloat16 tensor of a safetensors file, as an array of its bits."""
     # The safetensors package cannot give bfloat16 to NumPy.
     try:
         data = np.asarray(np.memmap(path, np.uint8, "r"))

@@ -1,4 +1,4 @@
-"""Fetching models from the Hugging Face hub, through its own client and cache."""
+"""Fetches models from the Hugging Face hub, through its own client and cache."""
 
 from __future__ import annotations
 
@@ -12,54 +12,54 @@ from ..errors import ModelError
 from ..extras import requiring
 
 NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<variant>.+))?")
-"""`owner/name`, and for GGUF an optional `:Q4_K_M` or `:file.gguf`."""
+"""Matches `owner/name`, and for GGUF an optional `:Q4_K_M` or `:file.gguf`."""
 
 _PREFERRED_VARIANTS = ("Q4_K_M", "Q8_0")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
-# As llama.cpp has it: projectors, draft heads and importance matrices are no models.
+# Like llama.cpp, we do not count projectors, draft heads and importance matrices as models.
 _SIDECAR = re.compile(r"(?i:mmproj)|imatrix|(?:mtp|dflash|eagle3|dspark)-")
-_PATIENCE = 2
-"""Seconds to wait for the hub, where the cache may do without it."""
+_TIMEOUT_SECONDS = 2
+"""How long to wait for the hub when the cache may already hold the model."""
 _FOLDER_SUFFIXES = (".safetensors", ".json", ".jinja", ".model", ".tiktoken", ".txt")
 
 
 def list_files(repository: str) -> list[str]:
-    """The repository's files or, where the hub does not answer, those that are in the cache."""
+    """Return the repository's files or, if the hub does not answer, those that are in the cache."""
     with requiring("llamacpp"):
         from huggingface_hub import list_repo_files, model_info
 
-    folder = _cached(repository)
+    folder = _cached_snapshot(repository)
     if folder is None:
-        with _explaining(repository):
+        with _hub_errors(repository):
             return list_repo_files(repository)
     try:
         # Unlike `list_repo_files`, this does not try again for 23 seconds.
-        with _explaining(repository):
-            info = model_info(repository, timeout=_PATIENCE)
+        with _hub_errors(repository):
+            info = model_info(repository, timeout=_TIMEOUT_SECONDS)
         return [file.rfilename for file in info.siblings or ()]
     except ModelError:
         return [path.relative_to(folder).as_posix() for path in folder.rglob("*.*")]
 
 
 def download(repository: str, files: Sequence[str]) -> Path:
-    """The folder that holds `files`. Those not in the cache come with a progress bar."""
+    """Download those of `files` that are not in the cache, and return the folder with them all."""
     with requiring("llamacpp"):
         from huggingface_hub import snapshot_download
 
-    folder = _cached(repository)
+    folder = _cached_snapshot(repository)
     if folder is not None and all((folder / name).is_file() for name in files):
         return folder
-    with _explaining(repository):
+    with _hub_errors(repository):
         return Path(snapshot_download(repository, allow_patterns=list(map(escape, files))))
 
 
 def has_folder(files: Sequence[str]) -> bool:
-    """Whether MLX or Transformers can load the repository."""
+    """Return whether a repository with these `files` is a folder for MLX or Transformers."""
     return "config.json" in files and any(name.endswith(".safetensors") for name in files)
 
 
 def folder_files(files: Sequence[str]) -> list[str]:
-    """What they need of a repository: no code, and no other export of the weights."""
+    """Return the files that MLX and Transformers need: no code, and one copy of the weights."""
     needed = [name for name in files if "/" not in name and name.endswith(_FOLDER_SUFFIXES)]
     if any(re.fullmatch(r"model.*\.safetensors", name) for name in needed):
         return [name for name in needed if ".safetensors" not in name or name.startswith("model")]
@@ -67,7 +67,7 @@ def folder_files(files: Sequence[str]) -> list[str]:
 
 
 def gguf_files(files: Sequence[str], variant: str | None) -> list[str]:
-    """The shards, in order, of the one GGUF model that `variant` names or that is the default."""
+    """Return the shards of the GGUF model that `variant` names, or else of the default one."""
     models: dict[str, list[str]] = {}
     for name in sorted(files):
         if name.endswith(".gguf") and not _SIDECAR.search(PurePosixPath(name).name):
@@ -85,7 +85,7 @@ def gguf_files(files: Sequence[str], variant: str | None) -> list[str]:
 
 
 def projector_file(files: Sequence[str], model: str = "") -> str | None:
-    """The projector in the `model`'s folder, or the nearest above it. In 16 bits, if it may be."""
+    """Return the projector in the `model`'s folder or the nearest above it, preferring 16 bits."""
     folders = list(PurePosixPath(model or "model").parents)
 
     def rank(name: str) -> tuple[int, bool]:
@@ -95,7 +95,8 @@ def projector_file(files: Sequence[str], model: str = "") -> str | None:
     return min((n for n in found if PurePosixPath(n).parent in folders), key=rank, default=None)
 
 
-def _cached(repository: str) -> Path | None:
+def _cached_snapshot(repository: str) -> Path | None:
+    """Return the folder of the repository's last download, or None if it has had none."""
     from huggingface_hub import constants
 
     # Not `snapshot_download(local_files_only=True)`, which refuses a partial snapshot.
@@ -107,7 +108,8 @@ def _cached(repository: str) -> Path | None:
 
 
 @contextmanager
-def _explaining(repository: str) -> Iterator[None]:
+def _hub_errors(repository: str) -> Iterator[None]:
+    """Turn any failure of the hub's client in this block into a `ModelError` with its reason."""
     try:
         yield
     except Exception as cause:  # The client lets its HTTP library's errors through, unwrapped.

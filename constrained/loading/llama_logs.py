@@ -1,4 +1,4 @@
-"""Keeping llama.cpp's log off the user's terminal."""
+"""Keeps llama.cpp's log off the user's terminal."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def logging_to(callback: Any) -> Iterator[None]:
 
 @contextmanager
 def collecting_errors() -> Iterator[list[str]]:
-    """The errors that llama.cpp logs within the block, which its exceptions leave out."""
+    """Give a list of the errors that llama.cpp logs in the block. Its exceptions leave them out."""
     errors: list[str] = []
 
     def collect(level: int, text: bytes, _: object) -> None:

@@ -1,4 +1,7 @@
-"""Whether an MLX folder's tensors are packed as its config.json says. Reads only headers."""
+"""Checks that an MLX folder's tensors are packed as its config.json says.
+
+The check reads only the headers of the weights' files, so it is quick.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +39,8 @@ _WIDTH_WITNESSES = (
 
 
 class Scheme(NamedTuple):
+    """One way in which MLX packs a layer's weights."""
+
     mode: str
     bits: int
     group_size: int
@@ -46,7 +51,7 @@ class Scheme(NamedTuple):
 
 @dataclass(frozen=True)
 class Quantization:
-    """What the check found. Each of `problems` names a tensor."""
+    """The result of the check. Each of its `problems` names a tensor."""
 
     layers: Mapping[Scheme, int] = field(default_factory=dict)
     """How many quantized layers are declared with each scheme."""
@@ -63,6 +68,8 @@ class _Tensor(NamedTuple):
 
 
 class _MismatchError(Exception):
+    """A layer is not as declared. The message is a predicate, to follow the tensor's name."""
+
     pass
 
 
@@ -77,44 +84,47 @@ def require_sound(folder: Path) -> None:
 
 
 def check_quantization(folder: Path) -> Quantization:
-    """Compare every layer with what is declared for it. `ModelError` if a file is unreadable."""
+    """Compare every layer with what is declared for it. An unreadable file is a `ModelError`."""
     config, tensors = read_config(folder), _read_headers(folder)
     declared = config.get("quantization")
     if declared is None:
         return _check_undeclared(config, tensors)
     if not isinstance(declared, dict):
         raise ModelError(f'"quantization" in {folder / "config.json"} must be an object')
-    entries = {_alias(name): entry for name, entry in declared.items()}
+    entries = {_without_prefix(name): entry for name, entry in declared.items()}
     layers: Counter[Scheme] = Counter()
     problems, overrides = [], 0
     # mlx-lm reads the scheme of a layer with no entry off its shapes. mlx-vlm does not.
-    inferred = {} if "vision_config" in config else _inferred(declared, tensors)
+    inferred = {} if "vision_config" in config else _infer_schemes(declared, tensors)
     for layer in _layers(tensors):
-        entry = declared.get(layer, entries.get(_alias(layer)))
+        entry = declared.get(layer, entries.get(_without_prefix(layer)))
         overrides += entry is not None
         if not entry and not _is_packed(layer, tensors):
             continue
         try:
-            scheme = _scheme(declared if entry is None or entry is True else entry)
+            scheme = _read_scheme(declared if entry is None or entry is True else entry)
             scheme = inferred.get(layer, scheme) if entry is None else scheme
             layers[scheme] += 1
             _check_layer(layer, scheme, tensors)
         except _MismatchError as mismatch:
             problems.append(f"{layer}.weight {mismatch}")
-    if not layers and not problems and _method(config) not in _REPACKED:
-        problems.append(f"{_most_telling(tensors)} is not quantized, and no other tensor is")
+    if not layers and not problems and _foreign_method(config) not in _REPACKED:
+        problems.append(f"{_example_tensor(tensors)} is not quantized, and no other tensor is")
     return Quantization(dict(layers), overrides, tuple(problems))
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return the object in the folder's config.json, or raise `ModelError`."""
     config = read_json(folder / "config.json", ModelError)
     if not isinstance(config, dict):
         raise ModelError(f"{folder / 'config.json'} must hold a JSON object")
     return config
 
 
-def _inferred(declared: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> dict[str, Scheme]:
-    """A scheme that fits each layer. Empty if the declared one fits none."""
+def _infer_schemes(
+    declared: Mapping[str, Any], tensors: Mapping[str, _Tensor]
+) -> dict[str, Scheme]:
+    """Return a scheme that fits each packed layer, or nothing if the declared one fits none."""
 
     def fits(layer: str, scheme: Scheme) -> bool:
         try:
@@ -124,7 +134,7 @@ def _inferred(declared: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> di
         return True
 
     try:
-        usual = _scheme(declared)
+        usual = _read_scheme(declared)
     except _MismatchError:
         return {}
     every = [Scheme(mode, *pair) for mode, ways in _MODES.items() for pair in product(*ways)]
@@ -139,12 +149,13 @@ def _inferred(declared: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> di
 
 
 def _check_undeclared(config: Mapping[str, Any], tensors: Mapping[str, _Tensor]) -> Quantization:
-    method = _method(config)
+    """Check a model whose config has no `quantization`, and so should have no packed layer."""
+    method = _foreign_method(config)
     if method in _REPACKED:
         return Quantization(repacked_from=method)
     if method is not None:
         return Quantization(
-            problems=(f"{_most_telling(tensors)} has the unknown quant_method {method!r}",)
+            problems=(f"{_example_tensor(tensors)} has the unknown quant_method {method!r}",)
         )
     return Quantization(
         problems=tuple(
@@ -155,7 +166,8 @@ def _check_undeclared(config: Mapping[str, Any], tensors: Mapping[str, _Tensor])
     )
 
 
-def _method(config: Mapping[str, Any]) -> str | None:
+def _foreign_method(config: Mapping[str, Any]) -> str | None:
+    """Return the `quant_method` that a tool other than MLX has put in the config, if any."""
     match config:
         case {"quantization_config": {"quant_method": method}} | {
             "text_config": {"quantization_config": {"quant_method": method}}
@@ -164,7 +176,8 @@ def _method(config: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _scheme(entry: Any) -> Scheme:
+def _read_scheme(entry: Any) -> Scheme:
+    """Read one entry of the config's `quantization`. Raise `_MismatchError` if MLX lacks it."""
     if entry is False:
         raise _MismatchError("is quantized, but is declared not to be")
     if not isinstance(entry, dict):
@@ -187,6 +200,7 @@ def _scheme(entry: Any) -> Scheme:
 
 
 def _check_layer(layer: str, scheme: Scheme, tensors: Mapping[str, _Tensor]) -> None:
+    """Raise `_MismatchError` unless the layer's weight, scales and biases fit `scheme`."""
     weight = tensors[f"{layer}.weight"]
     scales, biases = tensors.get(f"{layer}.scales"), tensors.get(f"{layer}.biases")
 
@@ -214,6 +228,7 @@ def _check_layer(layer: str, scheme: Scheme, tensors: Mapping[str, _Tensor]) -> 
 
 
 def _input_width(layer: str, tensors: Mapping[str, _Tensor]) -> int | None:
+    """Return the layer's number of inputs, if a neighbouring tensor's shape gives it away."""
     for pattern, neighbour, axis in _WIDTH_WITNESSES:
         found = pattern.fullmatch(layer)
         witness = tensors.get(found[1] + neighbour) if found else None
@@ -230,16 +245,18 @@ def _is_packed(layer: str, tensors: Mapping[str, _Tensor]) -> bool:
     return tensors[f"{layer}.weight"].dtype == "U32" or f"{layer}.scales" in tensors
 
 
-def _alias(layer: str) -> str:
-    """mlx-lm and mlx-vlm give a vision model's language layers different prefixes."""
+def _without_prefix(layer: str) -> str:
+    """Return the layer's name without its prefix, on which mlx-lm and mlx-vlm differ."""
     return re.sub(r"^(?:(?:language_)?model\.)+", "", layer)
 
 
-def _most_telling(tensors: Mapping[str, _Tensor]) -> str:
+def _example_tensor(tensors: Mapping[str, _Tensor]) -> str:
+    """Return a tensor to name in a problem of the whole model, preferring a packed one."""
     return max(tensors, key=lambda name: (tensors[name].dtype not in _FLOATS, "proj" in name))
 
 
 def _read_headers(folder: Path) -> dict[str, _Tensor]:
+    """Return the type and shape of every tensor in the folder, without reading the weights."""
     try:
         from safetensors import SafetensorError, safe_open
     except ImportError as cause:
@@ -259,6 +276,7 @@ def _read_headers(folder: Path) -> dict[str, _Tensor]:
 
 
 def _weight_files(folder: Path) -> list[Path]:
+    """Return the folder's safetensors files, or raise `ModelError` if a shard is missing."""
     # Shards are counted by name, since converted models often keep their source's stale index.
     paths = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors"))
     shards = Counter(found.groups() for path in paths if (found := _SHARD.fullmatch(path.name)))

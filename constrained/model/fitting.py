@@ -11,7 +11,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 from ..errors import OptionError, warn
@@ -21,6 +21,9 @@ SYSTEM_ROLES = ("system", "developer")
 
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 _SENTINEL = "a sentinel text"
+_BEAM = 4
+"""Each rewrite is applied to this many of the least changed forms, and of the most changed. All
+combinations would take a thousand renderings."""
 
 Conversation = list[Message]
 Render = Callable[[Conversation], str | None]
@@ -58,7 +61,7 @@ def _arrangements(
 ) -> Iterator[tuple[Conversation, list[_Loss] | None]]:
     """Yield `turns` and then its rewritten forms, each with what the template loses of it.
 
-    A rewrite is only tried once every combination of the milder ones has been.
+    Each rewrite is applied to what the milder ones have given, and so is tried after them.
     """
     tried = [(turns, losses := _losses(turns, render))]
     for at, _ in losses or ():
@@ -69,7 +72,7 @@ def _arrangements(
             )
     yield tried[0]
     for rewrite in _REWRITES:
-        for earlier, losses in list(tried):
+        for earlier, losses in tried[:_BEAM] + tried[_BEAM:][-_BEAM:]:
             lost_texts = {at for at, is_call in losses or () if not is_call}
             candidate = rewrite(earlier, range(len(earlier)) if losses is None else lost_texts)
             if all(candidate != other for other, _ in tried):
@@ -137,6 +140,21 @@ def _short_call_ids(turns: Conversation, lost: Collection[int]) -> Conversation:
     return list(map(rewritten, turns))
 
 
+def _alternate(turns: Conversation, lost: Collection[int]) -> Conversation:
+    """Join neighbours of one role, and put an empty user message before an opening answer."""
+    rewritten: Conversation = []
+    for turn in turns:
+        role = turn["role"]
+        if role == "assistant" and all(map(_is_system, rewritten)):
+            rewritten.append(_empty("user"))
+        repeats = role in ("user", "assistant") and rewritten and rewritten[-1]["role"] == role
+        if repeats and "tool_calls" not in rewritten[-1]:
+            rewritten[-1] = joined(role, [rewritten[-1], turn])
+        else:
+            rewritten.append(turn)
+    return rewritten
+
+
 def _one_call_a_turn(turns: Conversation, lost: Collection[int]) -> Conversation:
     """Write parallel calls one after another, each followed by its result."""
     rewritten: Conversation = []
@@ -172,27 +190,14 @@ def _text_before_calls(turns: Conversation, lost: Collection[int]) -> Conversati
     return rewritten
 
 
-def _alternate(turns: Conversation, lost: Collection[int]) -> Conversation:
-    """Join neighbours of one role, and put an empty user message before an opening answer."""
-    rewritten: Conversation = []
-    for turn in turns:
-        role = turn["role"]
-        if role == "assistant" and all(map(_is_system, rewritten)):
-            rewritten.append(_empty("user"))
-        repeats = role in ("user", "assistant") and rewritten and rewritten[-1]["role"] == role
-        if repeats and "tool_calls" not in rewritten[-1]:
-            rewritten[-1] = joined(role, [rewritten[-1], turn])
-        else:
-            rewritten.append(turn)
-    return rewritten
-
-
-def _answer_results(turns: Conversation, lost: Collection[int]) -> Conversation:
-    """Put an empty answer between a tool's result and a user message that follows it."""
-    rewritten: Conversation = []
-    for turn in turns:
-        if turn["role"] == "user" and rewritten and rewritten[-1]["role"] == "tool":
-            rewritten.append({"role": "assistant", "content": [text_part(" ")]})
+def _fill_gaps(turns: Conversation, lost: Collection[int]) -> Conversation:
+    """Put a blank turn between two of the assistant's, and between a result and the user's."""
+    fillers = {("assistant", "assistant"): "user", ("tool", "user"): "assistant"}
+    rewritten = turns[:1]
+    for before, turn in pairwise(turns):
+        if role := fillers.get((before["role"], turn["role"])):
+            # Mistral's templates refuse a message with no text at all.
+            rewritten.append({"role": role, "content": [text_part(" ")]})
         rewritten.append(turn)
     return rewritten
 
@@ -214,12 +219,13 @@ _REWRITES = (
     _later_system_as_user,
     _system_first,
     _short_call_ids,
+    _alternate,
     _one_call_a_turn,
     _text_before_calls,
-    _alternate,
-    _answer_results,
+    _fill_gaps,
     _system_as_user,
     _results_as_user,
+    _alternate,  # The last two may have put a user's turn beside another.
 )
 """Each takes turns and the indexes of those whose text is lost. It never changes its input."""
 

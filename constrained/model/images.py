@@ -1,4 +1,4 @@
-"""Reading the images of a request."""
+"""Reads the images of a request."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _BARE_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{80,}=*\s*")
 
 
 def read_image(source: object) -> Image.Image:
-    """A path, a `data:` or `file:` URL, base64, bytes or a PIL image, upright and in RGB."""
+    """Read a path, a `data:` or `file:` URL, base64, bytes or a PIL image, upright and in RGB."""
     file = source if isinstance(source, Image.Image) else _file_of(source)
     name = f"the image {file}" if isinstance(file, Path) else "an image"
     try:
@@ -41,6 +41,7 @@ def read_image(source: object) -> Image.Image:
 
 
 def _file_of(source: object) -> Path | io.BytesIO:
+    """Return the path or the bytes that `source` stands for. A remote URL is refused."""
     if isinstance(source, bytes | bytearray):
         return io.BytesIO(source)
     if isinstance(source, os.PathLike):
@@ -62,6 +63,7 @@ def _file_of(source: object) -> Path | io.BytesIO:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
+    """Return `image` turned upright, in 8-bit RGB, and on white if it is transparent."""
     if not (image.width and image.height):
         raise ValueError("it has no pixels")
     image = ImageOps.exif_transpose(image)

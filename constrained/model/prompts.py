@@ -20,7 +20,7 @@ from ..profiles import Profile
 from ..profiles.templates import ChatTemplate, Segment, Tools
 from ..runtimes.protocol import Prompt, Runtime
 from ..runtimes.tokenizing import check_unicode
-from ..tools import in_full, tool_name
+from ..tools import in_openai_form, tool_name
 from .fitting import SYSTEM_ROLES, fit, joined
 from .messages import Message, as_list, is_image, parts_of, read_turns, text_part, with_images
 from .shaping import Shaper
@@ -31,7 +31,7 @@ _MOST_CHARACTERS_A_TOKEN = 64  # On average. Only a text that is nearly all padd
 
 
 class Prompter:
-    """Renders the requests of one model."""
+    """Renders the prompts of one model."""
 
     def __init__(self, runtime: Runtime, template: str | None, profile: Profile):
         self._runtime = runtime
@@ -74,7 +74,7 @@ class Prompter:
         if instruction and instruction.text:
             _add_instruction(turns, instruction, parse)
         self._check_vision(_images_in(turns))
-        tools = [in_full(tool) for tool in tools or ()]
+        tools = [in_openai_form(tool) for tool in tools or ()]
         given = {"tools": tools, **_template_options(variables)}
 
         def attempt(turns: Sequence[Message], think: bool | None = think) -> str | None:
@@ -90,11 +90,17 @@ class Prompter:
             segments = open_thought(segments, profile)
         prompt = self._prompt(segments, _images_in(turns))
         _check_tools_shown(tools, prompt.text)
-        if think is not None:
-            as_asked = profile.start_state(prompt.text) == ("reasoning" if think else "answer")
-            if not as_asked and attempt(turns, True) == attempt(turns, False):
-                warn("think= changes nothing in this prompt: the chat template ignores it")
+        is_unsure = think is not None and not self._ensures(think, prompt, profile)
+        if is_unsure and attempt(turns, True) == attempt(turns, False):
+            warn("think= changes nothing in this prompt: the chat template ignores it")
         return prompt
+
+    def _ensures(self, think: bool, prompt: Prompt, profile: Profile) -> bool:
+        """Return whether `prompt` gets what `think` asks for, whatever the switch has done."""
+        if profile.start_state(prompt.text) == ("reasoning" if think else "answer"):
+            return True
+        # A model that thinks only when a system message tells it to has not been told.
+        return not think and bool(displaced_instructions(self._template, profile, True, False))
 
     def _with_template_instructions(
         self, turns: list[Message], think: bool | None, tools: Tools
@@ -109,6 +115,7 @@ class Prompter:
         return turns
 
     def _prompt(self, segments: Sequence[Segment], sources: Sequence[object]) -> Prompt:
+        """Check the prompt's text and length, and read the images from their `sources`."""
         self._check_vision(sources)
         text, context = Prompt(segments).text, self._runtime.context
         check_unicode(text)
@@ -190,6 +197,7 @@ def _is_example(answer: str, instruction: Instruction, parse: Callable[[str], ob
 
 
 def _template_options(variables: object) -> Mapping[str, Any]:
+    """Check the `template_options` keyword, and return it as the template's variables."""
     if variables is None:
         return {}
     if not (isinstance(variables, Mapping) and all(isinstance(name, str) for name in variables)):
@@ -200,6 +208,7 @@ def _template_options(variables: object) -> Mapping[str, Any]:
 
 
 def _check_tools_shown(tools: Sequence[Mapping[str, Any]], text: str) -> None:
+    """Warn if the prompt's `text` names none of the tools."""
     names = list(map(tool_name, tools))
     if names and not any(name in text for name in names):
         warn("the chat template leaves out tools; name them in a message")

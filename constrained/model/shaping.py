@@ -17,7 +17,7 @@ from ..profiles.calls import SYNTAXES, CallSyntax, opened_by
 from ..profiles.literals import Disguise
 from ..profiles.templates import ChatTemplate, Segment
 from ..reply import REASONING_FIELDS
-from ..tools import in_full
+from ..tools import in_openai_form
 from .messages import Message, Part, is_image, parts_of, text_part
 
 _Form = Callable[[Message, str], Message]
@@ -27,7 +27,7 @@ _DEVELOPER = re.compile("""["']developer["']""")
 _TEXT, _ARGUMENT = "a sentinel text", "a sentinel argument"
 # A template that only prints a list of parts escapes the line break, and so does not pass.
 _THOUGHT = "a sentinel\nthought"
-_TOOL = in_full({"name": "sentinel"})
+_TOOL = in_openai_form({"name": "sentinel"})
 # Some templates demand an id of nine characters.
 _CALL = {
     "id": "sentinel0",
@@ -78,6 +78,7 @@ class Shaper:
         return [replace(segment, text=self._markers.restore(segment.text)) for segment in segments]
 
     def _content(self, parts: list[Part]) -> str | list[Part]:
+        """Return `parts` as one string, if they are all text and the template takes strings."""
         if self._takes_strings and all(part["type"] == "text" for part in parts):
             return "".join(part["text"] for part in parts)
         return parts

@@ -10,11 +10,11 @@ from typing import Any
 from ..caching import cached
 from ..profiles import Profile
 from ..profiles.templates import ChatTemplate, Segment
-from ..tools import in_full
+from ..tools import in_openai_form
 
 _SYSTEM = "a sentinel system message"
 _QUESTION = {"role": "user", "content": "Hi"}
-_TOOLS = [in_full({"name": "sentinel"})]
+_TOOLS = [in_openai_form({"name": "sentinel"})]
 _AFTER_SENTENCE = re.compile(r"(?<=[.\n])")
 
 

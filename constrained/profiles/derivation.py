@@ -1,4 +1,8 @@
-"""Reading the markers of an unknown family off its rendered turns."""
+"""Derives the markers of an unknown family from what its chat template renders.
+
+Here a turn's *role* is the text that starts every assistant turn, and its *bridge* is the text
+between the end of the thought and the start of the answer.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from typing import Any
 from .calls import SYNTAXES
 from .families import FAMILIES
 from .profile import MARKER_FIELDS, Profile
-from .samples import TAG, Samples, Thought
+from .samples import TAG, RenderedThought, Samples
 
 # A marker is made of whole atoms: tags, whitespace, and the text of one line between them.
 _WORD = rf"(?:(?!{TAG.pattern})\S)+"
@@ -19,8 +23,8 @@ _ROLE = re.compile(r"\W*(assistant|model)\W*", re.IGNORECASE)
 _NAME = "derived"
 
 
-def from_thought(samples: Samples, thought: Thought) -> Profile:
-    """The profile that would write this rendered turn."""
+def from_thought(samples: Samples, thought: RenderedThought) -> Profile:
+    """Return the profile of a template that renders a `thought` before its answer."""
     role, opener = _role_and_opener(samples, thought)
     if renamed := _renamed_family(opener, thought.bridge):
         return renamed
@@ -42,7 +46,7 @@ def from_thought(samples: Samples, thought: Thought) -> Profile:
 
 
 def from_prompts(samples: Samples) -> Profile | None:
-    """The profile of a template that renders no thought, but opens, closes or strips one."""
+    """Return the profile of a template that renders no thought, but opens, closes or strips one."""
     on, off = samples.prompt, samples.prompt_off
     role = _common_start(on, off, *samples.answer_heads)
     opener = on[len(role) :].strip()
@@ -54,7 +58,7 @@ def from_prompts(samples: Samples) -> Profile | None:
         case [only] if opener and only != opener:
             closing = only.removeprefix(opener)
         case _:
-            closing = samples.history_cut or _mirror(opener)
+            closing = samples.history_cut or _closing_tag(opener)
     if not opener and closing[1:2] == "/":
         opener = closing[0] + closing[2:]
     if not opener or not closing:
@@ -63,8 +67,8 @@ def from_prompts(samples: Samples) -> Profile | None:
     return Profile(name=_NAME, openers=openers, closings=closings)
 
 
-def _role_and_opener(samples: Samples, thought: Thought) -> tuple[str, str]:
-    """What starts every assistant turn, and what starts a thought after that."""
+def _role_and_opener(samples: Samples, thought: RenderedThought) -> tuple[str, str]:
+    """Split the text before a thought into the role and the thought's opener."""
     head, prompt = thought.head.rstrip(), samples.prompt.rstrip()
     if head != prompt:
         # A prompt may open the thought where a rendered turn does not.
@@ -85,7 +89,10 @@ def _role_and_opener(samples: Samples, thought: Thought) -> tuple[str, str]:
 
 
 def _renamed_family(opener: str, bridge: str) -> Profile | None:
-    """A family with message headers, under other names. It knows variants that no turn shows."""
+    """Return a known family with message headers, if this turn is one of its under other names.
+
+    The known family also has variants of its markers that no rendered turn would show.
+    """
     pieces = _PIECE.findall(f"{opener}\0{bridge}")
     for family in FAMILIES.values():
         known = _PIECE.findall(f"{''.join(family.openers)}\0{family.continuation}")
@@ -95,17 +102,20 @@ def _renamed_family(opener: str, bridge: str) -> Profile | None:
             continue
         names = dict(zip(known, pieces, strict=True))
         if [names[piece] for piece in known] == pieces and all(
-            _kind(old) == _kind(new) for old, new in names.items()
+            _piece_kind(old) == _piece_kind(new) for old, new in names.items()
         ):
             return _translated(family, names)
     return None
 
 
-def _kind(piece: str) -> str:
+def _piece_kind(piece: str) -> str:
+    """Return `"tag"` or `"word"` for a piece that may be renamed, and any other piece as it is."""
     return "tag" if TAG.fullmatch(piece) else "word" if re.match(r"\w", piece) else piece
 
 
 def _translated(family: Profile, names: dict[str, str]) -> Profile:
+    """Return `family` with the tags and words of its markers replaced, as `names` maps them."""
+
     def translate(marker: str) -> str:
         return _PIECE.sub(lambda match: names.get(match[0], match[0]), marker)
 
@@ -122,19 +132,20 @@ def _translated(family: Profile, names: dict[str, str]) -> Profile:
 
 
 def _answer_wrapper(samples: Samples, role: str, bridge: str) -> str:
-    """The end of the bridge that also precedes an answer with no thought, if there is one."""
+    """Return the end of the bridge that also precedes an answer with no thought, or ""."""
     heads = [head for head in (*samples.answer_heads, samples.prompt_off) if head.startswith(role)]
     wrappers = [_trimmed(head[len(role) :]) for head in heads]
     return next((w for w in wrappers if w and bridge.endswith(w) and bridge != w.strip()), "")
 
 
 def _last_marker(bridge: str) -> str:
+    """Return the last tag of the bridge, or the whole bridge if it also has words."""
     tags: list[str] = TAG.findall(bridge)
     return bridge if TAG.sub("", bridge).strip() else tags[-1]
 
 
 def _end_and_start(text: str, role: str) -> tuple[str, str]:
-    """`text` cut into the end of the thought and the repeated start of an assistant turn."""
+    """Split `text` into the marker that ends the thought, and the role that follows it."""
     atoms = _ATOM.findall(text.strip())
     for at in range(1, len(atoms)):
         if role.rstrip().endswith(start := "".join(atoms[at:]).strip()):
@@ -143,8 +154,9 @@ def _end_and_start(text: str, role: str) -> tuple[str, str]:
 
 
 def _terminators(samples: Samples, closing: str, always_wrapped: bool) -> list[str]:
+    """Return the marker that follows an answer, in a list that is empty if there is none."""
     if not always_wrapped:
-        return [mirror] if (mirror := _mirror(closing)) else []
+        return [mirror] if (mirror := _closing_tag(closing)) else []
     # The last marker after an answer ends the turn, and what precedes it ends the answer.
     atoms = _ATOM.findall(samples.answer_tail.strip())
     terminator = "".join(atoms[:-1] or atoms).strip()
@@ -152,23 +164,24 @@ def _terminators(samples: Samples, closing: str, always_wrapped: bool) -> list[s
 
 
 def _effort_pairs(samples: Samples, role: str, closing: str) -> list[tuple[str, str]]:
-    """The other pairs of markers, where each effort has its own."""
+    """Return the other openers and closings, if the template has a pair for each effort."""
     prompts = [prompt for prompt in samples.effort_prompts if prompt.startswith(role)]
     openers = [prompt[len(role) :].strip() for prompt in prompts]
     return [
-        (opener, _mirror(opener))
+        (opener, _closing_tag(opener))
         for opener in openers
-        if _mirror(opener) and opener != closing and opener not in samples.prompt
+        if _closing_tag(opener) and opener != closing and opener not in samples.prompt
     ]
 
 
-def _mirror(opener: str) -> str:
-    """The closing tag of `opener`, or "" if it is not an opening tag."""
+def _closing_tag(opener: str) -> str:
+    """Return the closing tag for `opener`, or "" if it is not an opening tag."""
     is_tag = re.fullmatch(r"[^\w\s]\w[^\s/<>]*[^\w\s]", opener)
     return f"{opener[0]}/{opener[1:]}" if is_tag else ""
 
 
 def _common_start(*texts: str) -> str:
+    """Return the longest start that the non-empty `texts` share, in whole tags and words."""
     start = ""
     for atoms in zip(*(_ATOM.findall(text) for text in texts if text), strict=False):
         if len(set(atoms)) > 1:
@@ -183,7 +196,7 @@ def _trimmed(marker: str) -> str:
 
 
 def with_rendered_tools(profile: Profile, samples: Samples) -> Profile:
-    """`profile` with the tool opener that this template really writes."""
+    """Return `profile` with the tool openers that this template really writes."""
     head = samples.call_head
     if head is None or not samples.prompt or (profile.message_start and profile.tool_openers):
         return profile

@@ -1,4 +1,4 @@
-"""Choosing a profile from a model's chat template and vocabulary."""
+"""Chooses a model's profile from its chat template and its vocabulary."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..vocabulary import Vocabulary
 from .derivation import from_prompts, from_thought, with_rendered_tools
 from .families import FAMILIES
 from .profile import Profile
-from .samples import TAG, Samples, Thought
+from .samples import TAG, RenderedThought, Samples
 from .templates import ChatTemplate
 
 _THINKING = [family for family in FAMILIES.values() if family.closings]
@@ -19,25 +19,29 @@ _THINKING = [family for family in FAMILIES.values() if family.closings]
 
 @dataclass(frozen=True)
 class Detection:
-    """A profile, and the reason for choosing it."""
+    """A detected profile, with a sentence that says why it was chosen."""
 
     profile: Profile
     evidence: str
 
 
 def detect(template: str | None, vocabulary: Vocabulary | None = None) -> Detection:
-    """The profile that fits a chat template. Any text is accepted, even if it cannot render."""
+    """Return the profile that fits a chat template. It takes any text, even if it cannot render."""
     if template is not None and not isinstance(template, str):
         raise ProfileError(f"a chat template must be text, not {type(template).__name__}")
     if not template or not template.strip():
         if family := _in_vocabulary(vocabulary):
-            return Detection(family, f"no chat template; {_pair(family)} are in the vocabulary")
+            return Detection(
+                family, f"no chat template; {_name_markers(family)} are in the vocabulary"
+            )
         return Detection(FAMILIES["none"], "no chat template, and no known marker is a token")
     try:
         samples = _samples(template)
     except TemplateError:
-        if family := next(iter(_named(template)), None):
-            return Detection(family, f"the template is not valid Jinja, but names {_pair(family)}")
+        if family := next(iter(_families_named_in(template)), None):
+            return Detection(
+                family, f"the template is not valid Jinja, but names {_name_markers(family)}"
+            )
         return Detection(FAMILIES["none"], "the template is not valid Jinja, and names no marker")
     found = _from_template(samples) or _from_hints(samples, vocabulary)
     with suppress(ProfileError):  # What looked like a tool opener cannot be a marker.
@@ -47,9 +51,9 @@ def detect(template: str | None, vocabulary: Vocabulary | None = None) -> Detect
 
 
 def _with_layout(profile: Profile, samples: Samples) -> Profile:
-    """`profile`, closing a thought on a line of its own if the template's empty thought does.
+    """Put the profile's forced closing on a line of its own, if the template's empty thought does.
 
-    A model that is cut off by a bare closing may not take its thought to be over.
+    A model whose thought is cut off by a bare closing may go on thinking after it.
     """
     closing = profile.continuation
     if samples.thought or not closing or not samples.prompt_off.endswith("\n"):
@@ -65,55 +69,72 @@ def _samples(template: str) -> Samples:
 
 
 def _from_template(samples: Samples) -> Detection | None:
+    """Return the profile whose markers the template renders, names or opens, if there is one."""
     # An odd template can render something that no profile describes; the next source is then tried.
     if thought := samples.thought:
         with suppress(ProfileError):
             if _diverge(thought.head, samples.prompt) and (opened := from_prompts(samples)):
                 # The model continues the prompt, however earlier turns are written.
-                return Detection(opened, f"the prompt opens a thought with {_pair(opened)}")
-            profile = _rendered(samples, thought) or from_thought(samples, thought)
-            return Detection(profile, f"the template renders a thought with {_pair(profile)}")
-    family = _most_specific(_named(samples.text, samples.prompt), samples)
+                return Detection(opened, f"the prompt opens a thought with {_name_markers(opened)}")
+            profile = _family_that_renders(samples, thought) or from_thought(samples, thought)
+            return Detection(
+                profile, f"the template renders a thought with {_name_markers(profile)}"
+            )
+    family = _most_specific(_families_named_in(samples.text, samples.prompt), samples)
     if family and family.closings[0] in samples.text:
-        return Detection(family, f"the template names the closing of {_pair(family)}")
+        return Detection(family, f"the template names the closing of {_name_markers(family)}")
     with suppress(ProfileError):
         derived = from_prompts(samples)
         if derived and not (family and family.closings == derived.closings):
-            return Detection(derived, f"the template opens or strips a thought: {_pair(derived)}")
+            return Detection(
+                derived, f"the template opens or strips a thought: {_name_markers(derived)}"
+            )
     if family:
-        return Detection(family, f"the prompt ends in the opener of {_pair(family)}")
+        return Detection(family, f"the prompt ends in the opener of {_name_markers(family)}")
     return None
 
 
 def _from_hints(samples: Samples, vocabulary: Vocabulary | None) -> Detection:
-    """Tokens alone prove nothing, as a model that never thinks can share its sibling's."""
+    """Guess the profile of a template that shows no markers, from its switch and the tokens.
+
+    Tokens alone prove nothing, as a model that never thinks can share its sibling's vocabulary.
+    """
     family = _in_vocabulary(vocabulary)
     if family and family.message_start and samples.prompt.rstrip().endswith(family.message_start):
-        return Detection(family, f"the prompt stops at a header, and {_pair(family)} are tokens")
+        return Detection(
+            family, f"the prompt stops at a header, and {_name_markers(family)} are tokens"
+        )
     if samples.switch is None:
         return Detection(FAMILIES["none"], "the template shows no sign of reasoning")
     if family:
-        return Detection(family, f"the template has a thinking switch; {_pair(family)} are tokens")
+        return Detection(
+            family, f"the template has a thinking switch; {_name_markers(family)} are tokens"
+        )
     usual = FAMILIES["think"]
-    return Detection(usual, f"the template has a thinking switch; {_pair(usual)} are assumed")
+    return Detection(
+        usual, f"the template has a thinking switch; {_name_markers(usual)} are assumed"
+    )
 
 
-def _rendered(samples: Samples, thought: Thought) -> Profile | None:
-    """The known family that writes exactly this turn, but for whitespace."""
+def _family_that_renders(samples: Samples, thought: RenderedThought) -> Profile | None:
+    """Return the known family that writes exactly this `thought`, apart from whitespace."""
     heads = (thought.head.rstrip(), samples.prompt.rstrip())
     fitting = [
         family
         for family in _THINKING
         if any(head.endswith(tuple(family.openers)) for head in heads)
-        and _squeezed(thought.bridge)
-        in [_squeezed(family.continuation + extra) for extra in ("", *family.answer_openers)]
+        and _without_whitespace(thought.bridge)
+        in [
+            _without_whitespace(family.continuation + extra)
+            for extra in ("", *family.answer_openers)
+        ]
     ]
     family = _most_specific(fitting, samples)
     return family and replace(family, continuation=thought.bridge)
 
 
-def _named(text: str, prompt: str = "") -> list[Profile]:
-    """The known families whose markers `text` holds, or whose opener ends the `prompt`."""
+def _families_named_in(text: str, prompt: str = "") -> list[Profile]:
+    """Return the known families whose markers `text` holds, or whose opener ends the `prompt`."""
 
     def fits(family: Profile) -> bool:
         if family.reasoning_ends:  # A closing such as <response> says nothing on its own.
@@ -126,7 +147,10 @@ def _named(text: str, prompt: str = "") -> list[Profile]:
 
 
 def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
-    """Of families that share a thought's markers, the one whose answer wrapper is really used."""
+    """Choose among families that mark a thought alike, by whether they wrap the answer in tags.
+
+    Only a wrapper that the template was seen to use counts.
+    """
     if len(families) < 2:
         return next(iter(families), None)
     # Not the template's source, where a <response> may as well wrap a tool's result.
@@ -148,7 +172,7 @@ def _in_vocabulary(vocabulary: Vocabulary | None) -> Profile | None:
 
 
 def _family_of_tokens(vocabulary: Vocabulary) -> Profile | None:
-    """The family with the most tags, of those whose every tag is one token."""
+    """Return the family whose tags are all single tokens. If several are, the most tags win."""
     tokens = set(vocabulary.tokens)
 
     def tags(family: Profile) -> set[bytes]:
@@ -159,13 +183,15 @@ def _family_of_tokens(vocabulary: Vocabulary) -> Profile | None:
 
 
 def _diverge(one: str, other: str) -> bool:
-    shorter, longer = sorted(map(_squeezed, (one, other)), key=len)
+    """Return whether neither text is the start of the other, apart from whitespace."""
+    shorter, longer = sorted(map(_without_whitespace, (one, other)), key=len)
     return not longer.startswith(shorter)
 
 
-def _pair(profile: Profile) -> str:
+def _name_markers(profile: Profile) -> str:
+    """Name a profile's first opener and closing, for a sentence of evidence."""
     return " and ".join(map(repr, (*profile.openers[:1], profile.closings[0])))
 
 
-def _squeezed(text: str) -> str:
+def _without_whitespace(text: str) -> str:
     return "".join(text.split())

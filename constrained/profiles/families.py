@@ -1,4 +1,4 @@
-"""The wire format of each known model family."""
+"""Lists the markers of each known model family, and finds a profile by its name or file."""
 
 from __future__ import annotations
 
@@ -216,10 +216,14 @@ _PROFILES = (
 )
 
 FAMILIES: dict[str, Profile] = {profile.name: profile for profile in _PROFILES}
+"""The profile of each known family, by the name that `profile=` takes."""
 
 
 def resolve(profile: str | os.PathLike[str] | Profile | None) -> Profile:
-    """The profile that a family's name or a file's path stands for. None binds at once."""
+    """Return the profile that a `profile=` option stands for.
+
+    It may be a `Profile`, a family's name, a file's path, or None for a model that does not think.
+    """
     if profile is None:
         return FAMILIES["none"]
     if isinstance(profile, Profile):

@@ -1,7 +1,7 @@
-"""Telling the control tokens that a template wrote from those that a message spells.
+"""Tells the control tokens that a template wrote from those that a message merely spells.
 
-Message text goes through the template in disguise. The disguise is made of digits, which survive
-trimming, splitting, changes of case and JSON encoding.
+Before rendering, each such spelling in a message is replaced by a stand-in. A stand-in is made of
+digits, which survive trimming, splitting, changes of case and JSON encoding.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from typing import Any
 
 from ..caching import cached
 
-# Not the punctuation that JSON escapes, nor what names and `/no_think` are made of.
+# A token's key character is its first punctuation, such as `<`. This leaves out what JSON escapes,
+# and what names and `/no_think` are made of.
 _KEY_CHARACTER = re.compile(r"""[^\w\s"'\\/.-]""")
 
 
@@ -27,7 +28,7 @@ class Segment:
 
 
 class Disguise:
-    """Hides the spellings of `control` tokens in values, and finds them again in one prompt."""
+    """Hides the spellings of `control` tokens in messages, and restores them in the prompt."""
 
     def __init__(self, control: Collection[str]):
         self._spellings, self._keys = _patterns(frozenset(control))
@@ -35,12 +36,13 @@ class Disguise:
         self._numbers: dict[str, int] = {}
 
     def spellings_in(self, value: Any) -> set[str]:
+        """Return the control tokens that any string inside `value` spells."""
         found: set[str] = set()
         _map_strings(value, lambda text: found.update(self._spellings.findall(text)))
         return found
 
     def hide(self, value: Any, spellings: Collection[str]) -> Any:
-        """`value` without these whole spellings."""
+        """Return a copy of `value` with a stand-in for each of these whole `spellings`."""
 
         def stand_in(match: re.Match[str]) -> str:
             return self._stand_in(match) if match[0] in spellings else match[0]
@@ -48,7 +50,10 @@ class Disguise:
         return _map_strings(value, lambda text: self._spellings.sub(stand_in, text))
 
     def hide_fragments(self, value: Any) -> Any:
-        """`value` without a key character of each spelling, so no cut or join can make one."""
+        """Return a copy of `value` with a stand-in for one key character of every control token.
+
+        A template then cannot make a control token by cutting or joining the strings.
+        """
         return _map_strings(value, lambda text: self._keys.sub(self._stand_in, text))
 
     def restore(self, rendered: str) -> str:
@@ -81,6 +86,7 @@ class Disguise:
 
 @cached(20_000)
 def _patterns(control: frozenset[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Return one regex for the control tokens' spellings, and one for their key characters."""
     spellings = [spelling for spelling in control if spelling.strip()]
     keys = {key[0] if (key := _KEY_CHARACTER.search(text)) else text for text in spellings}
     return _any_of(spellings), _any_of(keys)
@@ -91,6 +97,7 @@ def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
 
 
 def _map_strings(value: Any, change: Callable[[str], Any]) -> Any:
+    """Return a copy of `value` with `change` applied to each string in it, keys included."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, Mapping):

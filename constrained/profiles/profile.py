@@ -1,4 +1,4 @@
-"""How a model family marks its thought, its answer and its tool calls."""
+"""Defines `Profile`, the markers around a model's thought, its answer and its tool calls."""
 
 from __future__ import annotations
 
@@ -39,34 +39,50 @@ _TURN_BOUNDARY = re.compile(
 
 @dataclass(frozen=True)
 class Profile:
-    """The markers of one wire format. With no `closings`, the answer starts at once."""
+    """The markers that one model family writes around its thought, its answer and its calls.
+
+    `load` detects a model's profile, and `FAMILIES` holds the known ones. Make your own for a
+    model with other markers. A field of markers takes one string or a list of them.
+
+    Args:
+        closings: The answer starts after any of these. With none, it starts at once.
+        openers: A thought starts after any of these. With none, a reply starts inside its thought.
+        reasoning_ends: These end a thought without starting the answer, as a header comes next.
+        message_start: The text before the header of each later message, as `<|start|>assistant`.
+        continuation: The text that we write to lead from an open thought to the answer. By
+            default it is the first reasoning end, the message start and the first closing.
+        answer_openers: Optional markers between a closing and the answer.
+        terminators: Optional markers between the answer and the end of generation.
+        tool_openers: A tool call starts with any of these. `{name}` stands for a tool's name.
+        tool_syntax: How to parse a call that no syntax binds. A `"raw"` one comes back as text.
+        call_syntaxes: The names of the syntaxes that bind calls. By default, every syntax that
+            starts with one of the tool openers does.
+        headers: Whether a reply always starts with a header, even if it has no thought.
+        name: A label for reports and errors.
+
+    Raises:
+        ProfileError: A marker is blank or too long, or the fields contradict one another.
+
+    Example:
+        >>> Profile(closings=["</plan>"], openers=["<plan>"]).continuation
+        '</plan>'
+    """
 
     closings: Sequence[str] = ()
-    """The answer starts after any of these."""
     _: KW_ONLY
     openers: Sequence[str] = ()
-    """A thought starts after any of these. With none, a reply starts inside its thought."""
     reasoning_ends: Sequence[str] = ()
-    """These end a thought without starting the answer: a header comes next."""
     message_start: str = ""
-    """What precedes the header of each later message, such as `<|start|>assistant`."""
     continuation: str = ""
-    """Leads from an open thought to the answer. The first closing by default."""
     answer_openers: Sequence[str] = ()
-    """Optional markers between a closing and the answer."""
     terminators: Sequence[str] = ()
-    """Optional markers between the answer and the end of generation."""
     tool_openers: Sequence[str] = ()
-    """A tool call starts with any of these; `{name}` stands for a declared tool's name."""
     tool_syntax: ToolSyntax = "raw"
-    """How calls that no syntax binds are parsed. A `"raw"` call comes back as text."""
     call_syntaxes: Sequence[str] | None = field(default=None, compare=False)
-    """The names of the syntaxes that bind calls. By default, all that start with a tool opener."""
     headers: bool = False
-    """Whether a reply starts with a header, thought or not."""
     name: str = "custom"
 
-    # Detection builds profiles, and so stands above this module. The package joins the two.
+    # `detection.py` imports this module, so the package's `__init__.py` sets this instead.
     _detect: ClassVar[Callable[[str, Vocabulary | None], Profile]]
 
     def __post_init__(self) -> None:
@@ -93,6 +109,7 @@ class Profile:
                     raise ProfileError(f"a profile with {name} needs closings, to reach the answer")
 
     def _check_thought(self) -> None:
+        """Check that the markers can lead out of a thought, and fill in the `continuation`."""
         if both := set(self.openers) & set(self.closings):
             raise ProfileError(f"{min(both)!r} cannot be both an opener and a closing")
         if not self.continuation:
@@ -107,12 +124,41 @@ class Profile:
 
     @classmethod
     def from_template(cls, text: str, vocabulary: Vocabulary | None = None) -> Profile:
-        """The profile of a Jinja chat template. It has no closings if the model does not think."""
+        """Detect the profile of a chat template.
+
+        Args:
+            text: The template's Jinja source.
+            vocabulary: The model's tokens. They decide only where the template names no marker.
+
+        Returns:
+            The profile. It has no closings if the template shows no sign of reasoning.
+
+        Raises:
+            ProfileError: `text` is not a string.
+
+        Example:
+            >>> Profile.from_template("{{ messages[0].content }}<think>").closings
+            ('</think>',)
+        """
         return cls._detect(text, vocabulary)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Profile:
-        """Read a JSON object that holds this class's fields, and optionally `"version": 1`."""
+        """Read a profile from a JSON file.
+
+        Args:
+            path: A file that holds an object with this class's fields. Only `closings` is
+                required, and `version` may be 1.
+
+        Returns:
+            The profile, which is named after the file unless it has a `name`.
+
+        Raises:
+            ProfileError: The file cannot be read, or has an unknown key, version or bad value.
+
+        Example:
+            >>> profile = Profile.from_file("plan.json")  # doctest: +SKIP
+        """
         path = expand_home(path)
         data = read_json(path, ProfileError, limit=2**20)
         if not isinstance(data, dict) or "closings" not in data:
@@ -132,7 +178,20 @@ class Profile:
             raise ProfileError(f"{path}: {error}") from None
 
     def start_state(self, prompt: str) -> StartState:
-        """Where a reply to `prompt` starts. Only its last turn counts."""
+        """Return where a reply to `prompt` starts.
+
+        Args:
+            prompt: The rendered prompt. Only its last turn counts.
+
+        Returns:
+            `"reasoning"` if it starts inside a thought, `"answer"` if it starts in the answer,
+            `"header"` if a header must come first, or `"undecided"` if the model may choose
+            whether to think.
+
+        Example:
+            >>> Profile(closings=["</plan>"], openers=["<plan>"]).start_state("Hi<plan>")
+            'reasoning'
+        """
         if not self.closings:
             return "answer"
         kinds: tuple[tuple[StartState, Iterable[str]], ...] = (
@@ -157,7 +216,7 @@ class Profile:
 
 
 def _ends_inside_thought(profile: Profile, prompt: str) -> bool:
-    """Whether the last turn opens with a thought, and nothing after that ends either."""
+    """Return whether the prompt's last turn opens a thought that nothing after it ends."""
     ends = [marker.strip() for marker in (*profile.closings, *profile.reasoning_ends)]
     for opener in profile.openers:
         before, found, thought = prompt.rpartition(opener)
@@ -172,6 +231,7 @@ def _ends_inside_thought(profile: Profile, prompt: str) -> bool:
 
 
 def _markers(name: str, value: object) -> tuple[str, ...]:
+    """Check the markers of the field `name`, and return them as a tuple with no repeats."""
     markers = (value,) if isinstance(value, str) else value
     if not isinstance(markers, list | tuple):
         raise ProfileError(f"{name} must be a list of strings, not {value!r}")

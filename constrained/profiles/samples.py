@@ -1,4 +1,7 @@
-"""What a chat template writes around sentinel text: the evidence that detection works from."""
+"""Renders sample conversations with a chat template, as the evidence for detection.
+
+Each text of a sample is a sentinel, so whatever stands around it was written by the template.
+"""
 
 from __future__ import annotations
 
@@ -40,15 +43,19 @@ Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Thought:
-    """A rendered turn: the `head` after the question, and the `bridge` from thought to answer."""
+class RenderedThought:
+    """The markers that a template writes around a thought.
+
+    `head` is the text between the question and the thought, and `bridge` is the text between the
+    thought and the answer.
+    """
 
     head: str
     bridge: str
 
 
 class Samples:
-    """Renderings of one template, each cut to what follows the user's question."""
+    """The renderings of one template. Most hold only what follows the user's question."""
 
     def __init__(self, template: ChatTemplate):
         self._template = template
@@ -59,51 +66,52 @@ class Samples:
 
     @cached_property
     def constants(self) -> list[str]:
-        """The text that the template holds, without its code and comments."""
+        """The literal texts in the template's source, without its code and comments."""
         found = SANDBOX.parse(self._template.text).find_all((nodes.Const, nodes.TemplateData))
         values = (getattr(node, "data", None) or getattr(node, "value", None) for node in found)
         return list(dict.fromkeys(value for value in values if isinstance(value, str)))
 
     @cached_property
     def text(self) -> str:
-        """All that the template holds or was seen to write."""
+        """All the text that the template holds or was seen to write, for finding markers in."""
         return "\n".join([*self.constants, self.prompt, self.prompt_off, *self.answer_heads])
 
     @cached_property
     def whole_prompt(self) -> str:
-        """The prompt with thinking on, with the template's own system message."""
+        """The whole prompt with thinking on, including the template's own system message."""
         return self._template.attempt([self._user(_QUESTION)], {"think": True}) or ""
 
     @cached_property
     def prompt(self) -> str:
-        """The generation prompt with thinking on."""
+        """The end of the prompt with thinking on."""
         return self._render([], think=True)
 
     @cached_property
     def prompt_off(self) -> str:
+        """The end of the prompt with thinking off."""
         return self._render([], think=False)
 
     @cached_property
     def effort_prompts(self) -> list[str]:
-        """The generation prompts at lesser efforts, where the switch takes an effort."""
+        """The end of the prompt at medium and at low effort, if the switch takes an effort."""
         if self.switch is None or self.switch.variable is None or self.switch.on != "high":
             return []
         return [self._render([], **{self.switch.variable: effort}) for effort in ("medium", "low")]
 
     @cached_property
     def answer_heads(self) -> list[str]:
-        """What precedes an answer that has no thought, as the last turn and as an earlier one."""
+        """The text before an answer with no thought, in the last turn and in an earlier one."""
         turns = (self._answered, self._render_earlier(_ANSWER))
         return [turn.partition(_ANSWER)[0] for turn in turns if _ANSWER in turn]
 
     @property
     def answer_tail(self) -> str:
-        """What follows the last answer."""
+        """The text that follows the last answer."""
         return self._answered.partition(_ANSWER)[2]
 
     @cached_property
-    def thought(self) -> Thought | None:
-        """A turn with a thought, given in the first shape that the template renders."""
+    def thought(self) -> RenderedThought | None:
+        """The markers around a thought, or None if no form of message gets one rendered."""
         fields = [{"content": self._content(_ANSWER), name: _THOUGHT} for name in _THOUGHT_FIELDS]
         parts = [{"type": "thinking", "thinking": _THOUGHT}, *_text_parts(_ANSWER)]
         blocks = [{"type": "thoughts", "text": _THOUGHT}, {"type": "response", "text": _ANSWER}]
@@ -116,12 +124,12 @@ class Samples:
             if _TOOL in bridge:
                 bridge = _before_call(bridge)
             if thought and answer and bridge.strip() and not _PRINTED_VALUE.search(head + bridge):
-                return Thought(head, bridge)
+                return RenderedThought(head, bridge)
         return None
 
     @cached_property
     def history_cut(self) -> str | None:
-        """The marker up to which the template drops the text of an earlier answer."""
+        """The marker before which the template drops an earlier answer's text, if it has one."""
         markers = [text for text in self.constants if 2 < len(text.strip()) < 64]
         for marker in markers[:_MOST_SPLIT_TRIALS]:
             turn = self._render_earlier(_THOUGHT + marker + _ANSWER)
@@ -131,12 +139,12 @@ class Samples:
 
     @property
     def call_head(self) -> str | None:
-        """What precedes the tool's name in a turn that calls it."""
+        """The text before the tool's name in a turn that calls it."""
         return self._call_turn and self._call_turn.partition(_TOOL)[0]
 
     @cached_property
     def call_syntaxes(self) -> tuple[str, ...] | None:
-        """The known syntaxes in which it writes or explains a call. None if it does neither."""
+        """The known syntaxes in which the template writes or explains a call, or else None."""
         if self._call_turn is not None:
             return rendered_in(self._call_turn, _TOOL, "key")
         explains = any("<tool_call>" in text and '"arguments"' in text for text in self.constants)
@@ -160,14 +168,17 @@ class Samples:
         return {"role": "user", "content": self._content(text)}
 
     def _render_last(self, turn: Message, **variables: Any) -> str:
+        """Render the assistant's `turn` as the end of the conversation."""
         turns = [{"role": "assistant", **turn}]
         return self._render(turns, think=True, add_generation_prompt=False, **variables)
 
     def _render_earlier(self, answer: str) -> str:
+        """Render `answer` as a turn that another question follows."""
         turn = {"role": "assistant", "content": self._content(answer)}
         return self._render([turn, self._user("More")], think=True)
 
     def _render(self, turns: list[Message], **variables: Any) -> str:
+        """Return what follows the question when `turns` come after it, or "" on a failure."""
         rendered = self._template.attempt([self._user(_QUESTION), *turns], variables) or ""
         return rendered.rpartition(_QUESTION)[2] if _QUESTION in rendered else ""
 
@@ -177,15 +188,16 @@ def _text_parts(text: str) -> Any:
 
 
 def _before_call(bridge: str) -> str:
-    """The closing of a thought that a call follows, if only the call's opener comes between."""
+    """Return the closing in a `bridge` that holds a call, or "" if it cannot be told apart."""
     tags = list(TAG.finditer(bridge.partition(_TOOL)[0]))
     return bridge[: tags[1].start()] if len(tags) == 2 else ""
 
 
 def _calls() -> list[Message]:
-    """One call in both shapes: some templates need its arguments as an object, others as text.
+    """Return one call in two forms, as templates need its arguments as an object or as text.
 
-    The id repeats the name, which some leave out, and has the nine characters that others demand.
+    Its id repeats the name, since some templates write only the id. It has nine characters, which
+    others demand.
     """
     functions = [{"name": _TOOL, "arguments": value} for value in ({"key": "v"}, '{"key": "v"}')]
     return [

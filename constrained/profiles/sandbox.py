@@ -1,4 +1,4 @@
-"""Jinja's sandbox, with the extras that chat templates expect from transformers and llama.cpp."""
+"""Sets up Jinja's sandbox, with the extras that chat templates expect of their host."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class _Compiler(CodeGenerator):
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """A template cannot change what it is given. Kimi K2's keeps a queue in a list of its own."""
+    """A sandbox in which a template may change only its own lists, as Kimi K2's needs to."""
 
     code_generator_class = _Compiler
     own_list = _OwnList

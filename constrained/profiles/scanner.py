@@ -1,7 +1,8 @@
-"""The one reader of markers: it cuts a reply's bytes into thought, answer and tool call.
+"""Finds a profile's markers in a reply, and so splits it into thought, answer and tool call.
 
-A reply alternates between *free text*, where markers are watched for, and *junctions*, where a
-marker or the answer must start. The result does not depend on how the bytes are split.
+A reply alternates between *free text*, in which a marker may turn up anywhere, and *junctions*,
+at which a marker or the answer must start. The result does not depend on how the bytes are split
+into tokens. Generation, streaming and transcript repair all use this one scanner.
 """
 
 from __future__ import annotations
@@ -23,23 +24,24 @@ _TAG_THEN_WORD = re.compile(rb"\|>(?=\w)")
 
 @dataclass(eq=False)
 class Section:
-    """A part of a reply, and where each marker leads from it."""
+    """A state of the scanner. `exits` maps each marker that ends it to the next section."""
 
     phase: Phase
     junction: bool = False
+    """Whether a marker or the answer must start here, as opposed to free text."""
     exits: dict[bytes, Section] = field(default_factory=dict)
     route: bytes = b""
-    """What a model usually writes from here to reach its answer."""
+    """The bytes that a model usually writes from this section to reach its answer."""
     watch: re.Pattern[bytes] | None = None
-    """In free text, finds a marker, or the start of one at the very end."""
+    """The regex that finds an exit in free text, or the start of one at the very end."""
 
 
 class Scan(NamedTuple):
-    """A position in a reply, with the bytes that the last feed released."""
+    """A position in a reply, with the `reasoning`, `answer` and `tool` bytes of the last feed."""
 
     section: Section
     held: bytes = b""
-    """Bytes that may yet turn out to be a marker."""
+    """The bytes that are held back, as they may yet turn out to be a marker."""
     gap: int = 0
     """The length of the whitespace run just skipped at a junction."""
     reasoning: bytes = b""
@@ -52,12 +54,15 @@ class Scan(NamedTuple):
 
 
 class Scanner:
-    """A profile's markers as a state machine over bytes. Immutable: a `Scan` is the state.
+    """A profile's markers as a state machine over bytes. It never changes: a `Scan` is the state.
 
-    A `bound` answer is never scanned, so markers inside it are data. `blank` is the whitespace
-    that junctions skip, which is less for a format that may itself start with some. Where a call
-    is `required`, no marker leads to an answer's header. `in_thought` is what starts a call there,
-    if not the openers alone.
+    Args:
+        profile: The markers.
+        tool_names: The tools that may be called. With none, tool openers are plain text.
+        bound: Whether a format holds the answer. Markers inside such an answer are its data.
+        blank: The whitespace that junctions skip. It is less if the format may start with some.
+        required: Whether a call must come, in which case no marker leads to an answer's header.
+        in_thought: The texts that start a call inside a thought, if not the bare tool openers.
     """
 
     def __init__(
@@ -84,10 +89,11 @@ class Scanner:
         self._connect(profile, tool_names, bound, required, in_thought)
 
     def start(self, state: StartState) -> Scan:
+        """Return the position at the start of a reply that begins in `state`."""
         return Scan(self._first[state])
 
     def feed(self, scan: Scan, data: bytes) -> Scan:
-        """The position after `data`."""
+        """Return the position after `data`, with the bytes that are now known to be no marker."""
         section, gap = scan.section, scan.gap
         data = scan.held + data
         if section is self.thought and not (section.watch and section.watch.search(data)):
@@ -117,7 +123,7 @@ class Scanner:
         return Scan(section, data, gap, released["reasoning"], released["answer"], released["tool"])
 
     def flush(self, scan: Scan) -> Scan:
-        """Release what is held at the end of a reply, less a last terminator."""
+        """Release the bytes that are still held when a reply ends, unless they are a terminator."""
         if scan.held + _END in scan.section.exits:
             return Scan(scan.section)
         if scan.section is self.thought:
@@ -128,7 +134,7 @@ class Scanner:
         return Scan(self.body, answer=scan.held) if scan.held else Scan(scan.section)
 
     def route(self, scan: Scan) -> bytes | None:
-        """The bytes that lead from `scan` to the start of the answer; None inside a tool call."""
+        """Return the bytes that lead from `scan` to the answer, or None if a call has begun."""
         section, held = scan.section, scan.held
         if section is self.call:
             return None
@@ -153,6 +159,7 @@ class Scanner:
         required: bool,
         in_thought: Sequence[bytes] | None,
     ) -> None:
+        """Fill in the `exits`, `route` and `watch` of every section from the profile's markers."""
         between, named = Section("header", junction=True), Section("header", junction=True)
         start = profile.message_start.encode()
         ends = _encoded(profile.reasoning_ends)
@@ -208,7 +215,7 @@ def _encoded(markers: Iterable[str]) -> list[bytes]:
 
 
 def _without(text: bytes, ends: Iterable[bytes], start: bytes) -> bytes:
-    """`text` less a leading end of the thought, and less the message start after that."""
+    """Return `text` without the thought's end at its front, or the message `start` after that."""
     for end in ends:
         if text.lstrip().startswith(end.lstrip()):
             text = text.lstrip()[len(end.lstrip()) :]
@@ -217,7 +224,7 @@ def _without(text: bytes, ends: Iterable[bytes], start: bytes) -> bytes:
 
 
 def _spellings(exits: dict[bytes, Section]) -> dict[bytes, Section]:
-    """The markers as a junction sees them, where leading whitespace is optional."""
+    """Return `exits` with each marker also stripped, as a junction skips leading whitespace."""
     return {
         spelling: target
         for marker, target in exits.items()
@@ -227,13 +234,17 @@ def _spellings(exits: dict[bytes, Section]) -> dict[bytes, Section]:
 
 
 def _watch(markers: Iterable[bytes]) -> re.Pattern[bytes] | None:
+    """Compile a regex that finds any of `markers`, or an unfinished one at the end of the text."""
     whole = [re.escape(marker) for marker in markers]
     starts = {re.escape(m[:end]) + rb"\Z" for m in markers for end in range(1, len(m))}
     return re.compile(b"|".join([*whole, *sorted(starts)])) if whole else None
 
 
 def _first_marker(section: Section, data: bytes) -> tuple[int, bytes | None]:
-    """Where free text ends in `data`, and the marker there unless it is unfinished or absent."""
+    """Return where the free text in `data` ends, and the marker that stands there.
+
+    The marker is None if there is none, or if it is unfinished.
+    """
     match = section.watch and section.watch.search(data)
     if not match:
         return len(data), None

@@ -1,6 +1,6 @@
-"""Finding the switch that turns a template's thinking on and off.
+"""Finds the switch that turns a template's thinking on and off.
 
-A template ignores a variable that it does not know, so each candidate is tried: it is the switch
+A template ignores a variable that it does not know, so each candidate is tried. It is the switch
 only if it changes the prompt.
 """
 
@@ -25,14 +25,17 @@ _CLOSING_TAG = re.compile(r"[^\w\s]/\S+\s*\Z")
 
 @dataclass(frozen=True)
 class Switch:
-    """A template variable and its two values. With no `variable`, they are text for a message."""
+    """A template variable, and its values for thinking `on` and `off`.
+
+    If `variable` is None, the values are text to append to the last user message.
+    """
 
     variable: str | None
     on: Any
     off: Any
 
     def apply(self, messages: Messages, think: bool) -> tuple[Messages, dict[str, Any]]:
-        """The messages and variables that ask for `think`. The caller's messages stay unchanged."""
+        """Return the messages and variables that ask for `think`. `messages` is not changed."""
         value = self.on if think else self.off
         if self.variable is not None:
             return messages, {self.variable: value}
@@ -45,9 +48,13 @@ class Switch:
 
 
 def find_switch(source: str, variables: Collection[str], render: Render) -> Switch | None:
-    """The switch of the template `source`. `render` gives None where the template fails."""
+    """Return the switch of the template `source`, which reads `variables`, or None if it has none.
+
+    `render` renders that template, and gives None where it fails.
+    """
 
     def prompts(switch: Switch) -> tuple[str, str] | None:
+        """Return the prompts with `switch` on and off, or None unless they differ."""
         question = [{"role": "user", "content": _QUESTION}]
         on, off = (render(*switch.apply(question, think)) for think in (True, False))
         if on is None or off is None:
@@ -73,7 +80,7 @@ def find_switch(source: str, variables: Collection[str], render: Render) -> Swit
 
 
 def _values(name: str, source: str) -> Iterator[tuple[Any, Any]]:
-    """The (on, off) pairs that a variable of this name may take, likeliest first."""
+    """Yield the (on, off) pairs that a variable of this name may take, the likeliest first."""
 
     def quoted(word: str) -> bool:
         return f'"{word}"' in source or f"'{word}'" in source

@@ -8,7 +8,7 @@ form, which chat templates expect. Read `definitions.py` first.
 from .definitions import (
     ToolChoice,
     check_nesting,
-    in_full,
+    in_openai_form,
     read_choice,
     read_tools,
     schema_of,
@@ -19,7 +19,7 @@ from .definitions import (
 __all__ = [
     "ToolChoice",
     "check_nesting",
-    "in_full",
+    "in_openai_form",
     "read_choice",
     "read_tools",
     "schema_of",

@@ -64,7 +64,7 @@ def tool_name(tool: Any) -> str:
     )
 
 
-def in_full(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+def in_openai_form(tool: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return `tool` as templates read it: in OpenAI's form, with every field and with no `$ref`."""
     if (function := _function(tool)) is None:
         return tool

@@ -79,6 +79,11 @@ def test_granite_keeps_its_instructions_beside_a_system_message(chat_templates, 
     assert not any(segment.literal for segment in runtime.prompt.segments)
 
 
+def test_granite_is_not_said_to_ignore_a_switch_that_is_off(chat_templates):
+    model = Scripted(chat_templates["granite-3.3-2b-instruct"]).model
+    assert model.generate(conversation("su"), think=False).warnings == []
+
+
 def test_a_default_persona_is_not_added_to_a_system_message(chat_templates):
     prompt = prompt_of(Scripted(chat_templates["Seed-OSS"]), conversation("su"), tools=TOOLS)
     assert "Doubao" not in prompt
@@ -102,6 +107,20 @@ def test_a_conversation_is_changed_no_more_than_it_must_be(template, letters, ex
     runtime = Scripted(template)
     assert runtime.model.generate(conversation(letters)).warnings == []
     assert re.sub(r"TEXT|\.", "", runtime.prompt.text) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "letters"),
+    [
+        ("Llama-3.1-8B-Instruct", "dCtt"),
+        ("llama.cpp/Mistral-Small-3.2-24B-Instruct-2506", "uuCttsdcstad"),
+        ("gemma-3-4b-it", "scstctaauuu"),
+    ],
+)
+def test_a_strict_template_gets_several_changes_at_once(runtimes, name, letters):
+    messages = conversation(letters)
+    prompt = prompt_of(runtimes[name], messages, tools=TOOLS)
+    assert [text for text in re.findall(r"TEXT\d+\.", str(messages)) if text not in prompt] == []
 
 
 def test_a_text_that_no_arrangement_shows_is_in_the_warnings():

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from constrained import OptionError
-from constrained.tools import in_full, read_tools, schema_of
+from constrained.tools import in_openai_form, read_tools, schema_of
 from tests.engine.support import after, record, write
 from tests.formats.calls.support import VOCABULARY
 from tests.formats.calls.test_binding import HERMES
@@ -34,7 +34,7 @@ class Point(TypedDict):
 
 
 def function_of(tool):
-    return in_full(read_tools([tool])[0])["function"]
+    return in_openai_form(read_tools([tool])[0])["function"]
 
 
 def call_of(tool, arguments):
@@ -101,7 +101,7 @@ def test_references_that_multiply_stay_small():
         str(at): record(**{key: {"$ref": f"#/$defs/{at + 1}"} for key in "ab"}) for at in range(40)
     }
     tool = {"name": "f", "parameters": {"$defs": levels | {"40": {}}, "$ref": "#/$defs/0"}}
-    assert len(json.dumps(in_full(tool))) < 10 * len(json.dumps(tool))
+    assert len(json.dumps(in_openai_form(tool))) < 10 * len(json.dumps(tool))
 
 
 SIZE = record(size={"type": "integer"})
@@ -122,7 +122,7 @@ SIZE = record(size={"type": "integer"})
 )
 def test_a_schema_is_used_wherever_it_stands(tool):
     function = {"name": "cut", "description": "", "parameters": SIZE}
-    assert in_full(read_tools([tool])[0]) == {"type": "function", "function": function}
+    assert in_openai_form(read_tools([tool])[0]) == {"type": "function", "function": function}
     assert schema_of(tool) == SIZE
 
 
