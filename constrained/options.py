@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     tool_choice: str | Mapping[str, Any] | None
     parallel_tool_calls: bool
     tool_call_deltas: bool
+    keep_whitespace: bool
     strict: bool
     stop: str | Sequence[str] | None
     close_thinking: bool
@@ -60,6 +61,7 @@ class Settings(FormatSettings):
     tool_choice: object = "auto"
     parallel_tool_calls: bool = True
     tool_call_deltas: bool = False
+    keep_whitespace: bool = False
     stop: tuple[str, ...] = ()
     close_thinking: bool = True
     close_answer: bool = True

@@ -44,7 +44,7 @@ class Setup:
             profile,
             calls.names if calls else (),
             bound=format is not None,
-            blank=_blank(format),
+            blank=b"" if format is None and settings.keep_whitespace else _blank(format),
             required=required,
             in_thought=calls.in_thought if calls else None,
         )

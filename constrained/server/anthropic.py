@@ -25,7 +25,7 @@ def read_messages(body: object) -> Ask:
     format = output.get("format", fields.pop("output_format", None))
     _read_thinking(fields, output.get("effort"))
     _read_tools(fields)
-    return build_ask(messages, format, fields, warnings, thinks_by_default=False)
+    return build_ask(messages, format, fields, warnings)
 
 
 def _turns(message: Body, warnings: list[str]) -> list[Body]:
@@ -89,10 +89,8 @@ def _read_prefill(messages: list[Body], fields: Body) -> None:
 
 def _read_thinking(fields: Body, effort: object) -> None:
     match fields.pop("thinking", None):
-        case None:
-            return
-        case {"type": "disabled"}:
-            fields["think"] = False
+        case None | {"type": "disabled"}:
+            fields.setdefault("think", False)
             return
         case {"type": "enabled", "budget_tokens": int(budget)}:
             fields["think_budget"] = budget

@@ -80,7 +80,6 @@ class Ask:
         namespaces: For each function that came in a namespace, that and the function's own name.
         echo: Whether a completion's text starts with its prompt.
         store: Whether later requests may refer to the items of the response.
-        thinks_by_default: False if the protocol asks for no thought unless the request does.
     """
 
     messages: list[Body]
@@ -94,7 +93,6 @@ class Ask:
     namespaces: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     echo: bool = False
     store: bool = True
-    thinks_by_default: bool = True
 
     def input_of(self, index: int) -> list[Body] | str:
         """Return the messages, or the prompt, that the reply at `index` answers."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..reply import Event, Reply
 from .blocks import Block, BlockWriter, blocks_of
 from .failures import Failure
-from .fields import Body
+from .fields import Ask, Body
 from .writing import Messages
 
 _SIGNATURE = "unsigned"
@@ -33,16 +34,27 @@ _ERROR_TYPES = {
 class MessageWriter(BlockWriter):
     """Writes the response to one request to `/v1/messages`."""
 
+    def __init__(self, model: str, ask: Ask):
+        super().__init__(model, ask)
+        # A reply's content starts with its prefill, which this protocol does not send back.
+        self._prefill = str(ask.options.get("prefill", "")).lstrip()
+
     def whole(self, replies: Sequence[Reply]) -> Body:
         (reply,) = replies
+        blocks = blocks_of(replace(reply, content=self._past_prefill(reply.content)))
         arguments = {call.id: call.arguments for call in reply.tool_calls}
-        content = [_content(block, arguments.get(block.call_id)) for block in blocks_of(reply)]
+        content = [_content(block, arguments.get(block.call_id)) for block in blocks]
         end = {**self._stop(reply), "constrained": self._details(reply)}
         return {**self._message(content, _usage(reply)), **end}
 
     def first(self, prompt_tokens: int) -> Messages:
         message = self._message([], {"input_tokens": prompt_tokens, "output_tokens": 0})
         yield {"type": "message_start", "message": message}
+
+    def piece(self, index: int, event: Event) -> Messages:
+        if event.kind == "content":
+            event = replace(event, text=self._past_prefill(event.text))
+        return super().piece(index, event) if event.text or event.kind != "content" else ()
 
     def last(self, replies: Sequence[Reply]) -> Messages:
         (reply,) = replies
@@ -66,6 +78,12 @@ class MessageWriter(BlockWriter):
         if block.kind == "reasoning":
             yield _delta(block, "signature_delta", "signature", _SIGNATURE)
         yield {"type": "content_block_stop", "index": block.index}
+
+    def _past_prefill(self, text: str) -> str:
+        """Return the next `text` of the answer, without the part that repeats the prefill."""
+        left = self._prefill
+        self._prefill = left[len(text) :] if left.startswith(text) else ""
+        return "" if left.startswith(text) else text.removeprefix(left)
 
     def _message(self, content: list[Body], usage: Body) -> Body:
         return {

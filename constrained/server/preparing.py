@@ -24,8 +24,6 @@ _COSTLY_SHARE = 0.5
 def prepare(model: Model, ask: Ask, index: int = 0) -> Prepared:
     """Prepare the reply at `index`, with the nearest `reasoning_effort` that the template knows."""
     options = ask.options_of(index)
-    if not ask.thinks_by_default and model.profile.closings:
-        options = {"think": False, **options}
     with collect_warnings():
         try:
             return _prepare(model, ask, index, options)

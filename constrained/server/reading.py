@@ -54,6 +54,7 @@ def read_completion(body: object) -> Ask:
     if ask.format in (None, {"type": "text"}):
         # With no answer to bind, the text is all that the model writes, markers included.
         ask.options.setdefault("profile", "none")
+        ask.options.setdefault("keep_whitespace", True)
     return ask
 
 

@@ -1,19 +1,13 @@
-"""Real clients, with their default ways of asking for a typed object."""
+"""OpenAI's and Anthropic's SDKs get typed objects from a model with random weights."""
 
-from typing import Literal
-
+import anthropic
 import pytest
 from openai import BadRequestError, OpenAI, pydantic_function_tool
-from pydantic import BaseModel
 
-HI = [{"role": "user", "content": "Hi"}]
+from .support import HI, Pet
+
 # Random weights would think until the context ends.
 BRIEF = {"think_budget": 4}
-
-
-class Pet(BaseModel):
-    kind: Literal["cat", "dog"]
-    tame: bool
 
 
 @pytest.fixture
@@ -63,27 +57,11 @@ def test_responses(client):
         client.responses.create(model="m", input="Hi", previous_response_id=response.id)
 
 
-def test_instructor(client):
-    import instructor
-
-    pet = instructor.from_openai(client).create(
-        model="m", messages=HI, response_model=Pet, extra_body=BRIEF, parallel_tool_calls=False
-    )
-    assert isinstance(pet, Pet)
-
-
-@pytest.mark.parametrize("api", ["openai-chat", "openai-responses"])
-def test_pydantic_ai(url, monkeypatch, api):
-    from pydantic_ai import Agent
-
-    monkeypatch.setenv("OPENAI_BASE_URL", url)
-    monkeypatch.setenv("OPENAI_API_KEY", "secret")
-    agent = Agent(f"{api}:m", output_type=Pet, model_settings={"extra_body": BRIEF})
-    assert isinstance(agent.run_sync("Hi").output, Pet)
-
-
-def test_langchain(url):
-    from langchain_openai import ChatOpenAI
-
-    chat = ChatOpenAI(model="m", base_url=url, api_key="secret", extra_body=BRIEF)
-    assert isinstance(chat.with_structured_output(Pet).invoke("Hi"), Pet)
+def test_anthropics_sdk_with_its_defaults(url):
+    request = {"model": "m", "max_tokens": 1024, "messages": HI}
+    with anthropic.Anthropic(base_url=url.removesuffix("/v1"), api_key="secret") as sdk:
+        assert isinstance(sdk.messages.parse(**request, output_format=Pet).parsed_output, Pet)
+        tools = [{"name": "adopt", "input_schema": Pet.model_json_schema()}]
+        choice = {"type": "tool", "name": "adopt"}
+        with sdk.messages.stream(**request, tools=tools, tool_choice=choice) as stream:
+            assert Pet.model_validate(stream.get_final_message().content[0].input)
