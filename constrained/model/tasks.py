@@ -86,6 +86,12 @@ class Tasks:
             request = {**options, "describe": False, "source": text}
             return self._preparer.prepare(messages, form, request)
 
+        def review(part: tuple[str, Fits, bool], reply: Reply) -> Reply:
+            text, _, is_whole = part
+            if not options.get("reconsider", True) or options.get("prefill"):
+                return reply
+            return (whole if is_whole else partial()[0]).review(text, reply)
+
         def merge(plan: Plan, replies: list[Reply]) -> Reply:
             if plan.is_whole:
                 return replies[0]
@@ -94,7 +100,7 @@ class Tasks:
             return merge_answers(parts, root, compiled)
 
         plans, parts = self._plan(_read_texts(texts), prepare, options, bool(pairs))
-        replies = iter(self._batch.replies(starmap(prepare, parts)))
+        replies = map(review, parts, self._batch.replies(starmap(prepare, parts)))
         return [merge(plan, list(islice(replies, len(plan.spans)))) for plan in plans]
 
     def classify(
@@ -114,7 +120,7 @@ class Tasks:
         # The types tell 1 from True, and the members of two string enums from each other.
         key: Any = known, tuple(type(label.value) for label in known), told, multiple
         task = self._keep(key, pairs, lambda: Classification(known, told, pairs, multiple))
-        request = {**options, "describe": False, "jump_forward": False}
+        request = {**options, "describe": False, "jump_forward": False, "reconsider": False}
 
         def prepare_first(text: str, fits: Fits, is_whole: bool) -> Generation:
             first = task.questions(text, fits)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -13,8 +14,10 @@ from ..errors import OptionError
 from ..formats.compile import CompiledFormat
 from ..formats.describing import describe
 from ..formats.schema import read_format
+from ..reply import Reply
 from .examples import Example, ExampleIndex
 from .prompts import Fits, Messages, conversation, pick
+from .review import Reviewer
 
 INSTRUCTION = "Extract the information from the text."
 
@@ -30,6 +33,7 @@ class Extraction:
         pairs: Sequence[tuple[str, Any]],
     ):
         self._format = format
+        self._compiled = compiled
         self._instruction = instruction or INSTRUCTION
         orders = list(_key_orders([read_format(format).load()[0]])) if compiled.is_json else []
         written = [_written(at, pair[1], compiled, orders) for at, pair in enumerate(pairs)]
@@ -40,6 +44,14 @@ class Extraction:
         told = describe(self._format) if described else ""
         head = "\n\n".join(filter(None, (self._instruction, told)))
         return conversation(head, pick(self._index, text, fits), text)
+
+    def review(self, text: str, reply: Reply) -> Reply:
+        """Return the model's `reply` about `text`, corrected where the examples disagree."""
+        return self._reviewer.review(text, reply) if self._compiled.is_json else reply
+
+    @cached_property
+    def _reviewer(self) -> Reviewer:
+        return Reviewer(self._index.examples, self._compiled.parse)
 
 
 def _written(at: int, answer: Any, compiled: CompiledFormat, orders: list[list[str]]) -> str:

@@ -60,7 +60,7 @@ def merge_answers(parts: Sequence[Part], root: Field, format: CompiledFormat) ->
     values = [_PartValue(_value(part.reply, format), part, "") for part in parts]
     merger = _Merger(whole)
     value = merger.merge(values, root, "")
-    content = _dumps(value) if format.is_json else value or ""
+    content = dumps(value) if format.is_json else value or ""
     try:
         return replace(whole, content=content, _value=format.parse(content))
     except ValueError as error:
@@ -84,7 +84,7 @@ def merge_labels(replies: Sequence[Reply], labels: Sequence[Label], multiple: bo
         chosen = [it for it in labels if any(it.value in reply.parsed for reply in replies)]
         return replace(
             whole,
-            content=_dumps([label.name for label in chosen]),
+            content=dumps([label.name for label in chosen]),
             _value=[label.value for label in chosen],
             confidence={f"/{at}": chances[label.name] for at, label in enumerate(chosen)},
         )
@@ -173,7 +173,7 @@ class _Merger:
         """Chooses the value that the text holds, and of those the one that most speaks for."""
         groups: dict[str, list[_PartValue]] = {}
         for each in values:
-            groups.setdefault(_dumps(_normal(each.value)), []).append(each)
+            groups.setdefault(dumps(_normal(each.value)), []).append(each)
         best, *others = sorted(
             groups.values(),
             key=lambda group: (max(map(_located, group)), sum(it.confidence for it in group)),
@@ -208,7 +208,7 @@ def _group_items(lists: Sequence[_PartValue]) -> list[list[_PartValue]]:
     for each in lists:
         taken: dict[int, None] = {}
         for item in map(each.child, range(len(each.value))):
-            equal = by_value.setdefault(_dumps(_normal(item.value)), [])
+            equal = by_value.setdefault(dumps(_normal(item.value)), [])
             overlapping = (at for at in previous if _same_place(groups[at][-1], item))
             at = next((at for at in chain(equal, overlapping) if at not in taken), len(groups))
             if at == len(groups):
@@ -270,13 +270,14 @@ def _value(reply: Reply, format: CompiledFormat) -> Any:
     return json.loads(reply.content, parse_float=Decimal) if format.is_json else reply.content
 
 
-def _dumps(value: Any) -> str:
+def dumps(value: Any) -> str:
+    """Returns `value` as JSON, in which a `Decimal` keeps its digits."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_dumps(k)}: {_dumps(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{dumps(k)}: {dumps(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_dumps, value)) + "]"
+        return "[" + ", ".join(map(dumps, value)) + "]"
     return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
 
 
 def _plain(value: Any) -> Any:
-    return json.loads(_dumps(value))
+    return json.loads(dumps(value))

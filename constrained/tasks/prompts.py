@@ -11,7 +11,7 @@ Messages = list[dict[str, str]]
 Fits = Callable[[Sequence[Example]], bool]
 """Says whether the context has room to show these examples."""
 
-_NEAREST = 4
+_NEAREST = 3
 _SHOWN_WHOLE = 8
 
 

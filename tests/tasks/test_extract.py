@@ -43,7 +43,7 @@ def test_a_few_examples_are_all_shown_in_one_order():
 
 def test_of_many_examples_the_nearest_are_shown():
     shown = prompt_for("The bus ride was 5", examples=iter(MANY))
-    assert (shown.count("A bus ride costs"), shown.count("Tea costs")) == (4, 0)
+    assert (shown.count("A bus ride costs"), shown.count("Tea costs")) == (3, 0)
 
 
 def test_an_example_is_never_shown_for_its_own_text():
