@@ -83,8 +83,15 @@ class Tasks:
         def prepare(text: str, fits: Fits, is_whole: bool) -> Generation:
             task, form = (whole, format) if is_whole else partial()
             messages = task.messages(text, fits, described=described)
-            request = {**options, "describe": False, "source": text}
+            # With a picture alone, there is no text to quote from.
+            source = None if options.get("images") and not text else text
+            request = {**options, "describe": False, "source": source}
             return self._preparer.prepare(messages, form, request)
+
+        def prepare_empty(is_whole: bool) -> Generation:
+            task = whole if is_whole else partial()[0]
+            messages = task.messages("", lambda _: False, described=described)
+            return self._preparer.prepare(messages, None, {**options, "describe": False})
 
         def review(part: tuple[str, Fits, bool], reply: Reply) -> Reply:
             text, _, is_whole = part
@@ -99,7 +106,7 @@ class Tasks:
             root = read_fields(format) if compiled.is_json else Field()
             return merge_answers(parts, root, compiled)
 
-        plans, parts = self._plan(_read_texts(texts), prepare, options, bool(pairs))
+        plans, parts = self._plan(_read_texts(texts), prepare_empty, options, bool(pairs))
         replies = map(review, parts, self._batch.replies(starmap(prepare, parts)))
         return [merge(plan, list(islice(replies, len(plan.spans)))) for plan in plans]
 
@@ -122,11 +129,11 @@ class Tasks:
         task = self._keep(key, pairs, lambda: Classification(known, told, pairs, multiple))
         request = {**options, "describe": False, "jump_forward": False, "reconsider": False}
 
-        def prepare_first(text: str, fits: Fits, is_whole: bool) -> Generation:
-            first = task.questions(text, fits)[0]
+        def prepare_empty(is_whole: bool) -> Generation:
+            first = task.questions("", lambda _: False)[0]
             return self._preparer.prepare(first.messages, first.format, request)
 
-        plans, parts = self._plan(_read_texts(texts), prepare_first, options, bool(pairs))
+        plans, parts = self._plan(_read_texts(texts), prepare_empty, options, bool(pairs))
         asked = [task.questions(text, fits) for text, fits, _ in parts]
         scorings = (
             Scoring(self._runtime, self._preparer.prepare(it.messages, it.format, request), it)
@@ -141,15 +148,18 @@ class Tasks:
     def _plan(
         self,
         texts: Sequence[str],
-        prepare: Callable[[str, Fits, bool], Generation],
+        prepare_empty: Callable[[bool], Generation],
         options: Mapping[str, Any],
         has_examples: bool,
     ) -> tuple[list[Plan], list[tuple[str, Fits, bool]]]:
-        """Return how each text is read, and the arguments of `prepare` for all of their parts."""
+        """Return how each text is read, and each part with its test for examples.
+
+        `prepare_empty` makes a request with no text, for a whole text or else for a part.
+        """
 
         @cache
         def empty_prompt_tokens(is_whole: bool) -> int:
-            return len(prepare(".", lambda _: False, is_whole).session.prompt_ids)
+            return len(prepare_empty(is_whole).session.prompt_ids)
 
         limits = self._runtime.context, options.get("max_tokens"), has_examples
         plans = [plan_reading(text, self._count, empty_prompt_tokens, *limits) for text in texts]

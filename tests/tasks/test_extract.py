@@ -112,3 +112,9 @@ def test_many_takes_a_list():
     assert model.extract_many([], Bill) == []
     with pytest.raises(OptionError, match="list of strings"):
         model.extract_many("Pay 5", Bill)
+
+
+def test_a_longer_text_is_not_refused_for_a_quote_that_it_holds():
+    schema = {"type": "string", "format": "quote", "minLength": 2}
+    reply = Speaker('"Tea"', context=1000).model.extract("Tea " * 50, schema)
+    assert (reply.parsed, reply.sources) == ("Tea", {"": (0, 3)})
