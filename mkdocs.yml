@@ -40,6 +40,8 @@ nav:
       - Run a model: runtimes.md
       - Get right answers: quality.md
       - Mend bent values: reconsider.md
+      - Turn documents into a table: documents.md
+      - Evaluate on your own texts: eval.md
       - Call tools: tools.md
       - Serve a model: server.md
       - Run a batch: batch.md

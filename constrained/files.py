@@ -123,6 +123,7 @@ def _is_standard_output(path: Path) -> bool:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a scratch path that takes the place of `path` only if the block succeeds."""
+    path = path.resolve() if path.is_symlink() else path
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch

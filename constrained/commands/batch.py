@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ _ENDPOINTS: dict[str, Any] = {
     "/v1/completions": (read_completion, CompletionWriter),
     "/v1/messages": (read_messages, MessageWriter),
 }
+_LONGEST_ID = 400
 _ID_FIELDS = ("custom_id", "id")
 _MESSAGE_FIELDS = ("prompt", "messages")
 # The server refuses these, as a client must not name its files. A batch is the user's own.
@@ -66,7 +68,8 @@ class _Line:
     id: Any
     """The line's own id, or `line-N` where it has none that can be used."""
     fingerprint: str
-    request: Body | OptionError
+    request: str | OptionError
+    """The request as JSON text, or why the line has none."""
 
 
 @click.command("batch", short_help="Answer each line of a JSONL file.")
@@ -96,24 +99,28 @@ def command(requests: Path, output: Path, **values: Any) -> None:
 
 
 def _lines(path: Path, flags: str) -> Iterator[tuple[Key, _Line]]:
-    seen = set()
+    seen: set[Key] = set()
     for number, request in read_json_lines(path):
-        id: Any = f"line-{number}"
-        if isinstance(request, dict):
-            own = request.get("custom_id", request.get("id", id))
-            if (own_key := key_of(own, None)) in seen:
-                request = f"an earlier line has its id, {own!r}"
-            else:
-                id = own
-                seen.add(own_key)
-        if isinstance(request, str):
-            error = OptionError(f"line {number} cannot be read: {request}")
-            line = _Line(id, fingerprint(str(error)), error)
-        else:
-            request = _without_unknown_fields(request)
-            images = [identify(name) for name in _image_names(request)]
-            line = _Line(id, fingerprint(flags, request, images), request)
-        yield key_of(id, line.fingerprint), line
+        try:
+            if isinstance(request, str):
+                raise ValueError(request)
+            line = _read_line(request, f"line-{number}", flags)
+            if (id := key_of(line.id, None)) in seen:
+                raise ValueError(f"an earlier line has its id, {line.id!r}")
+            seen.add(id)
+        except (ValueError, RecursionError) as cause:
+            error = OptionError(f"line {number} cannot be read: {cause}")
+            line = _Line(f"line-{number}", fingerprint(str(error)), error)
+        yield key_of(line.id, line.fingerprint), line
+
+
+def _read_line(request: Body, default_id: str, flags: str) -> _Line:
+    id = request.get("custom_id", request.get("id", default_id))
+    if isinstance(id, dict | list) and len(json.dumps(id)) > _LONGEST_ID:
+        raise ValueError("its id is too large")
+    request = _without_unknown_fields(request)
+    images = [identify(name) for name in _image_names(request)]
+    return _Line(id, fingerprint(flags, request, images), json.dumps(request))
 
 
 def _without_unknown_fields(request: Body) -> Body:
@@ -142,16 +149,16 @@ def _result(model: Model, job: Job, line: _Line) -> Result:
     result = {"id": f"batch_req_{uuid.uuid4().hex}", "custom_id": line.id}
     result |= {"response": None, "error": None}
     try:
-        body = _answer(model, job, line.request)
+        if isinstance(line.request, OptionError):
+            raise line.request
+        body = _answer(model, job, json.loads(line.request))
         result["response"] = {"status_code": 200, "request_id": body["id"], "body": body}
     except Exception as error:  # Whatever one line causes, the others go on.
         result["error"] = {"code": type(error).__name__, "message": str(error)}
     return result | {"version": LAYOUT.version, "fingerprint": line.fingerprint}
 
 
-def _answer(model: Model, job: Job, request: Body | OptionError) -> Body:
-    if isinstance(request, OptionError):
-        raise request
+def _answer(model: Model, job: Job, request: Body) -> Body:
     if "body" in request:
         url = request.get("url", "/v1/chat/completions")
         if not isinstance(url, str) or url not in _ENDPOINTS:

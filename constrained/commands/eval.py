@@ -83,14 +83,17 @@ def command(
     def judged(record: Record, expected: Any) -> Record:
         # The verdict is not reused, so that a corrected label costs no new run of the model.
         record = {key: value for key, value in record.items() if key not in _VERDICT}
-        used = DEFAULT_THRESHOLD if threshold is None else threshold
-        record = with_verdict(with_doubts(record, used, task.field_name), expected, task)
+        record = with_verdict(record, expected, task)
         return other.with_verdict(record, task) if other else record
 
     with open_records(output) as results:
-        read_all(documents(), task, job, results)
+        read_all(documents(), task, job, results, DEFAULT_THRESHOLD)
         results.rewrite(judged(*each) for each in zip(results, answers, strict=True))
-        sections = list(Evaluation(task, results).sections(precision, threshold, against))
+        evaluation = Evaluation(task, results)
+        sections = list(evaluation.sections(precision, threshold, against))
+        choices = threshold, evaluation.threshold_for(precision), DEFAULT_THRESHOLD
+        used = next(each for each in choices if each is not None)
+        results.rewrite(with_doubts(record, used, task.field_name) for record in results)
         if report:
             write_report(report, results, task, f"Evaluation of {labelled}", sections)
         click.echo(as_text(sections), err=output is not None and is_stream(output))

@@ -67,7 +67,7 @@ def command(
     records = output.with_name(f".{output.name}.jsonl") if is_csv else output
     with open_records(records) as results:
         ignored = [*own_files, output, results.superseded_path, *filter(None, [report])]
-        read_all(read_inputs(inputs, column, ignored), task, job, results)
+        read_all(read_inputs(inputs, column, ignored), task, job, results, threshold)
         results.rewrite(with_doubts(record, threshold, task.field_name) for record in results)
         if is_csv:
             write_csv(output, results, task)

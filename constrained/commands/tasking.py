@@ -14,7 +14,7 @@ import click
 
 from ..documents.inputs import Document
 from ..documents.labelled import with_examples
-from ..documents.records import VERSION, Record
+from ..documents.records import VERSION, Record, with_doubts
 from ..documents.task import Task
 from ..errors import FormatError
 from ..files import is_stream, open_stream, read_json
@@ -94,9 +94,11 @@ def _import_type(name: str) -> Any:
     return found
 
 
-def check_writable(*paths: Path | None) -> None:
-    """Refuses an output in a folder that is not there, before hours go into what it would hold."""
-    for path in filter(None, paths):
+def check_writable(output: Path | None, report: Path | None) -> None:
+    """Refuses an output that cannot be written, before hours go into what it would hold."""
+    for path in filter(None, (output, report)):
+        if is_stream(path) and (path == report or path.suffix.lower() == ".csv"):
+            raise click.UsageError(f"{path} is no file; only JSON Lines can go to a pipe")
         if not path.parent.is_dir():
             raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
 
@@ -120,7 +122,9 @@ def open_records(path: Path | None) -> Iterator[ResultsFile]:
                     results.copy_to(stream)
 
 
-def read_all(documents: Iterable[Document], task: Task, job: Job, results: ResultsFile) -> None:
+def read_all(
+    documents: Iterable[Document], task: Task, job: Job, results: ResultsFile, threshold: float
+) -> None:
     """Gives each document a record in `results`, unless it has one from an earlier run."""
     flags = fingerprint(job.identity(), task.identity())
 
@@ -132,6 +136,11 @@ def read_all(documents: Iterable[Document], task: Task, job: Job, results: Resul
     def start() -> Iterator[Callable[[tuple[Document, str]], Record]]:
         with job.open() as model:
             task.check(model)
-            yield lambda it: task.read(model, it[0], job.request) | {"fingerprint": it[1]}
+
+            def read(request: tuple[Document, str]) -> Record:
+                record = task.read(model, request[0], job.request) | {"fingerprint": request[1]}
+                return with_doubts(record, threshold, task.field_name)
+
+            yield read
 
     answer_all(map(stamped, documents), results, start, "text")

@@ -27,6 +27,7 @@ class Section(NamedTuple):
     notes: Sequence[str] = ()
     table: Sequence[Sequence[str]] = ()
     lists_cases: bool = False
+    """Whether the table lists cases, which the report leaves out, as it shows each in full."""
 
 
 class OtherRun:
@@ -94,12 +95,17 @@ class Evaluation:
             yield Section("Commonest confusions", table=[[first, "Confusion", "Cases"], *rows])
         if self._wrong_cases:
             wrong = self._total - self._right
-            more = [f"The first {_MOST_CASES} of {wrong:,}; -o and --report have them all."]
+            more = f" (the first {_MOST_CASES} of {wrong:,}; -o and --report have them all)"
             table = [["Text", "Field", "Right", "Got"], *self._wrong_cases]
-            yield Section("Wrong cases", more * (wrong > _MOST_CASES), table, lists_cases=True)
+            yield Section("Wrong cases" + more * (wrong > _MOST_CASES), (), table, lists_cases=True)
         yield Section("Threshold", [*self._threshold(precision), *self._test(tested)])
         if other is not None:
             yield self._against(other)
+
+    def threshold_for(self, precision: float) -> float | None:
+        """Returns the confidence threshold that reaches this precision, if any does."""
+        picked = pick_threshold(thresholds(self._passable), precision)
+        return None if picked is None else picked.confidence
 
     @property
     def _is_one_label(self) -> bool:

@@ -142,7 +142,7 @@ def _thumbnails(record: Record) -> list[str]:
     except (ConstrainedError, OSError, ImportError):
         return []  # The record's own error says so, or the file has gone since.
     urls = []
-    for picture in pictures:
+    for picture in pictures[:_MOST_PAGES]:
         picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
         picture.convert("RGB").save(data := io.BytesIO(), "JPEG", quality=70)
         urls.append(f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}")

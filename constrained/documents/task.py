@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..formats.schema import read_format
@@ -112,7 +113,7 @@ class Task:
             return None
 
 
-def load_pictures(file: Any, scanned_pages: Sequence[int]) -> list[Any]:
+def load_pictures(file: Path, scanned_pages: Sequence[int]) -> list[Any]:
     """Returns an image file, or the scanned pages of a PDF file, as PIL images."""
     if scanned_pages:
         from .pdf import draw_pages
@@ -120,7 +121,15 @@ def load_pictures(file: Any, scanned_pages: Sequence[int]) -> list[Any]:
         return draw_pages(file, scanned_pages)
     from ..model.images import read_image
 
-    return [read_image(file)]
+    first = read_image(file)
+    if file.suffix.lower() not in (".tif", ".tiff"):
+        return [first]
+    from PIL import Image, ImageSequence
+
+    with Image.open(file) as scan:  # A scanner puts all of its pages into one TIFF file.
+        if getattr(scan, "n_frames", 1) > MAX_SCANNED_PAGES:
+            raise InputError(f"{file} has more than the limit of {MAX_SCANNED_PAGES} pages")
+        return [read_image(page.copy()) for page in ImageSequence.Iterator(scan)]
 
 
 def _pictures(model: Model, document: Document, record: Record) -> list[Any]:

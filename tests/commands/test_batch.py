@@ -82,6 +82,20 @@ def test_a_bad_line_gets_its_own_error(batch):
     assert "needs one of" in got[9]
 
 
+@pytest.mark.parametrize("field", ["id", "messages"])
+@pytest.mark.parametrize("depth", [600, 100_000])
+def test_a_line_that_nests_deeply_stops_no_other(batch, field, depth):
+    status, got = batch([f'{{"{field}": {"[" * depth}{"]" * depth}}}', LINES[1]])
+    assert (status, got["two"], len(got)) == (1, "Hi", 2)
+
+
+def test_a_line_may_be_for_another_endpoint(batch, run):
+    body = {"prompt": "Hi", "regex": "own"}
+    Path("in.jsonl").write_text(json.dumps({"url": "/v1/completions", "body": body}))
+    assert run("batch", "in.jsonl", "-o", OUTPUT)[0] == 0
+    assert json.loads(OUTPUT.read_text())["response"]["body"]["choices"][0]["text"] == "own"
+
+
 def test_a_tool_named_by_a_lone_surrogate_is_an_error_line(batch):
     tool = {"type": "function", "function": {"name": "\ud800"}}
     lines = [{"id": "bad", "body": {"messages": BODY["messages"], "tools": [tool]}}, LINES[1]]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from constrained.commands.common import open_model
+from constrained.documents.task import load_pictures
 
 from .support import says, use
 
@@ -169,6 +170,7 @@ def test_a_bad_file_gets_an_error_row_and_the_rest_go_on(run, prompts):
         ("a.txt -o out.csv", "give one of --schema, --type and --labels"),
         ("a.txt -o out.xlsx --schema person.json", "must end in .csv or .jsonl"),
         ("a.txt -o out.csv --schema person.json --report a.txt", "must not be the input"),
+        ("a.txt -o out.csv --schema person.json --report -", "is no file"),
         ("a.txt -o no/out.csv --schema person.json", "there is no folder no"),
         ("b.txt -o out.csv --schema person.json", "there is no file or folder b.txt"),
         ("a.txt -o out.csv --type nowhere:Person", "cannot import nowhere:Person"),
@@ -197,6 +199,13 @@ def scans(run):
         pdf.import_pages(scan)
         pdf.save("mixed.pdf")
     return "photo.png", "scan.pdf", "mixed.pdf"
+
+
+def test_each_page_of_a_tiff_file_is_a_picture(run):
+    images = pytest.importorskip("PIL.Image")
+    pages = [images.new("L", (4, 4), shade) for shade in (10, 20)]
+    pages[0].save("scan.tif", save_all=True, append_images=pages[1:])
+    assert [it.getpixel((0, 0))[0] for it in load_pictures(Path("scan.tif"), ())] == [10, 20]
 
 
 def test_a_text_model_says_what_it_cannot_read(run, prompts, scans, monkeypatch):
