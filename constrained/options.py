@@ -22,7 +22,43 @@ WRAP_UP = "Time is up, so I will give my answer now."
 
 
 class Options(TypedDict, total=False):
-    """Described in docs/reference.md. `profile` and `prompt` are named parameters."""
+    """The keywords that `Model` and every processor take. All are optional.
+
+    Attributes:
+        max_tokens: One budget for the thought, the markers, the answer and the end token.
+        think_budget: The most tokens of thought before it is closed for the model. By default it
+            is what `max_tokens` leaves after the answer's share.
+        max_whitespace: The longest run of whitespace outside strings, 22 by default. None lifts
+            the limit.
+        separators: A fixed layout for JSON, as in `json.dumps`.
+        tools: Functions, or their definitions in OpenAI's form. A call may replace the answer.
+        tool_choice: `"auto"`, `"required"`, `"none"`, or the one tool that must be called.
+        parallel_tool_calls: Whether a reply may have several calls. It is on by default.
+        tool_call_deltas: Whether to stream a call's arguments while they are written.
+        keep_whitespace: Whether a free answer keeps its leading whitespace, as a completion does.
+        strict: Whether to refuse a schema that the mask cannot wholly enforce.
+        stop: Strings that end the answer. They have no effect in the thought.
+        close_thinking: Whether to close a thought that runs past its budget. It is on by default.
+        close_answer: Whether to steer the answer to end within `max_tokens`. It is on by default.
+        break_loops: Whether to stop a model that repeats itself. It is on by default.
+        unique_keys: Whether to keep an object from repeating a key. It is on by default.
+        key_order: With `"required"`, the default, required keys keep the schema's order. With
+            `"schema"` all keys do, and with `"any"` none has to.
+        max_digits: The most digits in a number's integer, fraction and exponent, or one limit for
+            all three. The default is `(40, 40, 3)`, and None lifts it.
+        wrap_up: The sentence that ends a thought which the budget cuts.
+        prefill: The start of the reply, markers included.
+        confidence: Whether to fill `Reply.confidence` and `Reply.overruled`. By default it is on
+            in `Model`, and off in processors.
+        source: The text that the answer is about. Quotes are copied from it, and it fills
+            `Reply.sources`. It is not added to the prompt.
+        whole_words: Whether a quote must start and end at the edge of a word. It is on by default.
+
+    Example:
+        ```python
+        model.generate(question, Person, max_tokens=500, think_budget=300, strict=True)
+        ```
+    """
 
     max_tokens: int | None
     think_budget: int | None
@@ -53,7 +89,7 @@ OPTION_NAMES = frozenset(Options.__annotations__)
 
 @dataclass(frozen=True)
 class Settings(FormatSettings):
-    """`Options` with the defaults filled in and every value checked."""
+    """The `Options` of one request, with the defaults filled in and every value checked."""
 
     max_tokens: int | None = None
     think_budget: int | None = None
@@ -91,7 +127,7 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def check_flags(**flags: object) -> None:
-    """Refuse all but True and False, since a string such as "no" would count as true."""
+    """Refuse any value but True and False, since a string such as "no" would count as true."""
     for name, value in flags.items():
         if not isinstance(value, bool):
             raise OptionError(f"{name} must be True or False, not {value!r}")

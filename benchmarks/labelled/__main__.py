@@ -9,7 +9,10 @@ run that is stopped early is still a fair sample.
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -19,12 +22,23 @@ from pathlib import Path
 import constrained
 from constrained.loading.sources import locate
 
-from ..quality.__main__ import import_released, read
+from ..quality.__main__ import read
 from .arms import ARMS
 from .report import report
 from .tasks import TASKS, rows
 
 RELEASED = "93e88d4"
+
+
+def import_released(folder: str):
+    """Import the package as it was at `RELEASED`, under another name."""
+    archive = subprocess.check_output(["git", "archive", RELEASED, "constrained"])
+    subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+    path = Path(folder, "constrained", "__init__.py")
+    spec = importlib.util.spec_from_file_location("released", path)
+    module = sys.modules["released"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def blocks(given: argparse.Namespace) -> Iterator[tuple[str, str, list[int]]]:
@@ -49,7 +63,7 @@ def measure(given: argparse.Namespace, folder: str) -> None:
         if time.monotonic() - started > 60 * given.minutes and arm != "free":
             return
         if (is_old := arm == RELEASED) not in models:
-            library = import_released(folder, RELEASED) if is_old else constrained
+            library = import_released(folder) if is_old else constrained
             models[is_old] = library.load(locate(given.model).path, n_threads=given.threads)
             # The vocabulary's tables are built once for a model, and belong to no arm.
             models[is_old].generate("Hi", "json", think=False, max_tokens=4)

@@ -7,11 +7,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
-import importlib.util
 import json
-import subprocess
-import sys
-import tempfile
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -24,31 +20,14 @@ from .cases import CAPS, CallCase, Case, cases, lenient
 from .report import report
 from .sharing import SharedThoughts
 
-RELEASED = "cd786b4"
 AT_ONCE = 12
 
 
-def import_released(folder: str, commit: str = RELEASED):
-    """Import the package as it was at `commit`, under another name."""
-    archive = subprocess.run(["git", "archive", commit, "constrained"], capture_output=True)
-    subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
-    spec = importlib.util.spec_from_file_location(
-        "released", Path(folder, "constrained", "__init__.py")
-    )
-    module = sys.modules["released"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 class Arms:
-    def __init__(self, source: str, threads: int | None, released):
+    def __init__(self, source: str, threads: int | None):
         options = {"parallel": 2 * AT_ONCE, "n_batch": 128, "n_threads": threads}
         self.runtime = SharedThoughts(open_runtime(locate(source), 1100 * AT_ONCE, options))
         self.model = constrained.Model(self.runtime)
-        self.released = released
-        known = self.model.vocabulary
-        self.vocabulary = released.Vocabulary(known.tokens, known.eos_ids, known.special_ids)
-        self.profile = released.Profile.from_template(self.model.template, self.vocabulary)
 
     async def run(self, case: Case, settings: list[str]) -> dict[str, dict]:
         """By setting, the answer of each arm. A lower cap goes later, and reuses the thought."""
@@ -68,12 +47,6 @@ class Arms:
             await ask(setting, "ours", case.prompt, case.format)
         for setting in settings:
             await ask(setting, "bound at once", case.prompt, case.format, profile="none")
-        self.runtime.held[case.prompt] = []
-        for setting in settings:
-            old = self.released.Processor(
-                self.vocabulary, case.format, profile=self.profile, max_tokens=CAPS[setting]
-            )
-            await ask(setting, RELEASED, case.prompt, None, logits_processors=[old])
         del self.runtime.held[case.prompt]
         return found
 
@@ -163,9 +136,8 @@ def main() -> None:
             for case in cases(setting, tuning=bool(given.tune))[: given.tune]:
                 if (setting, case.id) not in done:
                     todo.setdefault((type(case), case.id), (case, []))[1].append(setting)
-        with tempfile.TemporaryDirectory() as folder:
-            arms = Arms(given.model, given.threads, import_released(folder))
-            asyncio.run(measure(arms, list(todo.values()), given.results))
+        arms = Arms(given.model, given.threads)
+        asyncio.run(measure(arms, list(todo.values()), given.results))
     print(report(read(given.results)))
 
 
