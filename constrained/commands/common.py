@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+_SERVER_OPTIONS = "constrained.server_options"
 
 
 def say(kind: str, message: str) -> None:
@@ -35,12 +36,18 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def _keep_for_server(context: click.Context, option: click.Parameter, value: object) -> None:
+    """Keeps a value out of the command's arguments, which a command may write to a file."""
+    context.meta.setdefault(_SERVER_OPTIONS, {})[option.name] = value
+
+
 model_options = stacked(
     click.option(
         "--model",
         "-m",
         metavar="MODEL",
-        help="A .gguf file, a model's folder or a hub name. Default: a small demo model.",
+        help="A .gguf file, a model's folder, a hub name, a llama-server's URL or ollama://NAME. "
+        "Default: a small demo model.",
     ),
     click.option(
         "--runtime",
@@ -68,6 +75,22 @@ model_options = stacked(
         metavar="N",
         help="For a GGUF model that does not fit the GPU. Default: all.",
     ),
+    click.option(
+        "--model-api-key",
+        "api_key",
+        metavar="KEY",
+        callback=_keep_for_server,
+        expose_value=False,
+        help="The key of the model's server. Default: $CONSTRAINED_MODEL_API_KEY.",
+    ),
+    click.option(
+        "--read-timeout",
+        type=float,
+        metavar="SECONDS",
+        callback=_keep_for_server,
+        expose_value=False,
+        help="How long the model's server may be silent. Default: 600.",
+    ),
 )
 MODEL_FLAGS = ("runtime", "projector", "context", "profile", "threads", "gpu_layers")
 """The names of the flags in `model_options`, other than `--model`."""
@@ -92,6 +115,8 @@ def open_model(
 def runtime_options(threads: int | None, gpu_layers: int | None) -> dict[str, Any]:
     """Returns the flags that were given, under the names that the runtime has for them."""
     named = {"n_threads": threads, "n_gpu_layers": gpu_layers}
+    if context := click.get_current_context(silent=True):
+        named |= context.meta.get(_SERVER_OPTIONS, {})
     return {name: value for name, value in named.items() if value is not None}
 
 

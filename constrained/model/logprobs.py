@@ -28,7 +28,7 @@ class LogprobRecorder:
                 "logprobs is the number of alternatives to give for each token: a whole number "
                 f"from 0 to {MOST_ALTERNATIVES}, not {alternatives!r}"
             )
-        self._vocabulary, self._alternatives = vocabulary, alternatives
+        self._vocabulary, self.alternatives = vocabulary, alternatives
         self._row, self._floor = np.zeros(0, np.float32), _IMPOSSIBLE
         # The latest tokens, whose text may yet turn out to be a marker.
         self._undecided: list[TokenLogprob] = []
@@ -64,7 +64,7 @@ class LogprobRecorder:
         return list(map(self._annotated, events))
 
     def _best(self) -> list[int]:
-        row, count = self._row, min(self._alternatives, len(self._row))
+        row, count = self._row, min(self.alternatives, len(self._row))
         best = np.argpartition(row, -count)[-count:].tolist() if count else []
         return sorted((token for token in best if row[token] > self._floor), key=lambda t: -row[t])
 

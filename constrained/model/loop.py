@@ -121,10 +121,9 @@ class Generation:
     def _draw(self) -> tuple[int, MaskResult]:
         """Return the next token and its mask. A server's own token is taken if it is allowed."""
         cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
-        wants_scores = settings.confidence or self._logprobs is not None
-        proposal = (
-            remote.propose(self.history, settings.max_tokens, wants_scores) if remote else None
-        )
+        listed = self._logprobs.alternatives if self._logprobs else None
+        listed = 0 if listed is None and settings.confidence else listed
+        proposal = remote.propose(self.history, settings.max_tokens, listed) if remote else None
         scores = proposal.scores if proposal else self.session.scores(self.history)
         if self._logprobs:
             self._logprobs.observe(scores, is_partial=remote is not None)

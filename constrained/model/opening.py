@@ -14,8 +14,8 @@ def open_runtime(location: Location, context: int | None, options: dict[str, Any
     """Open the model at `location`. Only the runtime that it needs is imported."""
     if location.runtime in ("llama-server", "Ollama"):
         return _connect(location, context, options)
-    if "api_key" in options:
-        raise OptionError("api_key is for a model behind a server, and this one is on the disk")
+    if given := sorted(options.keys() & {"api_key", "read_timeout"}):
+        raise OptionError(f"{given[0]} is for a model behind a server, and this one is on the disk")
     if location.runtime == "mlx":
         from ..runtimes.mlx.runtime import MlxRuntime
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..errors import OptionError
-from ..masks import Scores
+from ..masks import Mask, Scores
 from ..reply import Event, Reply
-from ..runtimes.protocol import Runtime, Sampling
+from ..runtimes.protocol import RemoteSession, Runtime, Sampling
 from ..runtimes.sampler import Sampler
 from ..runtimes.tokenizing import natural
 from ..tasks.classification import Question
@@ -25,6 +25,7 @@ class Scoring:
         if generation._cursor.step.text.size:
             raise OptionError("classify scores whole labels, so prefill must not begin the answer")
         self.session = generation.session
+        self._remote = self.session if isinstance(self.session, RemoteSession) else None
         self._runtime = runtime
         self._generation = generation
         self._question = question
@@ -56,7 +57,8 @@ class Scoring:
         if not step.scan.held:
             self._root = list(self.history)
             if step.scan.phase != "reasoning" and self._begins_answer(scores := self._scores()):
-                self._start_search(b"").extend(scores)
+                search = self._start_search(b"")
+                search.extend(self._listing_a_label(search) if self._remote else scores)
                 return
         self._generation.sample()
         if size := self._generation._cursor.step.text.size:
@@ -72,6 +74,13 @@ class Scoring:
     def _scores(self) -> Scores:
         """Return the model's scores after `history`. The search reads the model only here."""
         return self.session.scores(self.history)
+
+    def _listing_a_label(self, search: LabelSearch) -> Scores:
+        """Return the scores again, once a server has been asked until a label is in its list."""
+        assert self._remote is not None
+        size = len(self._runtime.vocabulary)
+        self._remote.scores_among(self.history, Mask.allowing(size, search.next_tokens()))
+        return self._scores()
 
     def _begins_answer(self, scores: Scores) -> bool:
         """Whether the model's first choice is a label, rather than a marker or whitespace."""
@@ -91,6 +100,9 @@ class Scoring:
         best = labels[int(probabilities.argmax())]
         cursor = self._generation._cursor
         so_far = cursor.reply(len(self.session.prompt_ids))
+        if self._remote:
+            self._remote.stop()
+            so_far = replace(so_far, warnings=[*so_far.warnings, *self._remote.warnings])
         tokens = so_far.usage.completion_tokens + len(self._runtime.tokenize(best.name)) + 1
         return replace(
             so_far,

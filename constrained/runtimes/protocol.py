@@ -106,8 +106,9 @@ class Session(Protocol):
     def scores(self, history: Sequence[int]) -> Scores:
         """Return a score for each token that could follow `history`.
 
-        `history` starts with `prompt_ids`, and the runtime's `evaluate` has reported it ready.
-        The caller's logits processors have been applied to the scores.
+        `history` starts with `prompt_ids`. It may go back or branch from one call to the next.
+        To call the runtime's `evaluate` first only lets several requests share a batch. The
+        caller's logits processors have been applied, and the caller may edit the row.
         """
 
 
@@ -122,23 +123,29 @@ class Proposal(NamedTuple):
 class RemoteSession(Session, Protocol):
     """A session on a server, which samples by itself and reports only its best few tokens.
 
-    Its scores are log-probabilities, and a token that the server did not report scores far lower
-    than any that it did. Use `scores_among` where particular tokens matter.
+    Its scores are log-probabilities, and the tokens that the server did not report share the
+    remaining probability equally. That is only an estimate: draw a token from `scores_among`.
     """
 
     @property
     def warnings(self) -> Sequence[str]:
         """What the server could not give this request so far. The reply lists it too."""
 
-    def propose(self, history: Sequence[int], limit: int | None, scored: bool) -> Proposal | None:
+    def propose(
+        self, history: Sequence[int], limit: int | None, listed: int | None
+    ) -> Proposal | None:
         """Return the server's own next token, or None if the caller must sample from `scores`.
 
         The server keeps generating, for at most `limit` tokens, so this costs no new request
-        while `history` follows the proposals. Unless `scored`, the token may be given as certain.
+        while `history` follows the proposals. The scores hold the token's probability, and those
+        of at least the `listed` best tokens. If that is None, the token may be given as certain.
         """
 
     def scores_among(self, history: Sequence[int], mask: Mask) -> Scores:
-        """Return `scores(history)`, after asking for more if `mask` allows no reported token."""
+        """Return `scores(history)`, with each token that was not reported far below the others.
+
+        If `mask` allows no reported token, the server is first asked for a longer list.
+        """
 
     def stop(self) -> None:
         """Stop the server from generating ahead. The session can still be used."""

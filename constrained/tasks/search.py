@@ -70,6 +70,11 @@ class LabelSearch:
             return b""
         return self._names[self._next.labels[0]][self._next.size :]
 
+    def next_tokens(self) -> list[int]:
+        """Return the tokens that go on with a label after `path`."""
+        followers = self._followers(self._next) if self._next else {}
+        return [token for tokens, _ in followers.values() for token in tokens]
+
     def extend(self, scores: Scores) -> None:
         """Take in the model's scores after `path`, and choose the next path."""
         prefix, chances = self._next, token_probabilities(scores, len(self._vocabulary))

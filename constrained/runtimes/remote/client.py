@@ -23,6 +23,8 @@ READ_TIMEOUT = 600.0
 
 _CONNECT_TIMEOUT = 5.0
 _HANG_UP_TIMEOUT = 5.0
+_PAUSE = 0.002
+_MOST_READS_BEFORE_PAUSE = 256
 _RETRY_WAITS = (0.5, 1.5)
 _UNAVAILABLE = (502, 503)
 _LONGEST_MESSAGE = 300
@@ -30,6 +32,10 @@ _LONGEST_MESSAGE = 300
 
 class UnavailableError(ModelError):
     """The server is down, busy or restarting, so the same request may work a moment later."""
+
+
+class SilenceError(ModelError):
+    """The server has sent nothing for too long."""
 
 
 class RefusalError(ModelError):
@@ -69,17 +75,19 @@ class Client:
         self._read_timeout = float(read_timeout)
         self._api_key = _checked_key(api_key)
 
-    def ask(self, path: str, body: object = None) -> Any:
+    def ask(self, path: str, body: object = None, timeout: float | None = None) -> Any:
         """Return the JSON answer to a POST of `body`, or to a GET if there is none."""
-        with self._request(path, body) as (response, _):
+        with self._request(path, body, timeout or self._read_timeout) as (response, _):
             return self._parse(response.read())
 
-    def stream(self, path: str, body: object) -> Generator[Any, None, None]:
+    def stream(
+        self, path: str, body: object, cancelled: Callable[[bytes], object] = len
+    ) -> Generator[Any, None, None]:
         """Yield the events of a stream of JSON lines, or of server-sent events.
 
-        To close the generator cancels the request.
+        To close the generator cancels the request. `cancelled` then gets the bytes left unread.
         """
-        with self._request(path, body) as (response, connection):
+        with self._request(path, body, self._read_timeout) as (response, connection):
             try:
                 for line in response:
                     if not line.endswith(b"\n"):
@@ -87,12 +95,12 @@ class Client:
                     if line.strip() and not line.startswith(b":"):
                         yield self._parse(line.removeprefix(b"data:").removeprefix(b"error:"))
             except GeneratorExit:
-                _hang_up(connection)
+                cancelled(_hang_up(connection, response))
                 raise
 
     @contextmanager
     def _request(
-        self, path: str, body: object
+        self, path: str, body: object, timeout: float
     ) -> Iterator[tuple[http.client.HTTPResponse, socket.socket]]:
         is_secure = self._url.scheme == "https"
         kind = http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
@@ -107,7 +115,7 @@ class Client:
             reason = getattr(cause, "strerror", None) or cause
             raise UnavailableError(f"cannot reach {self.name}: {reason}; is it running?") from None
         with closing(connection):
-            (sock := connection.sock).settimeout(self._read_timeout)
+            (sock := connection.sock).settimeout(timeout)
             try:
                 connection.request(method, self._url.path.rstrip("/") + path, data, headers)
                 with connection.getresponse() as response:
@@ -115,8 +123,8 @@ class Client:
                         raise self._refusal(response.status, response.read())
                     yield response, sock
             except TimeoutError:
-                raise ModelError(
-                    f"{self.name} has sent nothing for {self._read_timeout:g} seconds; "
+                raise SilenceError(
+                    f"{self.name} has sent nothing for {timeout:g} seconds; "
                     "if it is only slow or busy, raise read_timeout"
                 ) from None
             except (OSError, http.client.HTTPException):
@@ -157,14 +165,20 @@ def _checked_key(api_key: object) -> str:
     return key.strip()
 
 
-def _hang_up(connection: socket.socket) -> None:
-    """End our side of a stream, and wait for the server to end its side.
+def _hang_up(connection: socket.socket, response: http.client.HTTPResponse) -> bytes:
+    """End our side of a stream between two events, and return all that was still unread.
 
-    Until then the request holds its slot, so the next would get another, with no cached prefix.
+    This waits for the server to end its side. Until then the request holds its slot, so the next
+    one would get another slot, with no cached prefix.
     """
-    deadline = time.monotonic() + _HANG_UP_TIMEOUT
+    unread, deadline = b"", time.monotonic() + _HANG_UP_TIMEOUT
     with suppress(OSError):
+        connection.settimeout(_PAUSE)
+        with suppress(TimeoutError):
+            for _ in range(_MOST_READS_BEFORE_PAUSE):
+                unread += connection.recv(65536)
         connection.shutdown(socket.SHUT_WR)
         connection.settimeout(_HANG_UP_TIMEOUT)
-        while connection.recv(65536) and time.monotonic() < deadline:
-            pass
+        while response.fp and time.monotonic() < deadline and (data := response.fp.read1()):
+            unread += data
+    return unread

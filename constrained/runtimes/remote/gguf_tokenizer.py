@@ -28,6 +28,7 @@ _END_TOKENS = {
     "<|call|>",
     "<end_of_turn>",
     "<turn|>",
+    "<|tool_response>",
 }
 _LONGEST_WORD = 128  # Merging takes quadratic time, so a longer word is cut.
 

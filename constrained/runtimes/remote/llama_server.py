@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from ...caching import Cache
-from ...errors import BudgetError, ModelError, OptionError
+from ...errors import BudgetError, ModelError
 from ...vocabulary import Vocabulary
 from ..protocol import Sampling
 from ..tokenizing import BARRED_MARKER
@@ -42,12 +42,7 @@ class LlamaServer(Server):
         properties = self._properties()
         super().__init__(properties["total_slots"] if parallel is None else parallel)
         settings = properties["default_generation_settings"]
-        if context is not None and context > settings["n_ctx"]:
-            raise OptionError(
-                f"{self._client.name} has a context of {settings['n_ctx']:,} tokens, "
-                f"not {context:,}; start it with a larger --ctx-size"
-            )
-        self.context = context or settings["n_ctx"]
+        self._set_context(context, settings["n_ctx"])
         self.template = properties.get("chat_template") or None
         self.bos_token, self.eos_token = properties["bos_token"], properties["eos_token"]
         self.published_sampling = {name: round(settings["params"][name], 6) for name in _PUBLISHED}
@@ -72,8 +67,11 @@ class LlamaServer(Server):
     def takes_ids(self, query: Query) -> bool:
         return not query.images
 
-    def _stream(self, query: Query, sampling: Sampling, count: int, scored: bool) -> Predictions:
-        listed, seen = _LISTED_IN_DRAFT if scored else 0, 0
+    def _stream(
+        self, query: Query, sampling: Sampling, count: int, listed: int | None
+    ) -> Predictions:
+        # A longer list costs the server no more, and saves a request at each correction.
+        listed, seen = 0 if listed is None else max(listed, _LISTED_IN_DRAFT), 0
         with closing(self._complete(query, sampling, n_predict=count, n_probs=listed)) as events:
             for event in events:
                 if event["stop"]:

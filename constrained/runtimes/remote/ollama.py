@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Generator, Mapping
 from contextlib import closing, suppress
 from ipaddress import ip_address
@@ -11,7 +12,7 @@ from typing import Any
 
 from ...errors import BudgetError, ModelError, OptionError
 from ..protocol import Sampling
-from .client import READ_TIMEOUT, Client, RefusalError
+from .client import READ_TIMEOUT, Client, RefusalError, SilenceError
 from .drafts import Prediction, Predictions
 from .gguf_tokenizer import GgufTokenizer
 from .ollama_templates import chat_template
@@ -19,6 +20,9 @@ from .server import Query, Server, sampling_fields
 
 _PORT = 11434
 _DEFAULT_CONTEXT = 4096
+_STUCK_AFTER = 2.0
+_UNLOAD_WAIT = 10.0
+_LAST_EVENT = re.compile(rb'"done":true|\{"error":')
 _PUBLISHED = re.compile(r"^(temperature|top_k|top_p|min_p) +(\d*\.?\d+)$", re.MULTILINE)
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
@@ -51,11 +55,14 @@ class Ollama(Server):
         context: int | None = None,
         api_key: str | None = None,
         read_timeout: float = READ_TIMEOUT,
-        parallel: int = 1,
+        parallel: int | None = None,
         n_threads: int | None = None,
         n_gpu_layers: int | None = None,
     ):
-        super().__init__(parallel)
+        # Ollama does not tell its number of slots, but its own setting may be in sight.
+        slots = os.environ.get("OLLAMA_NUM_PARALLEL", "")
+        usual = int(slots) if re.fullmatch("[1-9][0-9]?", slots) else 1
+        super().__init__(usual if parallel is None else parallel)
         if not name:
             raise OptionError("name the model, as in ollama://qwen3:8b")
         url = ollama_url(os.environ.get("OLLAMA_HOST", ""))
@@ -84,8 +91,7 @@ class Ollama(Server):
         probe = Query(self.tokenize("a"))
         if self._count_tokens(probe) > len(probe.ids) and bos >= 0:
             self.added_bos = bos
-        loaded = self._loaded_context() or context or _DEFAULT_CONTEXT
-        self.context = min(loaded, context or loaded)
+        self._set_context(context, self._loaded_context() or context or _DEFAULT_CONTEXT)
         self.template = chat_template(client, {"model": name, "options": self._options}, shown)
 
     def tokenize(self, text: str) -> list[int]:
@@ -94,16 +100,19 @@ class Ollama(Server):
     def takes_ids(self, query: Query) -> bool:
         return False
 
-    def _stream(self, query: Query, sampling: Sampling, count: int, scored: bool) -> Predictions:
-        # Without logprobs, a chunk does not show its tokens. Alternatives are not asked for:
-        # Ollama sorts the whole vocabulary for them, which can take longer than the model does.
-        with closing(self._generate(query, sampling, count, logprobs=True)) as events:
+    def _stream(
+        self, query: Query, sampling: Sampling, count: int, listed: int | None
+    ) -> Predictions:
+        # Without logprobs, a chunk does not show its tokens. Alternatives are dear: Ollama sorts
+        # the whole vocabulary for them, which can take longer than the model does.
+        events = self._generate(query, sampling, count, logprobs=True, top_logprobs=listed or 0)
+        with closing(events):
             for event in events:
                 data = event.get("response", "").encode()
                 for entry in self._entries(event):
                     if (token := self._first_token(data, entry["token"])) is None:
                         return
-                    yield Prediction(token, entry["logprob"])
+                    yield Prediction(token, entry["logprob"], self._listed(entry))
                     data = data[len(self.vocabulary.tokens[token]) :]
                 if event.get("done_reason") == "stop":
                     yield Prediction(self._end_token, 0.0)
@@ -116,9 +125,7 @@ class Ollama(Server):
                 query, Sampling(), 1, logprobs=True, top_logprobs=count, **grammar
             )
             for entry in [entry for event in events for entry in self._entries(event)]:
-                listed = reversed(entry.get("top_logprobs", ()))
-                found = ((self._token_of(each["token"]), each["logprob"]) for each in listed)
-                return {token: logprob for token, logprob in found if token is not None}
+                return self._listed(entry)
         return {}
 
     def _count_tokens(self, query: Query) -> int:
@@ -139,17 +146,51 @@ class Ollama(Server):
             "shift": False,
             **fields,
         }
+        started, first_wait, is_done = time.monotonic(), 0.0, False
+
+        def cancelled(unread: bytes) -> None:
+            if not (is_done or _LAST_EVENT.search(unread)):
+                self._check_slot(body, _STUCK_AFTER + 3 * first_wait)
+
         try:
-            yield from self._client.stream("/api/generate", body)
+            with closing(self._client.stream("/api/generate", body, cancelled)) as events:
+                for event in events:
+                    first_wait = first_wait or time.monotonic() - started
+                    is_done = event.get("done", False)
+                    yield event
         except RefusalError as error:
             if "exceeds the context length" in str(error):
                 raise BudgetError(f"{error}; load the model with a larger context") from None
             raise
 
+    def _check_slot(self, body: dict[str, Any], timeout: float) -> None:
+        """Unload the model if the cancelled request `body` still holds its slot.
+
+        Ollama never frees the slot of a request that is cancelled while two of its tokens are on
+        their way, and all later requests then hang. An unload waits for those that are running.
+        """
+        retry = body | {"stream": False, "options": body["options"] | {"num_predict": 1}}
+        with suppress(ModelError):  # If the server has failed, the next request reports it.
+            try:
+                self._client.ask("/api/generate", retry, timeout)
+            except SilenceError:
+                self._unload()
+
+    def _unload(self) -> None:
+        """Unload the model, and wait for that, since a new request would call it off."""
+        self._client.ask("/api/generate", {"model": self._name, "keep_alive": 0})
+        deadline = time.monotonic() + _UNLOAD_WAIT
+        while self._loaded_context() is not None and time.monotonic() < deadline:
+            time.sleep(0.05)
+
     def _entries(self, event: Mapping[str, Any]) -> list[Any]:
         if event.get("response") and not event.get("logprobs"):
             raise ModelError(f"{self._client.name} reports no logprobs; it needs 0.12.11 or later")
         return event.get("logprobs") or []
+
+    def _listed(self, entry: Mapping[str, Any]) -> dict[int, float]:
+        found = {self._token_of(it["token"]): it["logprob"] for it in entry.get("top_logprobs", ())}
+        return {token: logprob for token, logprob in found.items() if token is not None}
 
     def _first_token(self, data: bytes, shown: str) -> int | None:
         """Return the token that starts `data`. In `shown`, a part of a character is U+FFFD."""

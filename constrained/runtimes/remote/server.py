@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ...vocabulary import Vocabulary
 
 _ZERO_WIDTH_SPACE = "\u200b"
-_MOST_PARALLEL = 64
 _UNFINISHED_CHARACTER = re.compile(
     rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
 )
@@ -57,8 +56,8 @@ class Server(ABC):
     """A regular expression for the text that the server takes as the place of an image."""
 
     def __init__(self, parallel: object):
-        if type(parallel) is not int or not 0 < parallel <= _MOST_PARALLEL:
-            raise OptionError(f"parallel must be from 1 to {_MOST_PARALLEL}, not {parallel!r}")
+        if type(parallel) is not int or parallel < 1:
+            raise OptionError(f"parallel must be a whole number of at least 1, not {parallel!r}")
         self.parallel = parallel
         # No message can spell this, and so claim an image.
         self.image_marker = f"<image-{uuid.uuid4().hex}>"
@@ -73,8 +72,13 @@ class Server(ABC):
         """Return whether `query` can be sent as ids. If not, it is sent as text."""
 
     @abstractmethod
-    def _stream(self, query: Query, sampling: Sampling, count: int, scored: bool) -> Predictions:
-        """Yield up to `count` tokens that the server samples. The stream may end early."""
+    def _stream(
+        self, query: Query, sampling: Sampling, count: int, listed: int | None
+    ) -> Predictions:
+        """Yield up to `count` tokens that the server samples. The stream may end early.
+
+        Each comes with at least the `listed` best tokens. With None, it needs no probability.
+        """
 
     @abstractmethod
     def _top(self, query: Query, count: int) -> dict[int, float]:
@@ -84,10 +88,10 @@ class Server(ABC):
     def _count_tokens(self, query: Query) -> int:
         """Return the positions that `query` takes in the context, for which it is evaluated."""
 
-    def draft(self, query: Query, sampling: Sampling, count: int, scored: bool) -> Draft:
+    def draft(self, query: Query, sampling: Sampling, count: int, listed: int | None) -> Draft:
         """Have the server continue a `sendable` query for up to `count` tokens."""
         self._free_a_slot()
-        draft = Draft(query.ids, self._stream(query, sampling, count, scored))
+        draft = Draft(query.ids, self._stream(query, sampling, count, listed))
         self._drafts[draft] = None
         return draft
 
@@ -150,6 +154,11 @@ class Server(ABC):
         """Cancel the requests that are still running."""
         for draft in list(self._drafts):
             draft.close()
+
+    def _set_context(self, wanted: int | None, served: int) -> None:
+        if wanted is not None and wanted > served:
+            warn(f"{self.program} has a context of {served:,} tokens, and not {wanted:,}")
+        self.context = min(wanted or served, served)
 
     def _free_a_slot(self) -> None:
         """Let the oldest drafts finish. One that nobody reads could hold its slot for ever."""
