@@ -45,6 +45,7 @@ nav:
       - Call tools: tools.md
       - Serve a model: server.md
       - Run a batch: batch.md
+      - Use Ollama or llama-server: hosts.md
       - Use Transformers: transformers.md
       - Use MLX: mlx.md
       - Use vLLM: vllm.md
@@ -71,3 +72,4 @@ nav:
           - adr/engines.md
           - adr/whitespace-limit.md
           - adr/generation-loop.md
+          - adr/servers.md
