@@ -13,6 +13,7 @@ from typing_extensions import Unpack
 from .engine.cursor import Cursor, MaskResult
 from .engine.history import FlatIds, History, TokenIds, flatten
 from .engine.jump_forward import forced_bytes, header_bytes
+from .engine.lookahead import look_ahead
 from .engine.setup import Setup
 from .engine.streaming import Stream
 from .errors import GenerationError, OptionError
@@ -274,6 +275,8 @@ class Processor:
             )
         self.reset()
         self._cursor = Cursor(self._setup, prompt)
+        if self._cursor.start_state != "answer":
+            look_ahead(self._setup.format)
         self._history.follow(given[:length])
         self._prompt_length = length
         if length < len(ids):

@@ -42,7 +42,7 @@ class Cursor:
     def decide(self) -> Decision:
         """Return what may come next, as far as the tokens so far tell it without any scores."""
         if self._decision is None:
-            self._decision = self._decider.decide(self.step)
+            self._decision = self.decider.decide(self.step)
         return self._decision
 
     def needs_scores(self, top_token: int | None = None) -> bool:
@@ -67,17 +67,23 @@ class Cursor:
         with whitespace, and whether a guard overruled it. Without them, any guard that narrowed
         the mask counts as an intervention.
         """
-        mask, cuts, holds_thought, in_layout, _ = decision = self.decide()
+        mask, cuts, holds_thought, in_layout, _ = decision = self._decision or self.decide()
         if scores is None:
             return MaskResult(mask, tuple([name for name, _ in cuts]))
         step, vocabulary = self.step, self.setup.vocabulary
-        is_free = step.matcher is None or step.scan.section.phase == "reasoning"
-        if is_free and not step.forcing and ranks_end_first(scores, vocabulary):
-            return self.closing_mask() if holds_thought else MaskResult(mask, wants_end=True)
-        if in_layout and wants_other_text(scores, mask, vocabulary):
-            mask = self._decider.without_padding(step, mask)
-        records = self.setup.settings.confidence and not is_free
-        probabilities = TokenProbabilities(scores, mask, vocabulary.tokens) if records else None
+        if step.matcher is None or step.scan.section.phase == "reasoning":
+            if not step.forcing and ranks_end_first(scores, vocabulary):
+                return self.closing_mask() if holds_thought else MaskResult(mask, wants_end=True)
+            records = False
+        else:
+            records = self.setup.settings.confidence
+        probabilities = None
+        if in_layout or records:
+            top = int(scores[: mask.size].argmax())
+            if in_layout and wants_other_text(scores, top, mask, vocabulary):
+                mask = self.decider.without_padding(step, mask)
+            if records:
+                probabilities = TokenProbabilities(scores, top, mask, vocabulary.tokens)
         return MaskResult(
             mask, decision.overruling(scores) if cuts else (), b"", False, probabilities
         )
@@ -85,7 +91,7 @@ class Cursor:
     def closing_mask(self) -> MaskResult:
         """Return the mask that closes an open thought, for a model that ranks an end first."""
         closing = self.budget.closing_after(self.step.scan, self.step.count)
-        return MaskResult(self._decider.first_token_of(closing), ("thinking_closed",), closing)
+        return MaskResult(self.decider.first_token_of(closing), ("thinking_closed",), closing)
 
     def advance(self, token: int, result: MaskResult | None = None) -> None:
         """Accept `token`, which was sampled under `result`.
@@ -155,7 +161,7 @@ class Cursor:
     def _use(self, budget: Budget) -> None:
         """Make the steps and decisions from here on under `budget`."""
         self.budget, self._stepper = budget, Stepper(self.setup, budget)
-        self._decider = Decider(self.setup, budget, self._first)
+        self.decider = Decider(self.setup, budget, self._first)
         self._decision = None
 
 

@@ -69,6 +69,12 @@ class Decider:
     def __init__(self, setup: Setup, budget: Budget, first: Step):
         self._setup, self._vocabulary, self._budget = setup, setup.vocabulary, budget
         self._common = setup.vocabulary.table(_CommonMasks)
+        is_json = setup.format is not None and setup.format.is_json
+        self._body = setup.scanner.body if is_json else None
+        self._table: Cache[Matcher, Decision] = Cache()
+        """The decision at each JSON state where no guard is at work, which all replies share."""
+        if setup.format is not None and is_json:
+            self._table = setup.format.derived.fetch(("decisions", setup.terminators), Cache)
         self._gate = OpenerGate(setup, setup.calls) if setup.calls else None
         is_held = first.matcher is not None and not first.is_bound
         self._markers = (
@@ -78,6 +84,8 @@ class Decider:
     def decide(self, step: Step) -> Decision:
         """Return what may follow `step`. The mask is never empty."""
         left = self._budget.cap - step.count
+        if step.matcher and self.is_plain(step) and (known := self.unguarded(step.matcher, left)):
+            return known
         if step.ended or left <= 0:
             return self._common.end
         if step.matcher is not None and step.is_bound:
@@ -89,6 +97,22 @@ class Decider:
             return decision
         refused = self._gate.refused(step.scan, left if self._budget.must_end else math.inf)
         return self._without_openers(step, decision, refused) if refused else decision
+
+    def is_plain(self, step: Step) -> bool:
+        """Return whether `step` is inside a JSON answer, with no text being forced."""
+        is_open = not (step.ended or step.forcing) and step.terminator is None
+        return is_open and step.scan.section is self._body
+
+    def unguarded(self, matcher: Matcher, left: float) -> Decision | None:
+        """Look up the decision at a plain step, or return None if a guard may narrow its mask."""
+        if left < 2 or (self._budget.must_end and not matcher.has_room(left - 2)):
+            return None
+        decision = self._table.get(matcher)
+        if decision is None and matcher.capped(mask := matcher.mask()) is mask:
+            mask = self._with_endings(mask, b"", left) if matcher.complete else mask
+            if len(mask):
+                decision = self._table.put(matcher, Decision(mask, (), False, matcher.in_layout))
+        return decision
 
     def without_padding(self, step: Step, mask: Mask) -> Mask:
         """Return `mask` less its whitespace, for a model whose first choice it has removed.

@@ -65,7 +65,7 @@ def _is_data(block: bytes, *, in_layout: bool) -> bool:
     return in_layout or b'"' in block or b"|" in block or not _LETTER.search(block)
 
 
-def repeating_span(text: bytes) -> int:
+def repeating_span(text: bytes | bytearray) -> int:
     """Return how many bytes at the end of `text` are one block over and over, or 0 for no loop.
 
     The last 400 bytes must come three times, each copy one period after the last.

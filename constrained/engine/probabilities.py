@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from ..masks import Mask, Scores
 from ..vocabulary import Vocabulary
+
+_SAFE_SCORES = -10, 70
+"""With the top score in this range, float32 holds the exponentials without a pass to shift them."""
 
 
 class TokenChoice(NamedTuple):
@@ -23,20 +27,25 @@ class TokenChoice(NamedTuple):
 class TokenProbabilities:
     """The softmax of one step's raw scores, kept until the sampled token is known."""
 
-    def __init__(self, scores: Scores, mask: Mask, tokens: Sequence[bytes]):
+    def __init__(self, scores: Scores, top: int, mask: Mask, tokens: Sequence[bytes]):
         row = scores[: len(tokens)].astype(np.float32, copy=False)
-        if not np.isfinite(row[first := int(row.argmax())]):
+        if not math.isfinite(row.item(top)):
             row = np.nan_to_num(row, nan=-np.inf)
-            first = int(row.argmax())
-        self._wanted = None if first in mask else tokens[first]
-        with np.errstate(over="ignore"):
-            self._weights = np.exp(row - row[first])
+            top = int(row.argmax())
+        self._top = top
+        self._wanted = None if top in mask else tokens[top]
+        if _SAFE_SCORES[0] < row.item(top) < _SAFE_SCORES[1]:
+            self._weights = np.exp(row)
+        else:
+            with np.errstate(over="ignore"):
+                self._weights = np.exp(row - row[top])
 
     def choice(self, token: int) -> TokenChoice:
         """Return the small record that a step keeps, once `token` has been sampled."""
-        weight = self._weights.item(token) if 0 <= token < len(self._weights) else 0
-        total = float(self._weights.sum())
-        return TokenChoice(weight / total, self._wanted, 1 / total)
+        weights = self._weights
+        weight = weights.item(token) if 0 <= token < len(weights) else 0
+        total = float(np.einsum("i->", weights))  # It takes half the time of `sum`.
+        return TokenChoice(weight / total, self._wanted, weights.item(self._top) / total)
 
 
 def best_score(scores: Scores, mask: Mask) -> float:
@@ -49,11 +58,11 @@ def best_score(scores: Scores, mask: Mask) -> float:
     return float(kept[kept.argmax()]) if len(kept) else -np.inf
 
 
-def wants_other_text(scores: Scores, mask: Mask, vocabulary: Vocabulary) -> bool:
-    """Return whether the model's first choice is masked, and is more than whitespace."""
-    row = scores[: mask.size]
-    is_masked = np.maximum.reduce(row) > best_score(scores, mask)
-    return bool(is_masked) and not vocabulary.tokens[row.argmax()].isspace()
+def wants_other_text(scores: Scores, top: int, mask: Mask, vocabulary: Vocabulary) -> bool:
+    """Return whether the model's first choice, `top`, is masked and is more than whitespace."""
+    if top in mask or vocabulary.tokens[top].isspace():
+        return False
+    return bool(scores.item(top) > best_score(scores, mask))
 
 
 def ranks_end_first(scores: Scores, vocabulary: Vocabulary) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.cursor import Cursor
+from ..engine.lookahead import look_ahead
 from ..engine.setup import Setup
 from ..errors import BudgetError, OptionError, collect_warnings, warn
 from ..formats import describing
@@ -143,6 +144,7 @@ class Preparer:
         cursor = within_context(
             begin, settings.max_tokens, len(session.prompt_ids), self._runtime.context
         )
+        look_ahead(cursor.setup.format)
         return Generation(
             self._runtime,
             session,
