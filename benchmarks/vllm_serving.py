@@ -1,4 +1,4 @@
-"""Valid replies and tokens a second on one vLLM server: our plugin, and its structured output.
+"""Valid replies and tokens a second of a vLLM server, with our scheduler and without it.
 
 VLLM_PYTHON=/path/to/its/python python -m benchmarks.vllm_serving
 """
@@ -18,15 +18,20 @@ import httpx
 import jsonschema
 
 from constrained import describe
-from constrained.vllm import extra_args
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_ENVIRONMENT = {
+SCHEDULER = "--scheduler-cls", "constrained.vllm.Scheduler"
+ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_CPU_KVCACHE_SPACE": "1",
+    # One thread, also for Numba, which compiles the n-gram drafter and shares vLLM's OpenMP.
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "NUMBA_THREADING_LAYER": "workqueue",
 }
 _MEMBERS = [
     {"type": "string"},
@@ -39,16 +44,17 @@ _MEMBERS = [
 
 
 @contextmanager
-def serving(python: str) -> Iterator[httpx.Client]:
-    """A client of a server with the plugin. `python` has vLLM and this package."""
+def serving(python: str, *flags: str, model: str = MODEL) -> Iterator[httpx.Client]:
+    """Run `vllm serve` with `flags`, and give its client. `python` has vLLM and this package."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", MODEL]
+    # This is what `vllm serve` runs. That script looks for a package named vllm, not vllm-cpu.
+    command = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", model]
+    command += ["--served-model-name", MODEL]
     command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "512"]
-    command += ["--dtype", "float32", "--enforce-eager"]
-    command += ["--logits-processors", "constrained.vllm:LogitsProcessor"]
-    server = subprocess.Popen(command, env=os.environ | _ENVIRONMENT, stdout=2)
+    command += ["--dtype", "float32", "--enforce-eager", *flags]
+    server = subprocess.Popen(command, env=os.environ | ENVIRONMENT, stdout=2)
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
             while server.poll() is None:
@@ -93,26 +99,30 @@ def is_valid(schema: dict, content: str) -> bool:
     return False
 
 
-def compare(client: httpx.Client, cap: int = 48, rounds: int = 2) -> str:
-    work = schemas(16)
-    arms = {
-        "No constraint": lambda schema: {},
-        "vLLM's structured output": lambda schema: {"structured_outputs": {"json": schema}},
-        "constrained": lambda schema: {"vllm_xargs": extra_args(schema)},
+def response_format(schema: dict) -> dict:
+    return {
+        "response_format": {"type": "json_schema", "json_schema": {"name": "it", "schema": schema}}
     }
-    rows = {}
-    for _ in range(rounds):  # The last counts, when schemas are compiled and prompts cached.
-        for name, more in arms.items():
-            start = time.monotonic()
-            answers = ask_at_once(client, [body(schema, cap) | more(schema) for schema in work])
-            seconds, replies = time.monotonic() - start, [answer.json() for answer in answers]
-            contents = [reply["choices"][0]["message"]["content"] for reply in replies]
-            tokens = sum(reply["usage"]["completion_tokens"] for reply in replies)
-            valid = sum(map(is_valid, work, contents))
-            rows[name] = f"|{name}|{valid} of {len(work)}|{tokens}|{tokens / seconds:.1f}|"
-    return "\n".join(["||Valid|Tokens|Tokens a second|", "|-|-|-|-|", *rows.values()])
+
+
+def measure(client: httpx.Client, name: str, *, constrain: bool = True, cap: int = 48) -> str:
+    """Return a row of the table, from a second round, when schemas and prompts are cached."""
+    work = schemas(16)
+    bodies = [body(it, cap) | (response_format(it) if constrain else {}) for it in work]
+    ask_at_once(client, bodies)
+    start = time.monotonic()
+    replies = [answer.json() for answer in ask_at_once(client, bodies)]
+    seconds = time.monotonic() - start
+    contents = [reply["choices"][0]["message"]["content"] for reply in replies]
+    tokens = sum(reply["usage"]["completion_tokens"] for reply in replies)
+    valid = sum(map(is_valid, work, contents))
+    return f"|{name}|{valid} of {len(work)}|{tokens}|{tokens / seconds:.1f}|"
 
 
 if __name__ == "__main__":
+    print("||Valid|Tokens|Tokens a second|\n|-|-|-|-|")
     with serving(os.environ["VLLM_PYTHON"]) as client:
-        print(compare(client))
+        print(measure(client, "No constraint", constrain=False))
+        print(measure(client, "vLLM's structured output"))
+    with serving(os.environ["VLLM_PYTHON"], *SCHEDULER) as client:
+        print(measure(client, "constrained"))

@@ -1,56 +1,45 @@
-"""A plugin for vLLM: `vllm serve MODEL --logits-processors constrained.vllm:LogitsProcessor`.
+"""A plugin for vLLM: `vllm serve MODEL --scheduler-cls constrained.vllm.Scheduler`.
 
-`extra_args` and `reply` are for its clients, and work without vLLM.
+`extra_args` and `reply` are for its clients. They work beside any version of vLLM, or none.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from .reply import Reply
-from .runtimes.vllm.requests import Host, check, extra_args
+from .runtimes.vllm.requests import Host, extra_args
+from .runtimes.vllm.scheduler import make_scheduler
 
-if TYPE_CHECKING or find_spec("vllm") is None:
-    _Base = object
-else:
-    from vllm.v1.sample.logits_processor import LogitsProcessor as _Base
+if TYPE_CHECKING:
+    from .runtimes.vllm.logits_processor import LogitsProcessor
 
-__all__ = ["LogitsProcessor", "extra_args", "reply"]
+__all__ = ["LogitsProcessor", "Scheduler", "extra_args", "reply"]
 
 
-class LogitsProcessor(_Base):
-    """Constrains each request that has `constrained` in its `extra_args` or `vllm_xargs`."""
+class Scheduler:
+    """Makes vLLM use our grammars for each request that has a format or tools.
 
-    def __init__(self, vllm_config: Any, device: Any, is_pin_memory: bool):
-        from transformers import AutoTokenizer
+    vLLM calls it with its own arguments. It gets the scheduler that it would have made itself, so
+    asynchronous scheduling and speculative decoding work as usual.
 
-        from .runtimes.vllm.rows import Rows
+    Example:
+        >>> llm = vllm.LLM(model, scheduler_cls="constrained.vllm.Scheduler")
+    """
 
-        model = vllm_config.model_config
-        tokenizer = AutoTokenizer.from_pretrained(
-            model.tokenizer,
-            revision=model.tokenizer_revision,
-            trust_remote_code=model.trust_remote_code,
-        )
-        ends = model.try_get_generation_config().get("eos_token_id")
-        self._rows = Rows(Host(tokenizer, [ends] if isinstance(ends, int) else ends or ()))
+    def __new__(cls, **arguments: Any) -> Any:
+        return make_scheduler(**arguments)
 
-    @classmethod
-    def validate_params(cls, sampling_params: Any) -> None:
-        """vLLM answers the `ValueError` of a bad request with a 400, before it is scheduled."""
-        check(sampling_params.extra_args)
 
-    def is_argmax_invariant(self) -> bool:
-        return False
+def __getattr__(name: str) -> Any:
+    """Give `LogitsProcessor` only on demand, since its base class imports vLLM."""
+    if name != "LogitsProcessor":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .runtimes.vllm import logits_processor
 
-    def update_state(self, batch_update: Any) -> None:
-        if batch_update is not None:
-            self._rows.update(batch_update)
-
-    def apply(self, logits: Any) -> Any:
-        return self._rows.apply(logits)
+    logits_processor.admit_to_later_loaders()
+    return logits_processor.LogitsProcessor
 
 
 def reply(
@@ -62,9 +51,27 @@ def reply(
     max_tokens: int | None = None,
     format: Any = None,
 ) -> Reply:
-    """The `Reply` of a request that had these `extra_args` and `max_tokens`.
+    """Follow the tokens that vLLM returned, and make their `Reply`.
 
-    Give `format` to have `parsed` as its type. A request that could not start raises its error.
+    Args:
+        tokenizer: The served model's tokenizer, from `AutoTokenizer`.
+        extra_args: What `extra_args` returned for this request's format and options.
+        prompt_token_ids: The prompt's ids, which `return_token_ids` makes the server send.
+        token_ids: The ids of the completion.
+        max_tokens: The request's `max_tokens`.
+        format: The format as a Python type, to have `parsed` as an instance of it.
+
+    Returns:
+        The reply, with its thought, answer and tool calls apart. It has no `confidence`.
+
+    Raises:
+        BudgetError: No valid answer fits `max_tokens`, so the request could not start.
+        GenerationError: A token breaks the format, so the server did not use this one.
+
+    Example:
+        >>> ids = result.prompt_token_ids, result.choices[0].token_ids
+        >>> reply(tokenizer, extra_args(Person), *ids, max_tokens=256, format=Person).parsed
+        Person(name='Ada', age=36)
     """
     # A model may have more end tokens than its tokenizer names.
     ends = [token for token in token_ids[-1:] if token in tokenizer.all_special_ids]

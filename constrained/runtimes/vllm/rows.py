@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ...engine.cursor import Cursor, MaskResult
+from ...engine.lazy_cursor import packed
 from ...masks import Mask
 from .requests import KEY, Host
 
@@ -19,14 +20,16 @@ _log = logging.getLogger("constrained.vllm")
 @dataclass
 class _Row:
     cursor: Cursor | None
-    """None once the request has failed. It is then ended, as an exception would stop vLLM."""
+    """It is None once the request has failed. That request is ended, and vLLM goes on."""
     output: list[int]
-    """vLLM's own list, which grows."""
+    """This is vLLM's own list of the sampled tokens, which it adds to."""
     followed: int = 0
     result: MaskResult | None = None
 
 
 class Rows:
+    """The constrained rows of a batch, by their index in it."""
+
     def __init__(self, host: Host):
         self._host = host
         self._end = Mask.allowing(len(host.vocabulary), host.vocabulary.eos_ids)
@@ -54,8 +57,10 @@ class Rows:
         indexes, width = torch.tensor(list(self._rows), device=logits.device), logits.shape[1]
         scores = logits[indexes]
         firsts = scores[:, : self._end.size].argmax(-1).tolist()
-        packed = np.empty((len(firsts), -(-width // 32)), dtype=np.int32)
-        for row, words, own, first in zip(self._rows.values(), packed, scores, firsts, strict=True):
+        bitmask = np.empty((len(firsts), -(-width // 32)), dtype=np.int32)
+        for row, words, own, first in zip(
+            self._rows.values(), bitmask, scores, firsts, strict=True
+        ):
             try:
                 self._fill(row, words, own, first)
             except Exception as error:
@@ -64,7 +69,7 @@ class Rows:
             if row.cursor is None:
                 words[:] = self._end.bits(len(words))
         shifts = torch.arange(32, dtype=torch.int32, device=logits.device)
-        bits = torch.from_numpy(packed).to(logits.device)[:, :, None] >> shifts & 1
+        bits = torch.from_numpy(bitmask).to(logits.device)[:, :, None] >> shifts & 1
         # An allowed token stays possible, even if another processor has banned them all.
         scores = scores.clamp_(min=torch.finfo(logits.dtype).min / 2)
         logits[indexes] = scores.masked_fill_(bits.flatten(1)[:, :width] == 0, -torch.inf)
@@ -88,4 +93,4 @@ class Rows:
         row.result = cursor.compute_mask(
             scores.float().cpu().numpy() if cursor.needs_scores(first) else None
         )
-        words[:] = row.result.mask.bits(len(words))
+        words.data.cast("B")[:] = packed(row.result.mask, len(words))
