@@ -104,10 +104,10 @@ def _replay(name: str, vocabulary: Vocabulary, format: object, text: str, option
     except ValueError:
         return None
     for count, token in enumerate(ids):
-        scores.fill(0)
+        steps.model_scores(scores, token)
         start = time.thread_time_ns()
         processor(ids[:count], scores)
         times.append((time.thread_time_ns() - start) / 1000)
-        if scores[token] < 0:
+        if scores[token] == -np.inf:
             return None
     return times[1:]

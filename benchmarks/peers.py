@@ -25,16 +25,26 @@ _APPLY = """
 #include <math.h>
 #include <stdint.h>
 
+/* Sixteen scores at a time, with no branch on a single bit. */
+typedef int32_t lanes __attribute__((vector_size(64), aligned(4), may_alias));
+
 void apply(float *scores, const uint32_t *words, long size) {
-    for (long at = 0; at < size; at += 32, words++) {
-        uint32_t word = *words;
-        int width = size - at < 32 ? size - at : 32;
+    const lanes bits = 1 << (lanes){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const lanes minus_infinity = (lanes){0} + (int32_t)0xFF800000;
+    long at = 0;
+    for (; at + 32 <= size; at += 32) {
+        int32_t word = words[at / 32];
+        lanes *group = (lanes *)(scores + at);
         if (word == 0)
-            for (int bit = 0; bit < width; bit++) scores[at + bit] = -INFINITY;
-        else if (word != UINT32_MAX)
-            for (int bit = 0; bit < width; bit++)
-                if (!(word >> bit & 1)) scores[at + bit] = -INFINITY;
+            group[0] = group[1] = minus_infinity;
+        else if (word != -1)
+            for (int half = 0; half < 2; half++) {
+                lanes banned = (bits & (word >> 16 * half)) == 0;
+                group[half] = (group[half] & ~banned) | (minus_infinity & banned);
+            }
     }
+    for (; at < size; at++)
+        if (!(words[at / 32] >> at % 32 & 1)) scores[at] = -INFINITY;
 }
 """
 
@@ -51,7 +61,7 @@ def _compiled_apply():
 
 
 class Guidance:
-    """At its best: JSON slices, the mask written straight to memory, and a C loop to apply it."""
+    """llguidance at its best: JSON slices, a mask written straight to memory, and a C apply."""
 
     name = "llguidance"
 
@@ -66,11 +76,15 @@ class Guidance:
         )
         self._apply = _compiled_apply()
 
-    def stepper(self, schema):
+    def matcher(self, schema):
         grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise ValueError(matcher.get_error())
+        return matcher
+
+    def stepper(self, schema):
+        matcher = self.matcher(schema)
         words = np.zeros(-(-self._size // 32), dtype=np.int32)
         address = words.ctypes.data
 
@@ -85,7 +99,7 @@ class Guidance:
 
 
 class GlrMask:
-    """With the same C loop. It compiles on threads of its own, which the first mask counts."""
+    """GLRMask, with the same C apply. Its first mask includes the time of its compiling threads."""
 
     name = "GLRMask"
 

@@ -11,15 +11,15 @@ import warnings
 
 import numpy as np
 
-from . import hard_steps, memory, steps, throughput
+from . import bitmasks, hard_steps, memory, steps, throughput
 from .peers import Guidance
 
 VOCABULARIES = {"llama3": "Llama 3 (128k)", "gemma4": "Gemma 4 (262k)"}
-PARTS = ("steps", "throughput", "memory")
+PARTS = ("steps", "rows", "hard", "throughput", "memory")
 
 
-def table(header: list[str], rows: list[list]) -> None:
-    print("", _row(header), _row(["-"] * len(header)), *map(_row, rows), sep="\n", flush=True)
+def table(header: list[str], lines: list[list]) -> None:
+    print("", _row(header), _row(["-"] * len(header)), *map(_row, lines), sep="\n", flush=True)
 
 
 def _row(cells: list) -> str:
@@ -33,14 +33,13 @@ def step_table(title: str, timings: dict[str, steps.Timings]) -> None:
         )
 
     base = timings[Guidance.name]
-    rows = []
-    for name, taken in sorted(
-        timings.items(), key=lambda item: item[0] not in (steps.OURS, steps.AGAIN)
-    ):
+    lines = []
+    for name, taken in sorted(timings.items()):
         cells = zip(figures(taken), figures(taken) / figures(base), strict=True)
-        rows.append([name, *(f"{value:,.0f} ({ratio:.2f})" for value, ratio in cells)])
-    scope = f"{title}: {len(base.first_masks)} schemas, {len(base.steps):,} steps"
-    table([scope, "Mean step", "p99 step", "First mask, median"], rows)
+        ratios = [f"{value:,.0f} ({ratio:.2f})" for value, ratio in cells]
+        lines.append([name, len(taken.first_masks), *ratios, f"{max(taken.steps):,.0f}"])
+    header = ["Schemas", "Mean step", "p99 step", "First mask, median", "Worst step"]
+    table([f"{title}: {len(base.steps):,} steps", *header], lines)
 
 
 def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
@@ -49,7 +48,9 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     shares = np.linspace(0, 99.5, 200)
     for axes, (title, engines) in zip(
-        figure.subplots(1, 2, sharey=True), timings.items(), strict=True
+        figure.subplots(1, len(timings), sharey=True, squeeze=False)[0],
+        timings.items(),
+        strict=True,
     ):
         for name, taken in sorted(engines.items()):
             axes.semilogy(shares, np.percentile(taken.steps, shares), label=name)
@@ -57,41 +58,57 @@ def plot(timings: dict[str, dict[str, steps.Timings]], path: str) -> None:
         axes.label_outer()
         axes.grid(alpha=0.3)
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
     )
     figure.savefig(path, dpi=90)
 
 
 def measure_steps(arguments: argparse.Namespace) -> None:
-    plotted, histories, hard = {}, [], {}
-    for name, title in VOCABULARIES.items():
-        plotted[title] = wide = steps.bound_steps(name, arguments.schemas, arguments.seed)
-        step_table(title, wide)
-        base = np.mean(wide[Guidance.name].steps)
-        ordinary = np.mean(wide[steps.OURS].steps)
-        for label, (mean, growth) in hard_steps.measure(name).items():
-            hard.setdefault(label, [label]).extend([f"{mean / ordinary:.1f}", f"{growth:.1f}"])
-        for kind, (short, long) in steps.long_histories(name).items():
-            cells = f"{short:.1f} ({short / base:.2f})", f"{long:.1f}", f"{long / short:.2f}"
-            histories.append([title, kind, *cells])
-    table(["In ordinary steps", "128k", "Growth", "262k", "Growth"], list(hard.values()))
-    table(["Vocabulary", "Step", "At 1,000 tokens", "At 32,000", "Growth"], histories)
+    plotted = {}
+    for name in arguments.vocabularies:
+        title = VOCABULARIES[name]
+        plotted[title] = steps.bound_steps(name, arguments.schemas, arguments.seed)
+        step_table(title, plotted[title])
     # Last, as a process that has forked pays for its next touch of each page.
-    for name, title in VOCABULARIES.items() if arguments.peers else ():
-        plotted[title] = steps.bound_steps(
-            name, arguments.peer_schemas, arguments.seed, arguments.peers
-        )
-        step_table(f"{title}, where all run", plotted[title])
+    for name in arguments.vocabularies if arguments.peers else ():
+        timings = steps.bound_steps(name, arguments.peer_schemas, arguments.seed, arguments.peers)
+        step_table(f"{VOCABULARIES[name]}, where all run", timings)
     if arguments.plot:
         plot(plotted, arguments.plot)
+
+
+def measure_rows(name: str, schemas: int, seed: int) -> None:
+    timings = bitmasks.measure(name, schemas, seed)
+    base = np.mean(timings[Guidance.name])
+    lines = [
+        [engine, f"{np.mean(taken):,.0f} ({np.mean(taken) / base:.2f})"]
+        for engine, taken in timings.items()
+    ]
+    table([f"{VOCABULARIES[name]}: {schemas} schemas", f"Mean step of {bitmasks.ROWS} rows"], lines)
+
+
+def measure_hard_inputs(name: str) -> None:
+    base = np.mean(steps.bound_steps(name, 40, 0)[Guidance.name].steps)
+    lines = [
+        [label, f"{mean:,.0f} ({mean / base:.1f})", f"{growth:.1f}"]
+        for label, (mean, growth) in hard_steps.measure(name).items()
+    ]
+    table([VOCABULARIES[name], "Mean step", "Growth"], lines)
+    lines = [
+        [kind, f"{short:.0f} ({short / base:.2f})", f"{long:.0f}", f"{long / short:.2f}"]
+        for kind, (short, long) in steps.long_histories(name).items()
+    ]
+    table([VOCABULARIES[name], "At 1,000 tokens", "At 32,000", "Growth"], lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--vocabularies", nargs="+", choices=VOCABULARIES, default=["llama3"])
     parser.add_argument("--schemas", type=int, default=400)
-    parser.add_argument("--peers", nargs="*", choices=steps.PEERS, default=list(steps.PEERS))
+    parser.add_argument("--peers", nargs="*", choices=steps.PEERS, default=[])
     parser.add_argument("--peer-schemas", type=int, default=80, help="the sample for --peers")
+    parser.add_argument("--row-schemas", type=int, default=20, help="the sample for 256 rows")
     parser.add_argument("--seed", type=int, default=0, help="for the sample of schemas")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--requests", type=int, default=10_000)
@@ -102,10 +119,14 @@ def main() -> None:
     print("Microseconds of CPU time, with the ratio to llguidance in brackets.")
     if "steps" in arguments.only:
         measure_steps(arguments)
+    for name in arguments.vocabularies if "rows" in arguments.only else ():
+        measure_rows(name, arguments.row_schemas, arguments.seed)
+    for name in arguments.vocabularies if "hard" in arguments.only else ():
+        measure_hard_inputs(name)
     if "throughput" in arguments.only:
         shares = throughput.shares(arguments.rounds, with_outlines="Outlines" in arguments.peers)
-        rows = [[name, f"{share:.2f}"] for name, share in shares.items()]
-        table(["SmolLM2-135M", "Tokens a second, over unconstrained"], rows)
+        lines = [[name, f"{share:.2f}"] for name, share in shares.items()]
+        table(["SmolLM2-135M", "Tokens a second, over unconstrained"], lines)
     if "memory" in arguments.only:
         sizes = memory.resident_megabytes("llama3", arguments.requests)
         marks = [f"{arguments.requests * fifth // 5:,}" for fifth in range(1, 6)]

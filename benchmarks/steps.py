@@ -11,23 +11,33 @@ import multiprocessing
 import signal
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from tqdm import tqdm
 
 from constrained import Processor, Vocabulary
+from constrained.engine.lookahead import make_masks
+from constrained.formats.compile import compile_format
+from constrained.options import Settings
 
 from . import data
 from .peers import GlrMask, Guidance, Outlines, XGrammar
 
-CAP = 65_536
-"""A cap that is far off, so that the guard for it is on."""
-OURS, AGAIN = "constrained", "constrained, schema seen before"
+CAP = 4096
+"""A usual `max_tokens`. The guard that ends an answer in time is at work under it."""
+OURS = "constrained, new schema"
+AGAIN = "constrained, schema seen before"
+REPEATED = "constrained, same reply again"
+CONFIDENT = "constrained, same reply again with `confidence`"
+AHEAD = "constrained, new schema, masks made ahead"
+REFUSED = "constrained, new schemas that llguidance refuses"
 PEERS = {peer.name: peer for peer in (GlrMask, XGrammar, Outlines)}
 """Beside llguidance. They take long to compile, so they get a smaller sample."""
 _COMPILE_SECONDS = 4
-_MOST_TOKENS = 500
+_MOST_TOKENS = 300
 
 
 @dataclass
@@ -43,38 +53,63 @@ class Timings:
 
 
 class Ours:
+    """Our processor, on a vocabulary that has not seen any schema yet."""
+
     def __init__(self, vocabulary: str):
-        # A copy, as a vocabulary remembers the masks of the schemas in an earlier table.
         source = data.vocabulary(vocabulary)
         self._vocabulary = Vocabulary(source.tokens, source.eos_ids, source.special_ids)
+        self._confidence = False
+
+    def with_confidence(self) -> Ours:
+        twin = copy(self)
+        twin._confidence = True
+        return twin
+
+    def look_ahead(self, schema) -> None:
+        """Do now, off the clock, what a thread does while the model reads its prompt or thinks."""
+        make_masks(compile_format(schema, self._vocabulary, Settings()))
 
     def stepper(self, schema):
-        return Processor(self._vocabulary, schema, max_tokens=CAP)
+        return Processor(self._vocabulary, schema, max_tokens=CAP, confidence=self._confidence)
+
+
+@cache
+def _noise(size: int) -> np.ndarray:
+    return 2.5 * np.random.default_rng(0).standard_normal((4, size), dtype=np.float32)
+
+
+def model_scores(scores: np.ndarray, token: int) -> None:
+    """Fill `scores` as a model does that is fairly sure of `token`: a wide tail, and one peak."""
+    rows = _noise(len(scores))
+    np.copyto(scores, rows[token % len(rows)])
+    scores[token] = 18
 
 
 def replay(engine, schema, ids: np.ndarray, size: int) -> list[float] | None:
-    """The time to the first mask, then that of each step. None if the instance is not allowed."""
-    scores = np.zeros(size, dtype=np.float32)
-    scores.fill(0)
+    """Return the time to the first mask and then of each step, or None if `ids` are not allowed."""
+    scores = np.empty(size, dtype=np.float32)
     clock, times = time.process_time_ns, []  # An engine may compile on other threads.
+    model_scores(scores, ids[0])
     start = clock()
     try:
         step = engine.stepper(schema)
     except (ValueError, RuntimeError, TypeError):  # Between them, the engines raise all three.
         return None
     for count, token in enumerate(ids):
-        masked = step(ids[:count], scores)
+        history = ids[:count]
+        if count:
+            model_scores(scores, token)
+            clock = time.thread_time_ns
+            start = clock()
+        masked = step(history, scores)
         times.append((clock() - start) / 1000)
-        if masked.reshape(-1)[token] < 0:
+        if masked.reshape(-1)[token] == -np.inf:
             return None
-        scores.fill(0)
-        clock = time.thread_time_ns
-        start = clock()
     return times
 
 
 def replay_apart(engine, schema, ids: np.ndarray, size: int) -> list[float] | None:
-    """`replay` in a child process, which is ended if the engine takes too long."""
+    """Run `replay` in a child process, which is ended if the engine takes too long."""
     forking = multiprocessing.get_context("fork")
     results, sender = forking.Pipe(duplex=False)
 
@@ -101,39 +136,45 @@ def warm(engine, name: str) -> None:
     replay(engine, schema, ids, len(data.vocabulary(name)))
 
 
+def instances(name: str, row: dict) -> list[np.ndarray]:
+    """Return the ids of each valid instance in a `row` of MaskBench."""
+    texts = (json.dumps(test["data"], ensure_ascii=False) for test in row["tests"] if test["valid"])
+    return [np.array(data.encode(name, text)[:_MOST_TOKENS]) for text in texts]
+
+
 def bound_steps(
     name: str, schemas: int, seed: int, peers: Sequence[str] = ()
 ) -> dict[str, Timings]:
-    """Timings by engine, on the schemas whose instance every engine allows."""
+    """Return timings by row. All rows but `REFUSED` are of the schemas that every engine allows."""
     size = len(data.vocabulary(name))
-    ours, guidance = Ours(name), Guidance(name)
+    ours, ahead, guidance = Ours(name), Ours(name), Guidance(name)
     slow = [PEERS[peer](name) for peer in peers]
-    for engine in (ours, guidance, *slow):
+    for engine in (ours, ahead, guidance, *slow):
         warm(engine, name)
     timings: dict[str, Timings] = {}
     rows = data.maskbench(schemas, seed)
     gc.freeze()  # Or the engine that sets off a collection pays for a pass over the corpus.
     for index, row in enumerate(tqdm(rows, name, leave=False, disable=None)):
-        valid = [test["data"] for test in row["tests"] if test["valid"]]
-        if not valid:
+        if not (valid := instances(name, row)):
             continue
-        ids = np.array(data.encode(name, json.dumps(valid[0], ensure_ascii=False))[:_MOST_TOKENS])
+        schema, ids = row["schema"], valid[0]
         order = [(guidance.name, guidance), (OURS, ours)][:: 1 if index % 2 else -1]
-        runs = {label: replay(engine, row["schema"], ids, size) for label, engine in order}
+        runs = {label: replay(engine, schema, ids, size) for label, engine in order}
+        if runs[OURS] and not runs[guidance.name]:
+            timings.setdefault(REFUSED, Timings()).add(*runs[OURS])
         if not all(runs.values()):
             continue
         # Another instance where there is one, as a user's next request would be.
-        other = np.array(
-            data.encode(name, json.dumps(valid[-1], ensure_ascii=False))[:_MOST_TOKENS]
-        )
-        runs[AGAIN] = replay(ours, row["schema"], other, size) or replay(
-            ours, row["schema"], ids, size
-        )
+        runs[AGAIN] = replay(ours, schema, valid[-1], size) or replay(ours, schema, ids, size)
+        runs[REPEATED] = replay(ours, schema, ids, size)
+        runs[CONFIDENT] = replay(ours.with_confidence(), schema, ids, size)
+        ahead.look_ahead(schema)
+        runs[AHEAD] = replay(ahead, schema, ids, size)
         for engine in slow:
             if all(runs.values()):
                 # GLRMask's threads would not survive a fork.
                 run = replay if isinstance(engine, GlrMask) else replay_apart
-                runs[engine.name] = run(engine, row["schema"], ids, size)
+                runs[engine.name] = run(engine, schema, ids, size)
         for label, times in runs.items() if all(runs.values()) else ():
             timings.setdefault(label, Timings()).add(*times)
     return timings
@@ -156,7 +197,7 @@ def long_histories(name: str) -> dict[str, tuple[float, float]]:
     for kind, text in texts.items():
         ids, scores = np.array(data.encode(name, text), dtype=np.int32), noise.copy()
         processors = {
-            at: Processor(vocabulary, "json", profile="think", prompt="<think>", max_tokens=CAP)
+            at: Processor(vocabulary, "json", profile="think", prompt="<think>", max_tokens=65_536)
             for at in (1000, 32_000)
         }
         times: dict[int, list[float]] = {at: [] for at in processors}
