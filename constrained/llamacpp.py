@@ -47,16 +47,42 @@ def logits_processor(
     prompt: str | None = None,
     **options: Unpack[Options],
 ) -> LlamaProcessor:
-    """A processor for `logits_processor=` in `llm`'s completion and chat calls.
+    """Make a processor to pass as `logits_processor=` to a completion or chat call of `llm`.
 
-    Pass it as it is, or last in a list, and read its `reply()` afterwards. It serves one request
-    after another. With no `profile`, one is detected from the model's chat template.
+    Pass it as it is, or last in a list. It serves one request after another.
+
+    Args:
+        llm: The model that will be called.
+        format: What the answer must match, such as a Pydantic model or a JSON Schema.
+        profile: How the model marks its thought. By default it is detected from the chat template.
+        prompt: The text that tells whether a thought is already open. By default it is the end of
+            each request's own prompt.
+        **options: The options of every entry point. Set `max_tokens` to the call's, so that the
+            answer ends in time.
+
+    Returns:
+        The processor. After a call, its `reply()` gives the result.
+
+    Raises:
+        OptionError: An option is unknown, or has a value that cannot work.
+        FormatError: The format cannot be compiled.
+        BudgetError: No valid answer fits `max_tokens`.
+
+    Example:
+        >>> processor = logits_processor(llm, Person, max_tokens=64)
+        >>> llm.create_chat_completion(messages, logits_processor=processor, max_tokens=64)
+        >>> processor.reply().parsed
+        Person(name='Ada', age=36)
     """
     return LlamaProcessor(llm, format, profile, prompt, options)
 
 
 class LlamaProcessor:
-    """Made by `logits_processor`."""
+    """Masks the scores of one `Llama`'s requests. Make it with `logits_processor`.
+
+    Attributes:
+        profile: The profile that was given or detected.
+    """
 
     def __init__(
         self,
@@ -103,9 +129,11 @@ class LlamaProcessor:
         return scores
 
     def reply(self) -> Reply:
-        """The reply to the last request that was given this processor.
+        """Return the reply to the last request that was given this processor.
 
-        Raises what went wrong during that request, or `GenerationError` if the processor never ran.
+        Raises:
+            GenerationError: The processor never ran in that request.
+            BaseException: Whatever was raised inside the processor, which the host swallowed.
         """
         if self._error is not None:
             raise self._error
@@ -116,11 +144,11 @@ class LlamaProcessor:
         return self._core.reply(self._request.final_ids())
 
     def __iter__(self) -> Iterator[Self]:
-        """The host loops over its `logits_processor`, and never runs a bare callable."""
+        """Act as a list of one, since the host loops over its `logits_processor` argument."""
         yield self
 
     def extend(self, _: Iterable[object]) -> None:
-        """The host calls this to add its `logit_bias`, then drops us."""
+        """Note that the host will drop us. It calls this only to add its `logit_bias`."""
         self._expect(dropped=True)
 
     def _expect(self, *, dropped: bool, alone: bool = False) -> None:

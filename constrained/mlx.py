@@ -1,4 +1,4 @@
-"""For mlx-lm and mlx-vlm: wrappers of `generate` and `stream_generate`, and a logits processor."""
+"""Wrappers of mlx-lm's `generate` and `stream_generate`, and a processor for it and mlx-vlm."""
 
 from __future__ import annotations
 
@@ -52,10 +52,30 @@ def logits_processor(
     profile: str | Path | Profile | None = None,
     **options: Unpack[Options],
 ) -> LogitsProcessor:
-    """A processor to put last in `logits_processors=[...]` of mlx-lm or mlx-vlm.
+    """Make a processor to put last in the `logits_processors` of mlx-lm or mlx-vlm.
 
-    Give `prompt` with a draft model or a prompt cache, which hide most of it from processors,
-    and the host's `max_tokens`, so that the answer ends in time. `reply()` gives the result.
+    Args:
+        tokenizer: The tokenizer of mlx-lm, or the processor of mlx-vlm.
+        format: What the answer must match, such as a Pydantic model or a JSON Schema.
+        prompt: The rendered prompt, as text or ids. Give it with a draft model or a prompt cache,
+            since the host then shows a processor only the end of the prompt.
+        profile: How the model marks its thought. By default it is detected from the chat template.
+        **options: The options of every entry point. Set `max_tokens` to the call's, so that the
+            answer ends in time.
+
+    Returns:
+        The processor. After a call, its `reply()` gives the result.
+
+    Raises:
+        OptionError: An option is unknown, or has a value that cannot work.
+        FormatError: The format cannot be compiled.
+        BudgetError: No valid answer fits `max_tokens`.
+
+    Example:
+        >>> processor = logits_processor(tokenizer, Person, prompt=prompt, max_tokens=64)
+        >>> mlx_lm.generate(model, tokenizer, prompt, logits_processors=[processor], max_tokens=64)
+        >>> processor.reply().parsed
+        Person(name='Ada', age=36)
     """
     ids = [] if prompt is None else _prompt_ids(tokenizer, prompt)
     profile = _detected(tokenizer) if profile is None else resolve(profile)
@@ -78,9 +98,25 @@ def generate(
     verbose: bool = False,
     **options: Any,
 ) -> Reply:
-    """`mlx_lm.generate`, with an answer that is valid for `format` or a reply that says why not.
+    """Run `mlx_lm.generate` so that its answer is valid for `format`, or the reply says why not.
 
-    Takes the options of `stream_generate`. `verbose` prints the text as it comes.
+    Args:
+        model: The model from `mlx_lm.load`.
+        tokenizer: The tokenizer from `mlx_lm.load`.
+        prompt: The rendered prompt, as text or ids.
+        format: What the answer must match. With None, the reply is only split at its markers.
+        verbose: Whether to print the text as it comes.
+        **options: The keywords of `stream_generate`.
+
+    Returns:
+        The reply.
+
+    Raises:
+        ConstrainedError: The request cannot work, for a reason that `stream_generate` lists.
+
+    Example:
+        >>> generate(model, tokenizer, prompt, Choice(["Paris", "Rome"])).parsed
+        'Paris'
     """
     for event in stream_generate(model, tokenizer, prompt, format, **options):
         if verbose:
@@ -100,10 +136,31 @@ def stream_generate(
     max_tokens: int | None = None,
     **options: Any,
 ) -> Generator[Event, None, None]:
-    """`"reasoning"` and `"content"` events for a rendered `prompt`, then `"done"` with the reply.
+    """Run `mlx_lm.stream_generate` under `format`, and give its text as events.
 
-    `options` are this package's, the sampling options, and those of `mlx_lm.stream_generate`,
-    such as `draft_model` and `prompt_cache`. A request that cannot work raises at the call.
+    Args:
+        model: The model from `mlx_lm.load`.
+        tokenizer: The tokenizer from `mlx_lm.load`.
+        prompt: The rendered prompt, as text or ids.
+        format: What the answer must match. With None, the reply is only split at its markers.
+        mode: With "two-pass", we write the markers between the thought and the answer.
+        profile: How the model marks its thought. By default it is detected from the chat template.
+        max_tokens: The cap. By default it is what the prompt leaves of the model's context.
+        **options: The options of every entry point, the sampling options, and those of
+            `mlx_lm.stream_generate`, such as `draft_model` and `prompt_cache`.
+
+    Returns:
+        A generator of "reasoning" and "content" events. Its last event is "done", with the reply.
+
+    Raises:
+        OptionError: An option is unknown, or has a value that cannot work.
+        FormatError: The format cannot be compiled.
+        BudgetError: No valid answer fits `max_tokens`.
+
+    Example:
+        >>> for event in stream_generate(model, tokenizer, prompt, Person):
+        ...     print(event.text, end="")
+        {"name": "Ada", "age": 36}
     """
     check_names(options, _KEYWORDS)
     two_pass = is_two_pass(mode)
@@ -176,6 +233,6 @@ def _prompt_text(tokenizer: Any, prompt: object, ids: list[int]) -> str:
 
 
 def _room(model: Any, prompt_tokens: int) -> int | None:
-    """What the prompt leaves of the trained context. mlx-lm lets a prompt go past it."""
+    """Return what the prompt leaves of the trained context, or None if it leaves nothing."""
     context = trained_context(getattr(getattr(model, "args", None), "__dict__", {}))
     return context - prompt_tokens if context and context > prompt_tokens else None

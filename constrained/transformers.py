@@ -74,7 +74,7 @@ def _end_ids(tokenizer: Any, given: object) -> Sequence[int]:
         except (OSError, ValueError):
             return []
         given = [] if config.eos_token_id is None else config.eos_token_id
-    ids = given if isinstance(given, Sequence) else [given]
+    ids: Sequence[Any] = given if isinstance(given, Sequence) else [given]
     if not all(type(token) is int for token in ids):
         raise OptionError(f"eos_token_id must be a token id or a list of them, not {given!r}")
     return ids

@@ -131,20 +131,22 @@ class SequenceCache(ABC):
         """Run the model on `ids`, and return the logits after the last `rows` of them."""
 
 
-Cache = TypeVar("Cache", bound=SequenceCache)
+Pooled = TypeVar("Pooled", bound=SequenceCache)
 
 
-class CachePool(Generic[Cache]):
+class CachePool(Generic[Pooled]):
     """The caches of a model's sessions. A new session starts from the one that shares most with it.
 
     The cache that was handed out last is kept after its session has ended, for the next request.
     """
 
     def __init__(self) -> None:
-        self._live: weakref.WeakKeyDictionary[object, Cache] = weakref.WeakKeyDictionary()
-        self._last: Cache | None = None
+        self._live: weakref.WeakKeyDictionary[object, Pooled] = weakref.WeakKeyDictionary()
+        self._last: Pooled | None = None
 
-    def take(self, session: object, history: list[int], prompt_length: int, empty: Cache) -> Cache:
+    def take(
+        self, session: object, history: list[int], prompt_length: int, empty: Pooled
+    ) -> Pooled:
         """Return a cache for `session` alone: `empty`, or one that holds a start of `history`."""
         live = list(self._live.values())
         idle = [] if self._last is None or self._last in live else [self._last]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-State = TypeVar("State")
+Saved = TypeVar("Saved")
 
 WORTH_SHARING = 16
 """A run of fewer tokens than this is evaluated again, which costs less than saving it."""
@@ -22,7 +22,7 @@ _MOST_IN_PROMPT = 4
 _MOST_IN_REPLY = 2
 
 
-class Checkpoints(Generic[State]):
+class Checkpoints(Generic[Saved]):
     """The checkpoints of one sequence, by the number of tokens before each, and the plan for more.
 
     One is saved where two prompts part, shortly before a prompt's end, at intervals in the reply,
@@ -30,13 +30,13 @@ class Checkpoints(Generic[State]):
     """
 
     def __init__(self) -> None:
-        self._states: dict[int, State] = {}
+        self._states: dict[int, Saved] = {}
         self._planned: set[int] = set()
         self._prompt_length = 0
 
-    def copy(self) -> Checkpoints[State]:
+    def copy(self) -> Checkpoints[Saved]:
         """Return checkpoints for a copy of the sequence. The states are shared, not copied."""
-        twin: Checkpoints[State] = Checkpoints()
+        twin: Checkpoints[Saved] = Checkpoints()
         twin._states, twin._prompt_length = dict(self._states), self._prompt_length
         return twin
 
@@ -59,7 +59,7 @@ class Checkpoints(Generic[State]):
         """Return the length of the last checkpoint within `length` tokens, or 0 if it has none."""
         return max((at for at in self._states if at <= length), default=0)
 
-    def go_back(self, length: int) -> State | None:
+    def go_back(self, length: int) -> Saved | None:
         """Forget the checkpoints past `length`, and return the state saved at exactly `length`."""
         self._states = {at: state for at, state in self._states.items() if at <= length}
         return self._states.get(length)
@@ -74,7 +74,7 @@ class Checkpoints(Generic[State]):
             return True
         return length >= self._prompt_length and length - self.latest(length) >= _REPLY_INTERVAL
 
-    def save(self, length: int, state: State) -> None:
+    def save(self, length: int, state: Saved) -> None:
         """Keep `state` as the checkpoint after `length` tokens, and drop the least useful ones."""
         self._planned = {stop for stop in self._planned if stop > length}
         self._states[length] = state

@@ -1,6 +1,6 @@
-"""What llama-cpp-python does not tell a logits processor: where a request starts and ends.
+"""Finding where a request starts and ends, which llama-cpp-python does not tell a processor.
 
-Private attributes of `Llama` tell us. Without them, requests are told apart by their ids.
+We learn it from private attributes of `Llama`. If a release lacks them, we compare the ids.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ from ..protocol import LogitsProcessor
 
 
 def announce_requests(llm: llama_cpp.Llama, announce: Callable[[dict[str, Any]], None]) -> None:
-    """Call `announce` with the keywords of each of `llm`'s completions. Changes nothing else.
+    """Call `announce` with the keywords of each of `llm`'s completions, before it runs.
 
-    A request can drop its processors, or fail, without ever touching them.
+    This is needed because a request can drop its processors, or fail, without ever calling them.
     """
     if "_create_completion" in vars(llm) or not hasattr(llm, "_create_completion"):
         return
@@ -38,7 +38,7 @@ def announce_requests(llm: llama_cpp.Llama, announce: Callable[[dict[str, Any]],
 
 
 def call_directly(llm: llama_cpp.Llama, processor: LogitsProcessor) -> None:
-    """For the rest of this request, call `processor`, its only one, without the host's wrapper.
+    """Make the running request call `processor`, its only one, without the host's wrapper.
 
     That wrapper builds a record array at each token, and copies the scores onto themselves.
     """
@@ -66,7 +66,7 @@ class HostCall:
         # A copy, as the next request overwrites the host's array.
         self.history: list[int] = input_ids.tolist()
         self.is_hosted: bool = input_ids.base is llm.input_ids
-        """False if another model, or the user, is calling the processor."""
+        """Whether `llm` itself calls the processor, and not the user or another model."""
         self._llm = llm
         self._eos_ids = eos_ids
         self._prompt = list(self.history)
@@ -74,7 +74,7 @@ class HostCall:
         self._listen()
 
     def covers(self, input_ids: NDArray[Any]) -> bool:
-        """Whether a call with `input_ids` belongs to this request, and not to a new one."""
+        """Tell whether a call with `input_ids` belongs to this request, and not to a new one."""
         if self._accepted is None:
             most = len(input_ids) if self._drafts else len(self.history) + 1
             start = len(self._prompt)
@@ -85,7 +85,7 @@ class HostCall:
         return self._last() not in self._eos_ids and input_ids.tolist() == self.final_ids()
 
     def advance(self, input_ids: NDArray[Any]) -> bool:
-        """Take in a call that this request covers. False if the request was over before it.
+        """Take in a call that this request covers. Return False if the request was over by then.
 
         That happens because the host leaves a processor installed, for `Llama.sample` to call.
         """
@@ -104,7 +104,7 @@ class HostCall:
         return True
 
     def final_ids(self) -> list[int] | None:
-        """The history with the token sampled last, which no processor is shown, if it is known."""
+        """Return the history with its last token, which no processor sees, or None if unknown."""
         last = self._last()
         return None if last is None else [*self.history, last]
 
@@ -118,7 +118,7 @@ class HostCall:
 
 
 def _accepted_tokens(llm: llama_cpp.Llama) -> list[int] | None:
-    """A list that grows by each token that the running sampler accepts, from the first call on.
+    """Return a list to which each token that the running sampler accepts will be added.
 
     `Llama` makes a sampler for each request, so the list and its callback end with the request.
     """
@@ -138,7 +138,7 @@ def _accepted_tokens(llm: llama_cpp.Llama) -> list[int] | None:
 
 
 def _custom_sampler(llm: llama_cpp.Llama) -> Any:
-    """The link of the running sampler's chain that calls the logits processors, or None."""
+    """Return the link of the running sampler's chain that calls the logits processors, or None."""
     try:
         return llm._sampler.custom_samplers[0][1]
     except (AttributeError, IndexError):

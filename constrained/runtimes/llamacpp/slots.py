@@ -21,7 +21,7 @@ _RECURRENT_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 @dataclass(frozen=True)
 class ImageCell:
-    """One of the cells that a tile fills. Cells of equal pixels are equal."""
+    """One position of the cache that an image fills. Two are equal if their pixels are."""
 
     image_hash: bytes
     tile_index: int

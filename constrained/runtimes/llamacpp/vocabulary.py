@@ -23,7 +23,21 @@ _lock = threading.Lock()
 
 
 def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
-    """The vocabulary of `llm`, which may be `vocab_only`. Read once, and kept as long as `llm`."""
+    """Return the vocabulary of a llama.cpp model. It is read once, and kept as long as the model.
+
+    Args:
+        llm: The model, which may have been loaded with `vocab_only=True`.
+
+    Returns:
+        The bytes of each token, with the end tokens and control tokens marked.
+
+    Raises:
+        OptionError: `llm` is not a `llama_cpp.Llama`.
+        ModelError: The model has been closed.
+
+    Example:
+        >>> Processor(vocabulary_of(llm), Person)
+    """
     if not isinstance(llm, llama_cpp.Llama):
         raise OptionError(f"expected a llama_cpp.Llama, not {type(llm).__name__}")
     if llm.model is None:
@@ -35,13 +49,13 @@ def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
 
 
 def template_of(llm: llama_cpp.Llama) -> str | None:
-    """The Jinja source of the chat template in the model's file."""
+    """Return the Jinja source of the chat template in the model's file."""
     template = llama_cpp.llama_model_chat_template(llm.model, None)
     return template.decode(errors="replace") if template else None
 
 
 def _read(llm: llama_cpp.Llama) -> Vocabulary:
-    # Not `llm.detokenize`, which drops every token longer than 32 bytes.
+    # `llm.detokenize` would drop every token longer than 32 bytes.
     vocab = llama_cpp.llama_model_get_vocab(llm.model)
     buffer = ctypes.create_string_buffer(256)
     tokens, eos_ids, special_ids = [], [], []

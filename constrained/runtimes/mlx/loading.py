@@ -27,9 +27,11 @@ _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tekken.json", "*.model", "*
 
 @dataclass(frozen=True)
 class Loaded:
+    """A model that has been opened, with its trained `context` if its files state one."""
+
     model: Any
     tokenizer: Any
-    """mlx-lm's tokenizer or, with `vision`, mlx-vlm's processor."""
+    """This is mlx-lm's tokenizer, or mlx-vlm's processor if the model has `vision`."""
     vision: bool
     context: int | None
 
@@ -82,7 +84,7 @@ def _load_vision(folder: Path, config: Mapping[str, Any], options: dict[str, Any
 
 @contextmanager
 def _without_boms(folder: Path) -> Iterator[Path]:
-    """`folder`, or a stand-in if an editor left a BOM: the loaders refuse or skip such a file."""
+    """Give `folder`, or a copy without BOMs, since the loaders refuse or skip a file with one."""
     edited = [path for path in folder.iterdir() if _has_bom(path)]
     if not edited:
         yield folder

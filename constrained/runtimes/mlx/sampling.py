@@ -21,12 +21,12 @@ _on_device: Cache[tuple[int, int], tuple[Mask, mx.array]] = Cache(300_000)
 
 
 def flags_of(mask: Mask, width: int) -> mx.array:
-    """`mask` as `width` flags on the device, copied there once."""
+    """Return `mask` as `width` flags on the device. Each mask is copied there only once."""
     return _on_device.fetch((id(mask), width), lambda: (mask, mx.array(mask.flags(width))))[1]
 
 
 def masked(logits: mx.array, allowed: mx.array) -> mx.array:
-    """`logits` in their own type, with minus infinity wherever `allowed` is false."""
+    """Return `logits` in their own type, with minus infinity wherever `allowed` is false."""
     # Allowed tokens keep a finite score even after a caller's ban or an overflow to NaN,
     # because a row without one is sampled arbitrarily. Half the minimum survives normalising.
     floor = mx.finfo(logits.dtype).min / 2
@@ -34,12 +34,12 @@ def masked(logits: mx.array, allowed: mx.array) -> mx.array:
 
 
 def scores_of(logits: mx.array) -> Scores:
-    """A copy of the row for NumPy, which has no bfloat16. This waits for the device."""
+    """Wait for the device, and copy the row as float32, since NumPy has no bfloat16."""
     return np.array(logits.astype(mx.float32)).reshape(-1)
 
 
 def checked(processor: LogitsProcessor) -> LogitsProcessor:
-    """A caller's `processor`, with a clear error where it does not give back a row of logits."""
+    """Wrap a caller's `processor`, so that it fails clearly if it returns no row of logits."""
 
     def run(tokens: mx.array, logits: mx.array) -> mx.array:
         edited = processor(tokens, logits)
@@ -53,7 +53,7 @@ def checked(processor: LogitsProcessor) -> LogitsProcessor:
 
 
 def make_sampler(sampling: Sampling) -> Callable[[mx.array], mx.array]:
-    """A sampler of logits or log-probabilities. A seed leaves MLX's global generator alone."""
+    """Return a sampler for logits or log-probabilities. With a seed it has its own generator."""
     if sampling.temperature < _COLDEST or sampling.top_p == 0:
         return greedy_sampler  # type: ignore[no-any-return]
     keys = None if sampling.seed is None else random.Random(int(sampling.seed))
