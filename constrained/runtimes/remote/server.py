@@ -146,7 +146,7 @@ class Server(ABC):
         ):
             text = vocabulary.decode(run).decode(errors="replace")
             if key is None:
-                text = self._markup.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+                text = self._markup.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text.removeprefix(self._lead))
             pieces.append(image_place(-1 - key) if key is not None and key < 0 else text)
         return "".join(pieces)
 
@@ -165,6 +165,11 @@ class Server(ABC):
         running = [draft for draft in self._drafts if draft.is_open]
         for draft in running[: max(len(running) + 1 - self.parallel, 0)]:
             draft.finish()
+
+    @cached_property
+    def _lead(self) -> str:
+        """The space that SentencePiece puts before each text, and so would put there again."""
+        return " " if self.vocabulary.decode(self.tokenize("a")) == b" a" else ""
 
     @cached_property
     def _markup(self) -> re.Pattern[str]:

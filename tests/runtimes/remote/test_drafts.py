@@ -1,5 +1,7 @@
 """The servers' own sampling, which a logits processor would bypass. The weights are the script."""
 
+import asyncio
+import gc
 import math
 
 import pytest
@@ -85,6 +87,26 @@ def test_a_budget_closes_a_thought_that_the_server_would_go_on_with(chains):
     reply = chains.generate("<think>B", NUMBERS, think_budget=5, wrap_up="", **RAW)
     assert reply.reasoning.strip() == "BBBBB"
     assert (reply.valid, reply.interventions) == (True, ["thinking_closed"])
+
+
+@pytest.mark.parametrize("ending", ["finished", "closed", "cancelled"])
+def test_a_reply_that_is_over_leaves_no_request_running(chains, ending):
+    async def cancel():
+        events = chains.astream("<think>B", NUMBERS, **RAW)
+        await anext(events)
+        await events.aclose()
+
+    gc.disable()  # The request must end at once, and not at the next collection.
+    try:
+        if ending == "cancelled":
+            asyncio.run(cancel())
+            chains.generate_many(["A"], max_tokens=1, **RAW)  # The batch has moved on after this.
+        else:
+            stream = chains.stream("<think>B", NUMBERS, think_budget=200, **RAW)
+            list(stream) if ending == "finished" else (next(stream), stream.close())
+        assert not any(draft.is_open for draft in chains._runtime._server._drafts)
+    finally:
+        gc.enable()
 
 
 def test_a_batch_gives_each_prompt_its_own_reply(source):

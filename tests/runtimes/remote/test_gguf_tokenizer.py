@@ -7,6 +7,8 @@ import pytest
 from benchmarks import data
 from constrained import ModelError
 from constrained.runtimes.remote.gguf_tokenizer import GgufTokenizer
+from constrained.runtimes.remote.ollama import Ollama
+from constrained.runtimes.remote.server import Query
 
 STRING, ARRAY = 8, 9
 TEXT = """\
@@ -45,6 +47,15 @@ def test_it_agrees_with_llama_cpp(name):
 
     assert ours.vocabulary.tokens == theirs.tokens
     assert ours.tokenize(text) == data.encode(name, text, special=True)
+
+
+@pytest.mark.slow
+def test_a_prompt_that_is_sent_as_text_gains_no_space():
+    tokenizer = GgufTokenizer(read_metadata(data.vocabulary_file("llama2")))
+    server = Ollama.__new__(Ollama)
+    server._tokenizer, server.vocabulary, server.added_bos = tokenizer, tokenizer.vocabulary, 1
+    ids = tokenizer.tokenize("<s>[INST] Hi</s> there")
+    assert server.as_text(Query(ids), str) == "[INST] Hi</s> there"
 
 
 def test_a_model_with_no_vocabulary_is_refused():
