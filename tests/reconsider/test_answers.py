@@ -88,6 +88,11 @@ def test_an_optional_field_with_no_value_is_left_out(model, absent):
     assert (reply.parsed, reply.reconsidered, reply.overruled) == (right, [f"/{absent}"], [])
 
 
+def test_null_that_the_mask_put_in_quotes_is_left_out(model):
+    texts = {'{"v": null}': 0.9, '{"v": "null"}': 0.1}
+    assert ask(model, texts, optional(v=STRING)).parsed == {}
+
+
 def test_a_required_field_with_no_value_stays_flagged(model):
     reply = ask(model, '{"v": null}', record(v=INTEGER))
     assert (reply.valid, reply.reconsidered, reply.overruled) == (True, [], ["/v"])

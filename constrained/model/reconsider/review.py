@@ -62,11 +62,10 @@ class Review:
     def replacement(self, bends: Sequence[Bend]) -> Inquiry[Branch | None]:
         """Return the branch to take in place of the value, or None to keep it."""
         written = self._text[self._start : self._end]
-        if self._span.kind != "word" and written == in_quotes("null", self._quote):
-            return self._instead_of_quoted_null()
         bend = next(filter(self._concerns_value, bends), None)
         if bend is None:
-            return None
+            is_quoted_null = self._span.kind != "word" and written == in_quotes("null", self._quote)
+            return self._instead_of_quoted_null() if is_quoted_null else None
         free = yield from self._branches.run_free(*bend, lambda text: bool(self._intent(text)))
         intent = self._intent(free)
         if intent is None:
