@@ -11,7 +11,7 @@ from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
 from ..schema.strings import String
 from .frames import Frame, Syntax
-from .shortest import Shortest
+from .shortest import shortest_of
 
 _ESCAPE = 12  # The bytes of a character that a token has only begun.
 _DEEPEST = 24  # Past it the shortest text is taken, which needs no recursion.
@@ -23,11 +23,13 @@ class Bounds:
 
     def __init__(self, syntax: Syntax, openings: int):
         self._punctuation = len(syntax.comma) + len(syntax.colon) + 2
-        self._shortest = Shortest(syntax)
+        self._shortest = shortest_of(syntax)
+        self._syntax = syntax
         self._depth = 0
         self._openings = openings
         """The most containers that one token opens."""
         self._spare_members = cache(_spare_members)
+        self._inner_member = cache(self._longest_inner_member)
         self._sizes: dict[Union | Shape, float] = {}
         self._longest: dict[tuple[Union, int], float] = {}
 
@@ -35,11 +37,65 @@ class Bounds:
         bound = frame.container.bound or self._bound(frame)
         if frame.item is None:
             return bound[1]
-        # To differ from each item before it, an item may need one more member for each.
+        if self._shortest.is_exact:
+            return bound[1] + self._to_differ(frame)
+        return bound[1] * (1 + self._added_members(frame))
+
+    def growth(self, frame: Frame, array: Frame) -> float:
+        """Bound what an ending needs after any token, beside the rest of the unique `array`.
+
+        That is the item under way, or else a member that the token begins outside the array.
+        """
+        levels = [self._level(it) for it in takewhile(lambda it: it.item, frame.outward())]
+        inside = sum(size for size, _ in levels[:-1]) + max(longest for _, longest in levels)
+        outside = (self._unused_member(level) for level in array.outward() if level is not array)
+        return _ESCAPE + max(inside + self._to_differ(frame), *outside)
+
+    def _added_members(self, frame: Frame) -> float:
+        """Bound the members that an item needs in order to differ: one for each item before it."""
         levels = [level for level in frame.outward() if level.item]
         shapes = (shape for level in levels for shape, _, _ in level.options if shape)
         spare = max(map(self._spare_members, shapes), default=0)
-        return bound[1] * (1 + min(sum(len(level.seen) for level in levels), spare))
+        return min(sum(len(level.seen) for level in levels), spare)
+
+    def _to_differ(self, frame: Frame) -> float:
+        """Bound the bytes of those added members."""
+        array, added = frame.unique_array(), self._added_members(frame)
+        shapes = (shape for shape, _, _ in array.options if shape) if array and added else ()
+        return added * max(map(self._inner_member, shapes), default=0)
+
+    def _longest_inner_member(self, shape: Array | Object) -> float:
+        """Bound the bytes of any one member of any container inside the items of `shape`."""
+        shapes = (inner for union in members(shape) for inner in shapes_in(union))
+        return max(
+            (self._member(it, 0) for it in shapes if isinstance(it, Array | Object)), default=0
+        )
+
+    def _unused_member(self, frame: Frame) -> float:
+        """Bound the bytes that end a later member of `frame`, once a token has begun it."""
+        if "member" not in frame.memo:
+            shape, used, _ = frame.options[0]
+            if isinstance(shape, Object):
+                keys = self._syntax.keys(shape)
+                unused = {key: shape.properties[key] for key in keys.among(keys.every & ~used)}
+                shape = Object(unused, frozenset(), shape.extras)
+            frame.memo["member"] = 0 if shape is None else self._member(shape, self._openings)
+        size: float = frame.memo["member"]
+        return size
+
+    def _level(self, frame: Frame) -> tuple[float, float]:
+        """Bound what ends one open container, and what ends a member that a token begins in it."""
+        if frame.container.sizes is None and frame.parent is not None:
+            # A later frame may have fewer options, so these are taken from where it opened.
+            kind = Object if frame.is_object else Array
+            unions = (option.value for option in frame.parent.options)
+            shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
+            longest = max(self._member(shape, self._openings) for shape in shapes)
+            frame.container.sizes = max(map(self._container, shapes)), longest
+        return frame.container.sizes or (
+            0,
+            self._longest_ending(frame.options[0].value, self._openings),
+        )
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
         """On what ends the open containers, and on that with a member that a token has begun."""
@@ -48,15 +104,7 @@ class Bounds:
         bound = (unknown[-1].parent or frame).container.bound or (_ESCAPE, 0)
         for level in reversed(unknown):
             outside, worst = bound
-            if level.parent is None:
-                inside, longest = 0.0, self._longest_ending(level.options[0].value, self._openings)
-            else:
-                # A later frame may have fewer options, so these are taken from where it opened.
-                kind = Object if level.is_object else Array
-                unions = (option.value for option in level.parent.options)
-                shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
-                inside = max(map(self._container, shapes))
-                longest = max(self._member(shape, self._openings) for shape in shapes)
+            inside, longest = self._level(level)
             bound = level.container.bound = outside + inside, max(worst, outside + inside + longest)
         return bound
 
@@ -85,6 +133,9 @@ class Bounds:
             self._sizes[shape], self._depth = math.inf, self._depth + 1
             if isinstance(shape, Array):
                 size, lacking = 2.0, shape.min_items
+                if shape.unique and lacking > 1 and (fillers := self._shortest.fillers(shape)):
+                    size += sum(len(text) + len(self._syntax.comma) for text in fillers.values())
+                    lacking = 0
             else:
                 sizes = (_width(key) + self.size(shape.properties[key]) for key in shape.required)
                 size = 2 + sum(sizes) + self._punctuation * len(shape.required)

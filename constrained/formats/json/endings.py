@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, islice
 
-from ...caching import Cache, cached
+from ...caching import Cache, cached, charge
 from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
 from ..schema.formulas import ANY_STRING
@@ -18,7 +18,7 @@ from ..schema.strings import ANY_TEXT, String
 from ..string_state import StringState
 from .escapes import encode, span
 from .frames import NOVEL, Frame, Syntax
-from .shortest import Shortest
+from .shortest import shortest_of
 from .states import (
     AFTER,
     COLON,
@@ -26,11 +26,13 @@ from .states import (
     IN_KEY,
     KEY,
     OPENED,
+    SEPARATOR,
     VALUE,
     Between,
     Scalar,
     Separator,
     State,
+    between,
     start,
     walk,
 )
@@ -39,6 +41,10 @@ _MOST_MOVES = 150_000
 _PATIENCE = 256
 _COMPARED = 4  # Of the ways to finish a key, as the shortest key may have a long value.
 
+Parts = tuple[bytes, Between | None]
+"""An ending up to the end of the unique item under way, and the state there. With no state, the
+bytes are the whole ending."""
+
 
 class Endings:
     """The shortest remainder of each open container is known outright. Only where that repeats an
@@ -46,19 +52,54 @@ class Endings:
     """
 
     def __init__(self, syntax: Syntax, *, has_unique_items: bool):
-        self._shortest = Shortest(syntax)
+        self._shortest = shortest_of(syntax)
         self._has_unique_items = has_unique_items
         self._syntax = syntax
-        self._found: Cache[State, bytes | None] = Cache(600)
+        self._found: Cache[State, Parts | None] = Cache(600)
         self._live: Cache[State, bool] = Cache(600)
 
     def find(self, state: State) -> bytes | None:
+        """Return the shortest known bytes that complete the text, or None if none were found."""
+        parts = self.split(state)
+        return (
+            None if parts is None else _joined(parts[0], self._guess(parts[1]) if parts[1] else b"")
+        )
+
+    def split(self, state: State) -> Parts | None:
+        """Return the ending of `state` as `Parts`, or None if none was found."""
         with suppress(KeyError):
             return self._found[state]
-        guess = self._guess(state)
-        if guess is not None and self._has_unique_items and walk(state, guess) is None:
-            guess = self._search(state, whole=True)
-        return self._found.put(state, guess)
+        parts = None
+        if (guess := self._guess(state)) is not None:
+            parts = self._checked(state, guess) or self._other_item(state)
+            parts = parts or self._search(state, whole=True)
+            charge(len(guess))
+        return self._found.put(state, parts)
+
+    def _checked(self, state: State, guess: bytes) -> Parts | None:
+        """Turn a guess into an ending, unless it repeats an item of a unique array."""
+        array = state.frame.unique_array()
+        if not self._has_unique_items or (array is None and self._shortest.is_exact):
+            return guess, None
+        if array is None or len(array.options) > 1 or not self._shortest.is_exact:
+            return None if walk(state, guess) is None else (guess, None)
+        if state.frame is array and state.mode in (AFTER, OPENED):
+            return b"", between(array, state.mode)
+        if state.frame is array and _awaits_filler(state):
+            return guess, None
+        # The fillers after this item differ by construction, once they are chosen knowing it.
+        own = guess[: len(guess) - len(self.rests(array)[0][1])]
+        moved = walk(state, own)
+        moved = moved.closed() if isinstance(moved, Scalar) else moved
+        return (own, moved) if isinstance(moved, Between) else None
+
+    def _other_item(self, state: State) -> Parts | None:
+        """End a scalar that is a whole unique item with the first completion that is not taken."""
+        if isinstance(state, Scalar) and _is_whole_item(state) and self._shortest.is_exact:
+            for move, moved in self._moves(state):
+                assert isinstance(moved, Between)
+                return move, moved
+        return None
 
     def is_live(self, state: State) -> bool:
         """Whether the text can end from here. Only keys and unique items can leave it no way."""
@@ -86,13 +127,16 @@ class Endings:
             return _least(
                 completion + rest
                 for shape, completion in _first_completions(state)
-                for union, rest in self._rests(frame)
+                for union, rest in self.rests(frame)
                 if any(shape is other for other in union.shapes)
             )
         if mode >= OPENED:
             return _least(rest for _, rest in self._remainders(frame, frame.count))
+        if mode == VALUE and _awaits_filler(state):
+            text = _least(rest for _, rest in self._remainders(frame, frame.count))
+            return text and text.removeprefix(self._syntax.comma)
         if mode in (VALUE, COLON):
-            rests = self._rests(frame)
+            rests = self.rests(frame)
             value = _least(_joined(self._shortest.value(union), rest) for union, rest in rests)
             return _joined(self._syntax.colon, value) if mode == COLON else value
         return _joined(b'"', self._guess(start(frame, IN_KEY)))
@@ -105,7 +149,7 @@ class Endings:
                     return self._guess(state.closed_as(NOVEL, [shape]))
         return self._guess(walk(state, completion))
 
-    def _rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
+    def rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
         """For what the current member may be, the text that must follow it."""
         # From the outside in, so that deep nesting needs no recursion.
         unknown = []
@@ -124,11 +168,11 @@ class Endings:
                 yield value, b""
                 continue
             inside = self._shortest.remainder(shape, used, members, frame.seen)
-            rests = (rest for union, rest in self._rests(frame.parent) if shape in union.shapes)
+            rests = (rest for union, rest in self.rests(frame.parent) if shape in union.shapes)
             if (text := _joined(inside, _least(rests))) is not None:
                 yield value, text
 
-    def _search(self, first: State, *, whole: bool) -> bytes | None:
+    def _search(self, first: State, *, whole: bool) -> Parts | None:
         """Best first, by the guess that is left. Unless `whole`, only until an ending is sure.
 
         A guess that keeps failing counts as longer, or the search could try it for ever.
@@ -137,12 +181,12 @@ class Endings:
         queue: list[tuple[int, int, int, bytes, bytes, State]] = [(0, 0, 0, b"", b"", first)]
         while queue and next(order) < _MOST_MOVES:
             _, _, _, written, guess, state = heapq.heappop(queue)
-            if state is not first and walk(state, guess) is not None:
-                return written + guess
+            if state is not first and (parts := self._checked(state, guess)):
+                return written + parts[0], parts[1]
             failures[guess] += 1
             for move, moved in self._moves(state):
                 if not whole and _can_differ(moved) and not moved.frame.container.may_run_out:
-                    return written + move
+                    return written + move, None
                 if (left := self._guess(moved)) is not None:
                     text, rank = written + move, len(left) + failures[left] // _PATIENCE
                     heapq.heappush(queue, (rank, len(text), next(order), text, left, moved))
@@ -169,6 +213,15 @@ class Endings:
         elif isinstance(state, Between):
             moves = [b'"', b"[", b"{", b"]", b"}", syntax.comma, syntax.colon]
         yield from ((move, moved) for move in moves if (moved := walk(state, move)) is not None)
+
+
+def _awaits_filler(state: State) -> bool:
+    """Tell whether an item is due, and not begun, in a unique array that still needs some."""
+    frame = state.frame
+    if frame.item is None or state.mode not in (VALUE, SEPARATOR) or len(frame.options) > 1:
+        return False
+    shape = frame.options[0].shape
+    return isinstance(shape, Array) and shape.unique and shape.min_items > max(frame.count, 1)
 
 
 def _is_whole_item(state: Scalar) -> bool:

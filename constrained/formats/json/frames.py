@@ -18,6 +18,8 @@ from .names import Keys
 NOVEL = "\ud800"
 """Stands for a key or value that is neither declared nor taken. No text can spell it."""
 
+_CROWD = 32
+
 
 class Syntax:
     """What is the same in every frame of a schema."""
@@ -105,7 +107,8 @@ class Container:
     keys: Sequence[Keys] = ()
     """Of each shape that an object had when it opened."""
     bound: tuple[float, float] | None = None
-    """Filled in by `Bounds`."""
+    sizes: tuple[float, float] | None = None
+    """`Bounds` keeps its results for this container in these two."""
 
 
 class Frame:
@@ -153,6 +156,22 @@ class Frame:
         while frame is not None:
             yield frame
             frame = frame.parent
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether this is an outermost unique array that holds many items.
+
+        It would take too long to try each token that begins one of them. So the cost of an
+        ending has a margin here, which covers the characters that make an item differ.
+        """
+        return len(self.seen) > _CROWD and self.unique_array() is self
+
+    def unique_array(self) -> Frame | None:
+        """Return the outermost open array whose items must differ, if this frame is in one."""
+        frame = self
+        while frame.parent is not None and frame.parent.item is not None:
+            frame = frame.parent
+        return None if frame.item is None else frame
 
     def open_keys(self, shape: Object, used: int) -> tuple[int, bool]:
         """The set of the declared keys that may come next, and whether another may."""

@@ -14,6 +14,7 @@ from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary, unions
 from ..quotes.spans import QuoteState
+from .costs import EndingCosts
 from .endings import Endings
 from .frames import NOVEL, Syntax
 from .quotes import quote_tokens
@@ -27,13 +28,20 @@ _Costs = list[tuple[Mask | int, float]]
 
 class Masks:
     def __init__(
-        self, syntax: Syntax, endings: Endings, vocabulary: Vocabulary, *, is_private: bool
+        self,
+        syntax: Syntax,
+        endings: Endings,
+        costs: EndingCosts,
+        vocabulary: Vocabulary,
+        *,
+        is_private: bool,
     ):
         """With `is_private`, no other format shares the walks, as they refer to a source text."""
         known = Cache[Hashable, Any](800) if is_private else shared_walks(vocabulary, syntax)
         self._syntax, self._endings, self._vocabulary = syntax, endings, vocabulary
         self._walk = Walk(syntax, endings, vocabulary, known, thorough=False)
         self._thorough_walk = Walk(syntax, endings, vocabulary, known, thorough=True)
+        self._ending_costs = costs
         self._root = vocabulary.table(root)
         self._unions = vocabulary.table(unions)
         self._tight: dict[State, Mask] = {}
@@ -56,6 +64,8 @@ class Masks:
 
     def fitting(self, state: State, room: int) -> Mask | None:
         """The tokens after which an ending takes at most `room` more. None if all do."""
+        if state.frame.item is not None and self._ending_costs.is_out_of_room(state, room):
+            return self._unions[(), ()]
         tight = between(state.frame, state.mode) if type(state) is Between else state
         costs, worst = self._known_costs.fetch(tight, lambda: self._costs(tight))
         if worst <= room:
@@ -99,8 +109,7 @@ class Masks:
         for part, token in (samples | {token: token for token in sorted(apart)}).items():
             if token is not None:
                 moved = self.after(state, tokens[token])
-                ending = self._endings.find(moved) if moved else None
-                costs.append((part, math.inf if ending is None else self._vocabulary.count(ending)))
+                costs.append((part, self._ending_costs.of(moved) if moved else math.inf))
                 worst = max(worst, costs[-1][1] if moved else 0)
         return costs, worst
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from itertools import islice, takewhile
 from os.path import commonprefix
 
@@ -14,6 +13,7 @@ from ..patterns.numerals import Numeral
 from ..schema import Schema
 from ..schema.shapes import Array, Object
 from .bounds import Bounds
+from .costs import EndingCosts
 from .digits import Digits
 from .endings import Endings
 from .escapes import Stretch, is_plain, is_plain_bytes
@@ -55,10 +55,10 @@ class JsonFormat:
         self.safe_digits = min((settings.max_digits or (0,))[:2]) - self.digits.longest
         """No token takes a number of this length past a cap, unless it has an exponent."""
         self.endings = Endings(syntax, has_unique_items=schema.has_unique_items)
-        self.masks = Masks(
-            syntax, self.endings, vocabulary, is_private=schema.holds_quote is not None
-        )
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
+        self.costs = EndingCosts(syntax, self.endings, self.bounds, vocabulary)
+        is_private = schema.holds_quote is not None
+        self.masks = Masks(syntax, self.endings, self.costs, vocabulary, is_private=is_private)
         self._matchers: dict[State, JsonMatcher] = {}
         self.moves: dict[tuple[int, bytes], JsonMatcher] = {}
         """By a matcher's id. One table of plain keys leaves the garbage collector little to do."""
@@ -111,9 +111,7 @@ class JsonMatcher(Matcher):
 
     def has_room(self, room: float) -> bool:
         if self._bound < 0:
-            format = self._format
-            is_sure = format.vocabulary.spells_every_byte
-            self._bound = format.bounds.after_any_token(self._state.frame) if is_sure else math.inf
+            self._bound = self._format.costs.after_any_token(self._state.frame)
         return self._bound <= room
 
     def fitting(self, room: int) -> Mask | None:

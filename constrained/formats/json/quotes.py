@@ -37,6 +37,7 @@ class QuoteTokens:
     def __init__(self, scalars: Scalars, state: QuoteState, apart: bool):
         self._scalars, self._state = scalars, state
         continuations = _continuations(scalars, state)
+        self._ids: list[int] | Ids
         self._ids, stems = (
             _walk_trie(scalars, state)
             if continuations is None

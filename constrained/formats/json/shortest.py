@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from itertools import islice
+from typing import Any
 
 from ..schema.shapes import Array, Literals, Object, Shape, Union, item, members
 from ..schema.strings import String
+from .distinct import Distinct
 from .escapes import encode
 from .frames import Syntax
 from .names import values_of
@@ -19,13 +21,17 @@ Lookup = Callable[[Union], bytes | None]
 
 
 class Shortest:
-    """Shortest texts in one layout. They ignore that items may have to be unique."""
+    """The shortest texts of one schema in one layout. Get it with `shortest_of`."""
 
     def __init__(self, syntax: Syntax):
         self._syntax = syntax
         self._texts: dict[Union, bytes | None] = {}
         self._remainders: dict[tuple[Object, int, bool], bytes | None] = {}
-        self._lock = threading.Lock()
+        self._fillers: dict[Array, dict[Hashable, bytes]] = {}
+        self._filling: set[Array] = set()
+        self._lock = threading.RLock()
+        self.is_exact = True
+        """False once a text repeats an item of a unique array, for want of enough fillers."""
 
     def value(self, union: Union) -> bytes | None:
         if union not in self._texts:
@@ -33,12 +39,26 @@ class Shortest:
                 self._solve(union)
         return self._texts[union]
 
+    def fillers(self, shape: Array) -> dict[Hashable, bytes]:
+        """Return `min_items` different items for a unique array, or none if too few were found."""
+        if shape not in self._fillers:
+            with self._lock:
+                if shape.prefix or shape in self._filling:
+                    return {}
+                self._filling.add(shape)
+                try:
+                    found = Distinct(self._syntax, self.value).values(shape.items, shape.min_items)
+                finally:
+                    self._filling.remove(shape)
+                self._fillers[shape] = found if len(found) == shape.min_items else {}
+        return self._fillers[shape]
+
     def remainder(
-        self, shape: Array | Object, used: int, count: int, seen: Container[str]
+        self, shape: Array | Object, used: int, count: int, seen: Container[Any]
     ) -> bytes | None:
         """What must follow `count` whole members, up to the closing bracket."""
         if isinstance(shape, Array):
-            return self._items(shape, count, self.value)
+            return self._items(shape, count, seen, self.value)
         if count < shape.min_properties:
             return self._properties(shape, used, count, seen, self.value)
         key = shape, self._syntax.keys(shape).required & used, count > 0
@@ -81,7 +101,7 @@ class Shortest:
             texts = [*(b'"%s"' % encode(text) for text in strings), *map(str.encode, others)]
             return min(texts, key=len, default=None)
         if isinstance(shape, Array):
-            rest = self._items(shape, 0, lookup)
+            rest = self._items(shape, 0, (), lookup)
             return rest and b"[" + rest
         if isinstance(shape, Object):
             rest = self._properties(shape, 0, 0, (), lookup)
@@ -90,9 +110,16 @@ class Shortest:
             return None
         return b'"%s"' % encode(text) if isinstance(shape, String) else text.encode()
 
-    def _items(self, shape: Array, count: int, lookup: Lookup) -> bytes | None:
+    def _items(
+        self, shape: Array, count: int, seen: Container[Any], lookup: Lookup
+    ) -> bytes | None:
         if shape.min_items > MAX_LENGTH:
             return None
+        if shape.unique and shape.min_items > max(count, 1):
+            if fillers := self.fillers(shape):
+                unused = (text for value, text in fillers.items() if value not in seen)
+                return self._joined(list(islice(unused, shape.min_items - count)), count, b"]")
+            self.is_exact = False
         texts = [lookup(item(shape, index)) for index in range(count, shape.min_items)]
         return self._joined(texts, count, b"]")
 
@@ -126,6 +153,14 @@ class Shortest:
         if len(whole) < len(texts) or sum(map(len, whole)) > MAX_LENGTH:
             return None
         return self._syntax.comma.join([b"", *whole] if count else whole) + bracket
+
+
+def shortest_of(syntax: Syntax) -> Shortest:
+    """Return the one `Shortest` that everything made with `syntax` shares."""
+    shortest: Shortest = syntax.memo.get(Shortest) or syntax.memo.setdefault(
+        Shortest, Shortest(syntax)
+    )
+    return shortest
 
 
 def fresh_keys(shape: Object, names: String, prefix: str, seen: Container[str]) -> Iterator[str]:

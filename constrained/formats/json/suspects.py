@@ -34,8 +34,11 @@ def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) ->
     for stem in stems:
         if stem and stem in scalars.closing:
             suspects += [token for _, token in scalars.closing[stem].entries]
+    is_crowded = state.frame.is_crowded and not state.listed
     for _, progress in state.described:
         assert not isinstance(progress, Numeral)
+        if is_crowded and progress.is_free and progress.most > 2 * scalars.longest + 4:
+            continue
         if thorough or not (progress is ANY_TEXT or (progress.is_free and progress.most == inf)):
             for rest in (known[len(text) :] for known in known_texts(state)):
                 if thorough or _is_last(progress, rest):
@@ -68,6 +71,9 @@ def _declared(state: Scalar) -> Sequence[Names]:
 
 def _taken(state: Scalar) -> Seen:
     frame = state.frame
+    if frame.item and frame.item.is_new and frame.is_object and not frame.item.is_picky:
+        # The item differs already, whatever else it holds.
+        return frame.seen if state.mode == IN_KEY else NOTHING_SEEN
     return frame.item.taken if frame.item else frame.seen if state.mode == IN_KEY else NOTHING_SEEN
 
 
@@ -95,7 +101,7 @@ def _numeric_suspects(
 ) -> Iterator[int]:
     frame, text = state.frame, state.text
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
-    if frame.item is None or not frame.item.taken:
+    if frame.item is None or not _taken(state):
         return
     mark = text.strip("-0123456789")
     has_step = any(isinstance(it, Number) and it.multiple_of for it, _ in state.described)
@@ -108,7 +114,8 @@ def _numeric_suspects(
         yield from (token for more, token in scalars.digits if float(text + more) in seen)
         return
     for _, progress in state.described:
-        if thorough or not isinstance(progress, Numeral) or not progress.is_endless:
+        is_endless = isinstance(progress, Numeral) and progress.is_endless
+        if not is_endless or (thorough and not frame.is_crowded):
             numbers = (str(int(it)) for it in frame.item.taken if type(it) in (int, float))
             for rest in (known[len(text) :] for known in _starting(numbers, text)):
                 yield from scalars.along(rest) if thorough or _is_last(progress, rest) else ()
