@@ -7,6 +7,7 @@ no lock and no bookkeeping. Racing threads can only build a value twice.
 from __future__ import annotations
 
 import functools
+import gc
 import sys
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -35,6 +36,10 @@ def charge(size: int) -> None:
                 cache.clear()
         for function in _functions:
             function.cache_clear()
+        # Compiled formats hold cycles. The collector goes by the number of objects and not by
+        # their size, so by itself it would leave a few huge ones for long.
+        if gc.isenabled():
+            gc.collect()
 
 
 class Cache(dict[K, V]):

@@ -6,10 +6,9 @@ import math
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
-from .caching import Cache
+from .caching import Cache, cached_property
 from .errors import OptionError
 from .masks import Unions
 

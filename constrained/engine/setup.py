@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from ..caching import Cache, cached
+from ..caching import Cache, cached, charge
 from ..errors import OptionError, collect_warnings, warn
 from ..formats.calls.format import CallFormat
 from ..formats.compile import CompiledFormat, compile_format
@@ -131,6 +132,7 @@ def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings)
     key = repr((profile, settings.tools, options, settings.source is None))
     known = vocabulary.table(_known_calls)
     if (calls := known.get(key)) is None and not (calls := build()).has_source:
+        charge(2 * sys.getsizeof(key))  # The tools are kept as this text, and as a copy.
         calls = known.put(key, calls)
     return calls
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from ..caching import Cache
+from ..caching import Cache, cached_property
 from ..errors import SchemaWarning
 from ..vocabulary import Vocabulary
 from .json.matcher import JsonFormat

@@ -10,7 +10,7 @@ from os.path import commonprefix
 import llguidance
 import numpy as np
 
-from ..caching import Cache
+from ..caching import Cache, charge
 from ..errors import FormatError, GenerationError
 from ..masks import Mask
 from ..vocabulary import Vocabulary
@@ -19,6 +19,8 @@ from ..vocabulary import Vocabulary
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
 # Sets of tokens that llguidance can allow all at once. Whole words speed up patterned strings.
 _SLICES = [*llguidance.LLTokenizer.json_slices(), "[a-zA-Z]+", " [a-zA-Z]+"]
+_BYTES_PER_CHARACTER = 100
+"""About what llguidance and our own machine keep for each character of a grammar."""
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=100_000,
     initial_lexer_fuel=20_000_000,
@@ -81,6 +83,7 @@ class GuidanceGrammar:
 
     def __init__(self, vocabulary: Vocabulary, lark: str):
         self._tokens = vocabulary.table(GuidanceTokens)
+        charge(_BYTES_PER_CHARACTER * len(lark))
         # After the text, so that the line numbers in an error are the user's.
         self._start = llguidance.LLMatcher(
             self._tokens.tokenizer, f"{lark}\n{_NO_FORCING}", log_level=0, limits=_LIMITS

@@ -9,8 +9,8 @@ import json
 import math
 import string
 from collections.abc import Iterator
-from functools import cached_property
 
+from ...caching import cached_property
 from ...masks import Mask
 from ...vocabulary import unions
 from ..json.endings import rests_of

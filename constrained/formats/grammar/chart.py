@@ -7,6 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from ...caching import Cache, cached
+from ...checkpoints import checkpoint
 from ..patterns import terms
 from ..patterns.characters import Characters
 from ..patterns.terms import EMPTY, Kind, Term
@@ -71,6 +72,7 @@ class Chart:
         row, seen, pending = Row(), set(kernel), list(kernel)
         bodies = self._bodies
         while pending:
+            checkpoint()
             rest, head, origin = pending.pop()
             fresh = []
             if rest.shortest == 0 and head == _TOP:

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, NoReturn
 
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.syntax import MAX_COUNT, MAX_NESTING, QUANTIFIERS
@@ -102,6 +103,7 @@ class NotationReader(ABC):
         """What a backslash and `symbol` stand for in a literal."""
 
     def _branch(self) -> Term:
+        checkpoint()
         items: list[Term] = []
         while (token := self.peek()).kind not in ("head", "directive", "end"):
             if token.text in ("|", ")", "]"):

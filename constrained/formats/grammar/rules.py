@@ -6,6 +6,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.syntax import MAX_NESTING, MAX_SHORTEST
@@ -165,6 +166,7 @@ class Rules:
                 users.setdefault(used, set()).add(symbol)
         pending = set(self.bodies)
         while pending:
+            checkpoint()
             plan = self.plan(self.bodies[symbol := pending.pop()])
             if plan[0] <= MAX_SHORTEST and plan < self._plans.get(symbol, NO_PLAN):
                 self._plans[symbol] = plan

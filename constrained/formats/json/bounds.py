@@ -113,7 +113,12 @@ class Bounds:
         size = self._sizes.get(union)
         if size is None:
             self._sizes[union] = math.inf
-            size = self._sizes[union] = min(map(self._shape, union.shapes), default=0)
+            try:
+                size = self._sizes[union] = min(map(self._shape, union.shapes), default=0)
+            except BaseException:  # A checkpoint stopped it, and the marks of cycles must not stay.
+                self._sizes.clear()
+                self._depth = 0
+                raise
             if size == math.inf:
                 del self._sizes[union]
         return size

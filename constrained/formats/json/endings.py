@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count, islice
 
 from ...caching import Cache, cached, charge
+from ...checkpoints import checkpoint
 from ..patterns.characters import Characters
 from ..patterns.numerals import Numeral
 from ..schema.formulas import ANY_STRING
@@ -180,6 +181,7 @@ class Endings:
         order, failures = count(), Counter[bytes]()
         queue: list[tuple[int, int, int, bytes, bytes, State]] = [(0, 0, 0, b"", b"", first)]
         while queue and next(order) < _MOST_MOVES:
+            checkpoint()
             _, _, _, written, guess, state = heapq.heappop(queue)
             if state is not first and (parts := self._checked(state, guess)):
                 return written + parts[0], parts[1]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from itertools import islice
 from typing import Any
 
+from ...checkpoints import checkpoint
 from ..schema.shapes import Array, Literals, Object, Shape, Union, item, members
 from ..schema.strings import String
 from .distinct import Distinct
@@ -87,6 +88,7 @@ class Shortest:
         while changed & early:
             unsettled, changed, early = set(found), set(), set()
             for union in reversed(found):
+                checkpoint()
                 known = found[union]
                 texts = filter(None, [known, *(self._text(s, lookup) for s in union.shapes)])
                 found[union] = min(texts, key=len, default=None)

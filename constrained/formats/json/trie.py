@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
 from os.path import commonprefix
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ...caching import Cache, cached, charge
+from ...caching import Cache, cached, cached_property, charge
 from ...masks import MOST_LISTED, Flags, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, read_bare, read_string, span, typical

@@ -7,6 +7,7 @@ from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...caching import cached, cached_property, charge
+from ...checkpoints import checkpoint
 from .characters import Characters, partition, rank
 from .derivatives import NO_CHARACTER, Derivation, ends
 from .terms import NOTHING, UNBOUNDED, Kind, Term
@@ -193,6 +194,7 @@ class Automaton:
         return filler
 
     def _derive(self, state: State, code: int) -> State:
+        checkpoint()
         if self._held > _MEMORY:
             self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
             self._merged, self._heads, self._held = {}, {}, 0

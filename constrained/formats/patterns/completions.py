@@ -8,6 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ...caching import Cache, cached
+from ...checkpoints import checkpoint
 from .automaton import Automaton, State
 from .characters import Characters, rank
 from .terms import NOTHING, UNBOUNDED, Kind, Term
@@ -101,6 +102,7 @@ class Completer:
         queue = [(max(least, start.term.shortest), "", "", start)]
         seen: set[tuple[State, int]] = set()
         while queue:
+            checkpoint()
             length, path, text, state = heapq.heappop(queue)
             owed = max(least - len(text), 0)
             if length > most:

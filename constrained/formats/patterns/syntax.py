@@ -7,6 +7,7 @@ import unicodedata
 from typing import NoReturn
 
 from ...caching import cached
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from . import dialects, terms
 from .characters import EVERY, LAST, Characters
@@ -94,6 +95,7 @@ class _Parser:
     def branch(self) -> Term:
         items: list[Term] = []
         while True:
+            checkpoint()
             self.skip_comments()
             if self.peek() in "|)":
                 return terms.sequence(*items)

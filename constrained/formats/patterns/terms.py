@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from weakref import WeakValueDictionary
 
-from ...caching import cached
+from ...caching import cached, charge
 from .characters import EVERY, Characters
 
 UNBOUNDED = math.inf
@@ -110,6 +110,7 @@ def _term(
     key = (kind, items, characters.bounds, low, high)
     term = _interned.get(key)
     if term is None:
+        charge(500 + 16 * len(items))
         with _lock:
             term = _interned.setdefault(key, Term(kind, tuple(items), characters, low, high))
     return term

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ...caching import cached
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from . import terms
 from .automaton import Automaton, automaton_of, distances
@@ -79,6 +80,7 @@ def _minimal(machine: FSM, classes: list[Characters]) -> _Graph:
     block = distances(machine)
     moves = {s: [(c, t) for c, t in sorted(machine.map[s].items()) if t in block] for s in block}
     while True:
+        checkpoint()
         names: dict[object, int] = {}
         refined = {
             state: names.setdefault((block[state], *[(c, block[t]) for c, t in out]), len(names))
@@ -115,6 +117,7 @@ def _eliminate(graph: _Graph) -> Term:
 
     queue = sorted(weight(state) for state in graph if state != _ENTRY)
     while queue:
+        checkpoint()
         state = (entry := heapq.heappop(queue))[-1]
         if state not in graph:
             continue

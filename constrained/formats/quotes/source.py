@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from functools import lru_cache
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ...caching import cached_property
 from ...masks import Flags, Ids
 
 # What a character does at the edge of a word.
@@ -96,7 +97,7 @@ def _kinds(codes: Ids) -> Ids:
     return table[codes]
 
 
-@cache
+@lru_cache(2**15)
 def _kind(character: str) -> int:
     if character.isspace():
         return _SPACE

@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...caching import cached_property
 from ...masks import Ids
 from ..patterns.characters import EVERY, Characters
 from ..schema.strings import String

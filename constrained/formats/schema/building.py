@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from typing import NamedTuple
 
+from ...checkpoints import checkpoint
 from ...errors import SchemaError
 from .document import Document
 from .formulas import (
@@ -85,6 +86,7 @@ class Builder:
         return union
 
     def _fill(self, union: Union) -> None:
+        checkpoint()
         term = self._terms[union]
         if len(self._made) > MAX_UNIONS:
             problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ...caching import cached_property, charge
 from ...errors import SchemaError, SchemaWarning
 from .building import Builder, Loose, reachable
 from .document import Document, tuple_form
@@ -82,6 +83,7 @@ def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
         schema = _compile(source)
     except RecursionError:
         raise too_deep() from None
+    charge(source.compiled_size())
     if strict:
         schema.refuse_unenforced()
     return schema

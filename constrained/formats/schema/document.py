@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
 from ...caching import cached_property
+from ...checkpoints import checkpoint
 from ...errors import FormatError, SchemaError
 from . import draft3, wellformed
 from .formulas import Location, Node
@@ -79,6 +80,7 @@ class Document:
         return variant
 
     def _walk(self, node: Node, base: str, depth: int) -> None:
+        checkpoint()
         if not _NAMING.isdisjoint(node):
             base = self._register(node, base)
         if self._is_draft3:

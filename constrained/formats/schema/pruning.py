@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ...checkpoints import checkpoint
 from .shapes import EMPTY, Array, Object, Shape, Union, members
 from .values import can_be_distinct, some_keys
 
@@ -32,6 +33,7 @@ def _keep_grounded(unions: list[Union]) -> None:
         union.shapes = []
     pending = dict.fromkeys(unions)
     while pending:
+        checkpoint()
         union, _ = pending.popitem()
         if any(map(_has_value, candidates[union])):
             union.shapes = candidates[union]

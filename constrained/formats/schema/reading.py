@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from . import regions, rewrites, scalars, unevaluated
 from .document import Document, tuple_form
@@ -86,6 +87,7 @@ class Reader:
         return term
 
     def _read(self, node: Node, keywords: frozenset[str]) -> Term:
+        checkpoint()
         if _COMBINING.isdisjoint(keywords):
             return self._plain(node, keywords)
         # Parts keep the order of their keywords, which gives the order of their properties.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import reprlib
+import sys
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple, NewType, get_origin
@@ -25,6 +26,13 @@ class SchemaSource(NamedTuple):
     """A schema as JSON text, which later changes by the caller cannot reach, or a Python type."""
 
     key: Hashable
+
+    def compiled_size(self) -> int:
+        """Estimate the bytes that this schema keeps alive once it is compiled."""
+        if not isinstance(self.key, str):
+            return 0
+        # The text is kept as a key and as a document. A subschema or a value costs far more.
+        return 2 * sys.getsizeof(self.key) + 1000 * self.key.count("{") + 150 * self.key.count(",")
 
     def load(self) -> tuple[Any, Callable[[str], Any] | None]:
         """A private copy of the schema and, for a type, what builds it from valid JSON text."""

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from ...caching import cached
+from ...caching import cached, cached_property
 from ...errors import FormatError
 from ..patterns import terms
 from ..patterns.automaton import State, automaton_of

@@ -6,6 +6,7 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, combinations, count, islice, product
 
+from ...checkpoints import checkpoint
 from .formulas import ANY_STRING, identity
 from .numbers import Number
 from .shapes import Array, Literals, Object, Shape, Union
@@ -60,6 +61,7 @@ class _Sampler:
                 break
             for union, found in list(self._found.items()):
                 if len(found) < self._limit:
+                    checkpoint()
                     for shape in sorted(union.shapes, key=lambda s: isinstance(s, Array | Object)):
                         fresh = (value for value in self._values(shape) if value not in found)
                         found.update((v, None) for v in islice(fresh, self._limit - len(found)))

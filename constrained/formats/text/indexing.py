@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import outlines_core
 
+from ...caching import charge
 from ...masks import Ids, Mask
 from ...vocabulary import Vocabulary
 
@@ -24,6 +25,7 @@ def build_index(
     opener = min(set(range(0x80)) - used, default=None)
     if opener is None or states * len(tokens) > _MAX_WORK:
         return None
+    charge(16 * states * len(tokens))
     return IndexEngine(vocabulary, pattern, tokens, opener)
 
 

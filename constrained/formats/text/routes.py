@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...caching import Cache
+from ...checkpoints import checkpoint
 from ...masks import Ids
 from ...vocabulary import Vocabulary
 from .machine import ByteMachine, Position
@@ -77,6 +78,7 @@ class Routes:
         while layer and (depth := depth + 1) < best.tokens:
             following: dict[Position, bytes] = {}
             for position, text in islice(layer.items(), visits):
+                checkpoint()
                 visits -= 1
                 for target, spelling in self._neighbours(position).items():
                     if target in seen:

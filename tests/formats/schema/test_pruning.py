@@ -64,7 +64,7 @@ def test_the_shortest_item_is_left_for_the_position_that_needs_it():
 def test_the_search_for_unique_items_is_bounded(monkeypatch):
     monkeypatch.setattr(endings, "_MOST_MOVES", 100)
     with pytest.raises(SchemaError, match="no valid answer"):
-        shortest(compiled(unique({"type": "integer"}, 50)).root)
+        shortest(compiled(unique({"type": "integer"}, 50, prefixItems=[{"const": 0}])).root)
 
 
 def test_recursion_can_supply_unique_items():
