@@ -127,7 +127,7 @@ class _Reader:
         children = {
             name: self.read(child, outer)
             for name, child in schema.get("properties", {}).items()
-            if child is not False
+            if child is not False and "object" in self._types(schema)
         }
         for name, child in children.items():
             child.required = name in schema.get("required", ())
