@@ -25,6 +25,10 @@ def say(kind: str, message: str) -> None:
     tqdm.write(f"{kind}: {' '.join(filter(None, lines))}", sys.stderr, nolock=True)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     """Returns one decorator that adds several options, in the order given."""
 

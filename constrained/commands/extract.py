@@ -12,7 +12,7 @@ from ..documents.records import DEFAULT_THRESHOLD, needs_check, with_doubts
 from ..documents.report import write_report
 from ..documents.spreadsheet import write_csv
 from ..files import is_stream
-from .common import FILE, check_distinct
+from .common import FILE, check_distinct, counted
 from .running import exit_on_errors
 from .tasking import (
     check_writable,
@@ -74,6 +74,6 @@ def command(
         if report:
             more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
             write_report(report, results, task, f"Records of {inputs[0]}{more}")
-        counts = f"{len(results):,} records, {sum(map(needs_check, results)):,} to check"
+        counts = f"{counted(len(results), 'record')}, {sum(map(needs_check, results)):,} to check"
         click.echo(f"{counts}: {', '.join(map(str, filter(None, [output, report])))}", err=True)
         exit_on_errors(results, "records")

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ..reply import REASONING_FIELDS
 from ..transcripts import RepairReport, repair_file
 from ..transcripts.findings import Finding, FindingKind
+from .common import counted
 
 
 @click.command("repair")
@@ -61,7 +62,7 @@ def command(
         click.echo(_summary(report))
     else:
         sys.stdout.flush()  # Rows count as written only once they have left the buffer.
-        click.echo(f"{_count(report.rows, 'row')} written, {report.changed:,} changed", err=True)
+        click.echo(f"{counted(report.rows, 'row')} written, {report.changed:,} changed", err=True)
     if report.needs_attention or (check and report.counts):
         context.exit(1)
 
@@ -72,18 +73,14 @@ def _report_line(number: int, finding: Finding) -> None:
 
 
 def _summary(report: RepairReport) -> str:
-    lines = [f"{_count(report.rows, 'row')} checked; repair would change {report.changed:,}"]
+    lines = [f"{counted(report.rows, 'row')} checked; repair would change {report.changed:,}"]
     for kind in FindingKind:
         if count := report.counts[kind]:
             first = report.first_lines[kind]
             numbers = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")
             lines += [
-                f"{kind.label}: {_count(count, 'row')} (line{'s' * (count > 1)} {numbers})",
+                f"{kind.label}: {counted(count, 'row')} (line{'s' * (count > 1)} {numbers})",
                 f"  likely cause: {kind.cause}",
                 f"  fix: {kind.fix}",
             ]
     return "\n".join(lines if report.counts else [*lines, "no unbalanced markers"])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -69,8 +69,8 @@ def find_doubts(record: Record, threshold: float) -> Iterator[Doubt]:
             yield Doubt(pointer, NOT_IN_TEXT)
     for pointer in record.get("overruled", ()):
         if pointer not in filled:
-            yield Doubt(pointer, OVERRULED)
-    for pointer, confidence in record["confidence"].items():
+            yield Doubt(pointer, OVERRULED, "decided again" * (pointer in record["reconsidered"]))
+    for pointer, confidence in confidences(record).items():
         if confidence < threshold:
             yield Doubt(pointer, UNSURE, f"{int(confidence * 100)}%")
 
@@ -86,8 +86,17 @@ def _filled_at_cap(record: Record) -> list[str | None]:
     return filled
 
 
+def confidences(record: Record) -> dict[str, float]:
+    """Returns the confidence of each value that the model wrote itself.
+
+    A value that was respelled for it, such as a date, has a confidence near 0 even when right.
+    """
+    respelled = {*record.get("overruled", ())} & {*record.get("reconsidered", ())}
+    return {key: value for key, value in record["confidence"].items() if key not in respelled}
+
+
 def least_confidence(record: Record) -> float:
-    return float(min(record["confidence"].values(), default=1.0))
+    return float(min(confidences(record).values(), default=1.0))
 
 
 def needs_check(record: Record) -> bool:

@@ -22,7 +22,7 @@ from ..errors import ConstrainedError
 from ..files import replacing
 from ..formats.schema.document import escape
 from .evaluation import Section
-from .records import Record, least_confidence, needs_check, scalars, shown, value_at
+from .records import Record, confidences, least_confidence, needs_check, scalars, shown, value_at
 from .task import Task, load_pictures
 
 _MOST_PICTURES = 200
@@ -85,7 +85,7 @@ def _cards(records: Iterable[Record], task: Task) -> Iterator[str]:
 
 def _rows(record: Record, task: Task) -> Iterator[dict[str, Any]]:
     """Yields a row for each value. A list has a row for each value in it, all of one colour."""
-    answer = record["answer"]
+    answer, known = record["answer"], confidences(record)
     mistakes = {it["field"]: it["expected"] for it in record.get("mistakes", ())}
     columns: list[tuple[str, tuple[str, ...], Any]]
     if task.multiple:
@@ -102,7 +102,7 @@ def _rows(record: Record, task: Task) -> Iterator[dict[str, Any]]:
                 "field": task.field_name(pointer),
                 "value": _text(scalar),
                 "colour": colour,
-                "confidence": record["confidence"].get(pointer),
+                "confidence": known.get(pointer),
                 "doubts": [it for it in record["doubts"] if it["pointer"] == pointer],
             }
             is_wrong = at == 0 and name in mistakes

@@ -82,6 +82,13 @@ def test_a_doubt_names_its_field_and_reason(extract, text, flags, doubt):
     assert doubt in row["_doubts"].split("; ")
 
 
+def test_a_respelled_value_is_one_doubt(extract):
+    schema = {"type": "object", "properties": {"due": {"type": "string", "format": "date"}}}
+    Path("person.json").write_text(json.dumps(schema))
+    (row,) = extract([says("Due 28.12.2018", {"due": "28.12.2018"})], "--max-tokens", 200)
+    assert (row["due"], row["_doubts"]) == ("2018-12-28", "due: overruled (decided again)")
+
+
 @pytest.mark.slow
 def test_parts_that_disagree_are_a_doubt(extract, monkeypatch):
     use(monkeypatch, lambda it: json.dumps({"name": "Ann" if "Ann" in it else "Bo"}), context=900)

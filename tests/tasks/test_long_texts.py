@@ -127,6 +127,11 @@ def test_examples_leave_room_for_each_part():
     assert "Buyer: Cy" in runtime.prompts[0]
 
 
+def test_a_quote_with_a_least_length_does_not_hinder_the_measuring():
+    quote = {"type": "string", "format": "quote", "minLength": 3}
+    assert Answering(lambda _: '"Nothing"', CONTEXT).model.extract(FILLER * 2, quote).valid
+
+
 def test_a_text_that_fits_is_read_whole():
     reply, prompts = extract(f"Buyer: Ann. {FILLER * 2}Total: 5. ")
     assert reply.valid
