@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import regex
 
 _LANGUAGES = "en de fr es it pt nl sv da nb fi pl cs sk hu ro hr sl bg ru uk el tr ca id ar he hi"
+_MOST_YEARS = 4
 _CENTURY_TURNS_AT = 69
 """A year of two digits below this is likelier in the 2000s, as POSIX has it."""
 
@@ -67,7 +68,7 @@ def dates_meant(written: str) -> list[date]:
 def dates_in(text: str) -> Iterator[Date]:
     """Yield every date in `text`, once for each day that it can mean.
 
-    A date that names its month and has no year may be in any year that the text has elsewhere.
+    A date that names its month and has no year may be in the years that the text has most often.
     """
     for match in _NUMERIC.finditer(text):
         first, second, third = (part for part in match.groups() if part and part.isdecimal())
@@ -76,7 +77,8 @@ def dates_in(text: str) -> Iterator[Date]:
         for year, month, day in (*orders, (first, second, third)):
             if len(day) <= 2:
                 yield from _dates(match.span(), _years(year), int(month), int(day))
-    mentioned = sorted({int(year) for year in regex.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", text)})
+    counts = Counter(regex.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", text))
+    mentioned = [int(year) for year, _ in counts.most_common(_MOST_YEARS)]
     for pattern in _NAMED:
         for match in pattern.finditer(text, overlapped=True):
             years = _years(match["year"]) if match["year"] else mentioned
