@@ -38,6 +38,7 @@ nav:
   - Tutorial: index.md
   - How to:
       - Run a model: runtimes.md
+      - Extract and classify: extraction.md
       - Get right answers: quality.md
       - Mend bent values: reconsider.md
       - Turn documents into a table: documents.md

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import operator
 import time
 import uuid
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, astuple, dataclass, field
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -37,6 +38,10 @@ class Usage:
     prompt_tokens: int
     completion_tokens: int
     reasoning_tokens: int
+
+    def __add__(self, other: Usage) -> Usage:
+        """Return the counts of two requests together."""
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)

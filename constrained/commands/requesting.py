@@ -97,6 +97,9 @@ _engine_options = stacked(
     click.option("--max-tokens", type=int, metavar="N", help="Budget for thought and answer."),
     click.option("--think-budget", type=int, metavar="N", help="Most tokens of thought."),
     click.option("--wrap-up", metavar="TEXT", help="Ends a thought that the budget cuts."),
+    click.option(
+        "--retries", type=int, metavar="N", help="Ask again this often if a validator refuses."
+    ),
     click.option("--timeout", type=float, metavar="SECONDS", help="End the reply by then."),
     click.option("--separators", nargs=2, metavar="COMMA COLON", help="A fixed JSON layout."),
     click.option(

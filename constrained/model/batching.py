@@ -17,7 +17,7 @@ from weakref import WeakSet
 from ..errors import ModelError
 from ..reply import Event, Reply
 from ..runtimes.protocol import Runtime
-from .loop import Generation, step
+from .loop import Job, step
 
 Listener = Callable[[Event | Exception], None]
 """A function that gets a request's events, up to `"done"` or an error, on the batch's thread."""
@@ -83,12 +83,12 @@ class Batch:
     def __init__(self, runtime: Runtime, turns: Turns):
         self._runtime = runtime
         self._turns = turns
-        self._listeners: dict[Generation, Listener] = {}
-        self._rests_until: dict[Generation, float] = {}
+        self._listeners: dict[Job, Listener] = {}
+        self._rests_until: dict[Job, float] = {}
         self._changing = threading.Lock()
         self._running = False
 
-    def add(self, generation: Generation, listener: Listener) -> None:
+    def add(self, generation: Job, listener: Listener) -> None:
         """Queue `generation`, and send its events to `listener`."""
         with self._changing:
             self._listeners[generation] = listener
@@ -96,13 +96,13 @@ class Batch:
                 self._running = True
                 threading.Thread(target=self._run, name="constrained-batch").start()
 
-    def remove(self, generation: Generation) -> None:
+    def remove(self, generation: Job) -> None:
         """Stop `generation`, if it is still going."""
         with self._changing:
             self._listeners.pop(generation, None)
             self._rests_until.pop(generation, None)
 
-    def replies(self, generations: Iterable[Generation]) -> list[Reply]:
+    def replies(self, generations: Iterable[Job]) -> list[Reply]:
         """Return the reply of each of `generations`, which are all made before any runs."""
         waiting = deque(generations)
         futures: list[Future[Reply]] = [Future() for _ in waiting]
@@ -116,7 +116,7 @@ class Batch:
             for generation in started:
                 self.remove(generation)
 
-    async def events(self, generation: Generation) -> AsyncGenerator[Event, None]:
+    async def events(self, generation: Job) -> AsyncGenerator[Event, None]:
         """Queue `generation`, and yield its events. Closing or cancelling this stops it."""
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[Event | Exception] = asyncio.Queue()
@@ -163,7 +163,7 @@ class Batch:
                 listener(event)
         return True
 
-    def _without_resting(self, rows: dict[Generation, Listener]) -> dict[Generation, Listener]:
+    def _without_resting(self, rows: dict[Job, Listener]) -> dict[Job, Listener]:
         now = time.monotonic()
         awake = {row: to for row, to in rows.items() if self._rests_until.get(row, 0) <= now}
         # In a full cache, a resting request would lose its place, and have to start again.
@@ -173,8 +173,8 @@ class Batch:
             row.wait()
         return awake
 
-    def _timed_step(self, rows: list[Generation]) -> list[list[Event] | Exception]:
-        costs: defaultdict[Generation, float] = defaultdict(float)
+    def _timed_step(self, rows: list[Job]) -> list[list[Event] | Exception]:
+        costs: defaultdict[Job, float] = defaultdict(float)
         started = time.thread_time()
         outcomes = step(self._runtime, rows, costs)
         shared = time.thread_time() - started - sum(costs.values())

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from ..engine.cursor import Cursor, MaskResult
 from ..engine.jump_forward import (
@@ -28,6 +28,27 @@ from .timing import Timer
 
 _INQUIRY_TOKENS = 128
 """About the most that reconsidering one value evaluates. A timeout must leave time for that."""
+
+
+class Job(Protocol):
+    """A request that `step` can move on: a `Generation`, or something that wraps one."""
+
+    @property
+    def session(self) -> Session: ...
+
+    @property
+    def history(self) -> list[int]:
+        """The ids after which the job needs the model's scores."""
+
+    def wait(self) -> None: ...
+
+    def skip(self) -> bool: ...
+
+    def draft(self) -> list[int]: ...
+
+    def sample(self) -> None: ...
+
+    def events(self) -> list[Event]: ...
 
 
 class Generation:
@@ -195,15 +216,15 @@ class Generation:
 
 def step(
     runtime: Runtime,
-    generations: Sequence[Generation],
-    costs: defaultdict[Generation, float] | None = None,
+    generations: Sequence[Job],
+    costs: defaultdict[Job, float] | None = None,
 ) -> list[list[Event] | Exception]:
     """Move all `generations` on, with one batch of the model. One that fails, fails alone.
 
     The CPU seconds that each spends outside the model's batch are added to `costs`.
     """
     costs = defaultdict(float) if costs is None else costs
-    failed: dict[Generation, Exception] = {}
+    failed: dict[Job, Exception] = {}
     waiting = []
     for generation in generations:
         started = time.thread_time()

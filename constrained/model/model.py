@@ -16,9 +16,10 @@ from ..profiles.detection import detect
 from ..reply import Event, Reply
 from ..runtimes.protocol import Runtime
 from .batching import Batch, Prepared, Turns
-from .loop import Generation, step
+from .loop import Job, step
 from .messages import Message
 from .requests import Preparer, Request
+from .retries import with_retries
 from .tasks import Tasks
 
 if TYPE_CHECKING:
@@ -98,7 +99,9 @@ class Model:
     ) -> Generator[Event, None, None]:
         """Yield the reply while it is written. The arguments are those of `generate`.
 
-        A stream holds no lock between events, so it may be closed or dropped at any point.
+        A stream holds no lock between events, so it may be closed or dropped at any point. It
+        never takes text back, so with `retries` it holds an attempt's events until that attempt is
+        known to be the last.
 
         Returns:
             `"reasoning"`, `"content"` and `"tool_call"` events, then `"done"` with the reply.
@@ -112,7 +115,7 @@ class Model:
                 print(event.text, end="")
             ```
         """
-        return self._events(self._preparer.prepare(messages, format, request))
+        return self._events(with_retries(self._preparer, messages, format, request))
 
     def generate_many(
         self, conversations: Iterable[Messages], format: Any = None, **request: Unpack[Request]
@@ -138,7 +141,7 @@ class Model:
         if isinstance(conversations, str | Mapping) or not isinstance(conversations, Iterable):
             raise OptionError("generate_many takes a list, of prompts or of lists of messages")
         return self._batch.replies(
-            self._preparer.prepare(messages, format, request) for messages in conversations
+            with_retries(self._preparer, messages, format, request) for messages in conversations
         )
 
     def extract(
@@ -312,7 +315,7 @@ class Model:
             events = [event async for event in prepared.events]
             ```
         """
-        generation = self._preparer.prepare(messages, format, request)
+        generation = with_retries(self._preparer, messages, format, request)
         return Prepared(len(generation.session.prompt_ids), self._batch.events(generation))
 
     @property
@@ -346,7 +349,7 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _events(self, generation: Generation) -> Generator[Event, None, None]:
+    def _events(self, generation: Job) -> Generator[Event, None, None]:
         while True:
             with self._turns:
                 self._turns.check_open()

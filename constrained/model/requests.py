@@ -26,7 +26,39 @@ from .timing import Timer
 
 
 class Request(Options, total=False):
-    """The keywords of `generate` and `stream`, described in docs/runtimes.md."""
+    """The keywords that `Model`'s methods take, beside those of `Options`. All are optional.
+
+    Attributes:
+        think: Sets the chat template's thinking switch. By default the template decides.
+        mode: `"single-pass"`, or `"two-pass"`, in which the engine writes the answer's header.
+        images: Paths, encoded bytes or PIL images, for a vision model.
+        profile: The markers to use for this request, in place of the model's.
+        prompt: Another text from which to read whether a thought is open. The model never sees it.
+        raw: Whether `messages` is a rendered prompt, which skips the chat template.
+        jump_forward: Whether to skip sampling where the format leaves no choice. It is on by
+            default.
+        reconsider: Whether to decide a value again where the mask bent it. It is on by default.
+        describe: Whether to tell the model the format. It is on by default.
+        template_options: Variables for the chat template.
+        timeout: The seconds within which to close the thought and end the answer.
+        retries: How often to ask again, with the error, after a validator has refused the answer.
+        logprobs: Fills `Reply.logprobs`, with this many of the likeliest tokens at each step.
+        temperature: The sampling temperature. The default is 0, which is greedy.
+        top_k: Sample only from this many of the likeliest tokens.
+        top_p: Sample only from the likeliest tokens that have this much probability together.
+        min_p: Drop the tokens whose probability is below this share of the best one's.
+        repeat_penalty: Divides the scores of the reply's last 64 tokens. The default is 1.
+        presence_penalty: Is subtracted from the score of each token that the reply has used.
+        frequency_penalty: Is subtracted from a token's score for each use in the reply.
+        seed: Makes sampling repeatable.
+        logits_processors: Your own `(input_ids, scores) -> scores` functions, in the runtime's
+            array type. They run before the mask.
+
+    Example:
+        ```python
+        model.generate(question, Person, think=True, temperature=0.6, retries=2)
+        ```
+    """
 
     think: bool | None
     mode: Mode
@@ -39,6 +71,7 @@ class Request(Options, total=False):
     describe: bool
     template_options: Mapping[str, Any] | None
     timeout: float | None
+    retries: int
     logprobs: int | None
     temperature: float
     top_k: int

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import islice, starmap
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
@@ -26,8 +26,9 @@ from ..tasks.merging import Part, merge_answers, merge_labels
 from ..tasks.prompts import Fits, check_instruction
 from .batching import Batch, Turns
 from .long_texts import PART_NOTE, Plan, plan_reading
-from .loop import Generation
+from .loop import Job
 from .requests import Preparer
+from .retries import with_retries
 from .scoring import Scoring
 
 T = TypeVar("T")
@@ -80,18 +81,18 @@ class Tasks:
             task = self._keep((ready, note), pairs, lambda: Extraction(form, ready, note, pairs))
             return task, form
 
-        def prepare(text: str, fits: Fits, is_whole: bool) -> Generation:
+        def prepare(text: str, fits: Fits, is_whole: bool) -> Job:
             task, form = (whole, format) if is_whole else partial()
             messages = task.messages(text, fits, described=described)
             # With a picture alone, there is no text to quote from.
             source = None if options.get("images") and not text else text
             request = {**options, "describe": False, "source": source}
-            return self._preparer.prepare(messages, form, request)
+            return with_retries(self._preparer, messages, form, request)
 
-        def prepare_empty(is_whole: bool) -> Generation:
+        def prepare_empty(is_whole: bool) -> Job:
             task = whole if is_whole else partial()[0]
             messages = task.messages("", lambda _: False, described=described)
-            return self._preparer.prepare(messages, None, {**options, "describe": False})
+            return with_retries(self._preparer, messages, None, {**options, "describe": False})
 
         def review(part: tuple[str, Fits, bool], reply: Reply) -> Reply:
             text, _, is_whole = part
@@ -127,9 +128,11 @@ class Tasks:
         # The types tell 1 from True, and the members of two string enums from each other.
         key: Any = known, tuple(type(label.value) for label in known), told, multiple
         task = self._keep(key, pairs, lambda: Classification(known, told, pairs, multiple))
-        request = {**options, "describe": False, "jump_forward": False, "reconsider": False}
+        # A label is never refused, so there is nothing to retry.
+        request = {name: value for name, value in options.items() if name != "retries"}
+        request |= {"describe": False, "jump_forward": False, "reconsider": False}
 
-        def prepare_empty(is_whole: bool) -> Generation:
+        def prepare_empty(is_whole: bool) -> Job:
             first = task.questions("", lambda _: False)[0]
             return self._preparer.prepare(first.messages, first.format, request)
 
@@ -140,7 +143,7 @@ class Tasks:
             for questions in asked
             for it in questions
         )
-        replies = iter(self._batch.replies(cast("Iterable[Generation]", scorings)))
+        replies = iter(self._batch.replies(scorings))
         concluded = (task.conclude(list(islice(replies, len(questions)))) for questions in asked)
         by_text = (list(islice(concluded, len(plan.spans))) for plan in plans)
         return [it[0] if len(it) == 1 else merge_labels(it, known, multiple) for it in by_text]
@@ -148,7 +151,7 @@ class Tasks:
     def _plan(
         self,
         texts: Sequence[str],
-        prepare_empty: Callable[[bool], Generation],
+        prepare_empty: Callable[[bool], Job],
         options: Mapping[str, Any],
         has_examples: bool,
     ) -> tuple[list[Plan], list[tuple[str, Fits, bool]]]:

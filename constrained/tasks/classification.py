@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import OptionError
 from ..formats.types import Choice
-from ..reply import Reply, Usage
+from ..reply import Reply
 from .examples import Example, ExampleIndex
 from .labels import Label
 from .prompts import Fits, Messages, conversation, pick
@@ -88,13 +88,12 @@ class Classification:
         asked = list(zip(self._labels, replies, strict=True))
         chosen = [(label, reply) for label, reply in asked if reply.parsed]
         content = json.dumps([label.name for label, _ in chosen], ensure_ascii=False)
-        counts = zip(*(vars(reply.usage).values() for reply in replies), strict=True)
         return replace(
             replies[0],
             reasoning="\n\n".join(filter(None, (reply.reasoning for reply in replies))),
             content=content,
             raw="\n".join(reply.raw for reply in replies),
-            usage=Usage(*map(sum, counts)),
+            usage=sum((reply.usage for reply in replies[1:]), replies[0].usage),
             interventions=list(dict.fromkeys(i for reply in replies for i in reply.interventions)),
             _value=[label.value for label, _ in chosen],
             confidence={f"/{at}": reply.confidence[""] for at, (_, reply) in enumerate(chosen)},
