@@ -136,6 +136,7 @@ class VisionContext(Context):
         self._prefilled = ids, shown[0][:, None]
         states = [layer.state for layer in self._cache]
         mx.eval(self._prefilled[1], self._positions, self._model.state, states)
+        self._checkpoints.plan_branch(len(ids))  # Without one, it would read the images again.
         self._save_if_due()
 
     def _clear(self) -> None:
