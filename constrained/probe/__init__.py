@@ -28,9 +28,27 @@ def probe(
     seed: int = 0,
     **load_options: Any,
 ) -> Report:
-    """Examine the model that `constrained.load(source, **load_options)` would load.
+    """Examine a model: its markers, its quantization, and whether it thinks and closes its thought.
 
     A folder that fails the quantization check is reported without being loaded.
+
+    Args:
+        source: Anything that `constrained.load` takes.
+        generate: Whether to let the model write a few trial replies.
+        max_tokens: The cap of each trial reply.
+        seed: The seed of the trial replies.
+        **load_options: The keywords of `constrained.load`.
+
+    Returns:
+        What was found, with a verdict and advice.
+
+    Raises:
+        ModelError: The model is missing, or cannot be loaded.
+
+    Example:
+        ```python
+        print(probe("demo").behaviour.verdict)
+        ```
     """
     given = load_options.pop("projector", None), load_options.pop("runtime", None)
     path, projector, reader, address = locate(source, *given)

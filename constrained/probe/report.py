@@ -38,7 +38,20 @@ Rows = Iterator[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Report:
-    """A part is None where it does not apply, or where an earlier part rules it out."""
+    """What `probe` found. A part is None if it does not apply, or an earlier part rules it out.
+
+    Attributes:
+        model: The model's name or path.
+        runtime: The name of the runtime that loads it.
+        quantization: The check of an MLX folder's declared quantization against its tensors.
+        setup: The detected profile, its markers' tokens and the start states.
+        behaviour: The trial replies, the verdict and the advice.
+
+    Example:
+        ```python
+        print(probe("demo", generate=False).to_json()["setup"]["profile"])
+        ```
+    """
 
     model: str
     runtime: str

@@ -58,10 +58,31 @@ def repair_file(
     progress: bool = False,
     on_finding: Callable[[int, Finding], None] | None = None,
 ) -> RepairReport:
-    """Repair each row of `source`, in constant memory. With no `destination`, only report.
+    """Apply `repair` to each row of a JSON Lines file, in constant memory.
 
-    A path is written whole or not at all, and may be `source` itself. A line that cannot be read
-    is copied. `on_finding` gets every finding with its line's number.
+    A line that cannot be read is copied as it is.
+
+    Args:
+        source: The file to read.
+        destination: A path, a binary file, or None to write nothing. A path is written whole or not
+            at all, and may be `source` itself.
+        profile: The family that wrote it: a name, a `Profile`, or the path of a profile file.
+        reasoning_field: The field to put the thought in. By default it goes before the answer.
+        progress: Whether to show a progress bar.
+        on_finding: A function that gets each finding, with the number of its line.
+
+    Returns:
+        The number of rows, how many changed, and the count of each kind of finding.
+
+    Raises:
+        OptionError: `reasoning_field` is not a known field.
+        ProfileError: The profile has no thought.
+
+    Example:
+        ```python
+        report = constrained.repair_file("chats.jsonl", "repaired.jsonl", "think")
+        print(report.changed, report.needs_attention)
+        ```
     """
     repairer, report = Repairer(profile, reasoning_field), RepairReport()
     with _writer(destination) as output, _lines(Path(source), progress) as lines:

@@ -19,7 +19,17 @@ _CHUNK = 2048  # The scanner reads the rest of a feed again at each marker.
 
 @dataclass(frozen=True)
 class Split:
-    """A reply without its markers. `closed` is false if it ends inside its thought."""
+    """A captured reply without its markers, as `split` returns it.
+
+    Attributes:
+        reasoning: The thought, or an empty string.
+        content: The answer.
+        closed: False if the reply ends inside its thought.
+
+    Example:
+        >>> split("<think>Six sev", "think")
+        Split(reasoning='Six sev', content='', closed=False)
+    """
 
     reasoning: str
     content: str
@@ -48,10 +58,24 @@ class TurnParts:
 
 
 def split(text: str, profile: ProfileLike, *, prompt: str | None = None) -> Split:
-    """The reasoning and content of a captured reply. A tool call stays in the content, as text.
+    """Split a captured reply into its thought and its answer.
 
-    Without the rendered `prompt`, a closing with no opener means that the opener was in the
-    prompt, and text with no marker is an answer.
+    Args:
+        text: The reply, with its markers.
+        profile: The family that wrote it: a name, a `Profile`, or the path of a profile file.
+        prompt: The rendered prompt, which tells whether the reply starts inside a thought. Without
+            it, text before a lone closing is a thought, and text with no marker is an answer.
+
+    Returns:
+        The two parts. A tool call stays in the content, as text.
+
+    Raises:
+        OptionError: `text` or `prompt` is not a string.
+        ProfileError: The profile is unknown or cannot be read.
+
+    Example:
+        >>> split("Six sevens.</think>42", "think").content
+        '42'
     """
     if not isinstance(text, str) or not isinstance(prompt, str | None):
         raise OptionError("split takes a reply's text, and its prompt, as strings")

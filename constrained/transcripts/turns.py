@@ -17,7 +17,19 @@ _LISTS = ("messages", "conversations")
 
 
 def has_thinking(turn: str | Message, profile: ProfileLike) -> bool:
-    """Whether an assistant's text or message holds a thought that is not blank."""
+    """Return whether an assistant's turn holds a thought that is not blank.
+
+    Args:
+        turn: The turn's text, or its message, which may have the thought in a field of its own.
+        profile: The family that wrote it: a name, a `Profile`, or the path of a profile file.
+
+    Raises:
+        ProfileError: The profile is unknown or cannot be read.
+
+    Example:
+        >>> has_thinking("<think></think>42", "think")
+        False
+    """
     if not isinstance(turn, Mapping):
         return bool(split(turn, profile).reasoning)
     profile = resolve(profile)
@@ -34,10 +46,26 @@ def repair(
     conversation: Mapping[str, Any], profile: ProfileLike, *, reasoning_field: str | None = None
 ) -> dict[str, Any]: ...
 def repair(conversation: Any, profile: ProfileLike, *, reasoning_field: str | None = None) -> Any:
-    """A copy of a row, or of a list of messages, with one thought: in its last assistant turn.
+    """Repair a conversation, so that only its last assistant turn has a thought.
 
-    The thought goes in a block before the answer, or in `reasoning_field`. A turn that needs a
-    person's attention, such as one whose thought never closes, is kept, with a warning.
+    A turn that needs a person's attention, such as one whose thought never closes, is kept as it
+    is, with a warning.
+
+    Args:
+        conversation: A list of messages, or a row with `messages` or ShareGPT's `conversations`.
+        profile: The family that wrote it: a name, a `Profile`, or the path of a profile file.
+        reasoning_field: The field to put the thought in. By default it goes before the answer.
+
+    Returns:
+        A repaired copy, in the form that was given.
+
+    Raises:
+        OptionError: The row holds no conversation, or `reasoning_field` is not a known field.
+        ProfileError: The profile has no thought.
+
+    Example:
+        >>> repair([{"role": "assistant", "content": "Six sevens.</think>42"}], "think")
+        [{'role': 'assistant', 'content': '<think>Six sevens.</think>42'}]
     """
     is_list = isinstance(conversation, list | tuple)
     row = {"messages": list(conversation)} if is_list else conversation
