@@ -10,7 +10,7 @@ from typing import Any
 
 from ..formats.compile import CompiledFormat
 from ..formats.quotes.source import Source, source_of
-from ..formats.quotes.spans import Spans
+from ..formats.quotes.spans import QuoteShape
 from ..formats.schema.document import escape
 from ..formats.schema.shapes import Array, Literals, Object, Shape, Union, item
 from ..options import Settings
@@ -52,7 +52,7 @@ def find_sources(
 
 def _exact_place(value: Any, shapes: Sequence[Shape], source: Source, start: int) -> Offsets | None:
     """Find a string as it is written, from `start` on if possible."""
-    is_quote = any(isinstance(shape, Spans) for shape in shapes)
+    is_quote = any(isinstance(shape, QuoteShape) for shape in shapes)
     # A number in a string is looked up by its value, or 2.499 would be found in "2.499,00".
     if not isinstance(value, str) or (_NUMERIC.fullmatch(value) and not is_quote):
         return None

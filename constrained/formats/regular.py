@@ -10,7 +10,7 @@ from itertools import takewhile
 from ..errors import FormatError
 from ..masks import as_ids
 from ..vocabulary import Vocabulary
-from .patterns.automaton import Automaton, State, automaton_of
+from .patterns.automaton import Automaton, AutomatonState, automaton_of
 from .patterns.characters import Characters
 from .patterns.completions import Completer
 from .patterns.dialects import Dialect
@@ -109,15 +109,15 @@ class _Pattern:
         self.classes = automaton.classes
         self.longest_ending = automaton.longest_ending(MAX_STATES)
 
-    def step(self, state: State, character: str) -> State | None:
+    def step(self, state: AutomatonState, character: str) -> AutomatonState | None:
         target = self._automaton.step(state, character)
         live = target.term is not NOTHING if target.term.plain else self.ending(target) is not None
         return target if live else None
 
-    def accepts(self, state: State) -> bool:
+    def accepts(self, state: AutomatonState) -> bool:
         return self._automaton.accepts(state)
 
-    def ending(self, state: State) -> str | None:
+    def ending(self, state: AutomatonState) -> str | None:
         return self._completer.shortest(state)
 
 

@@ -14,7 +14,7 @@ from ...caching import cached_property
 from ...masks import Mask
 from ...vocabulary import unions
 from ..json.endings import rests_of
-from ..json.sorting import sort
+from ..json.grouping import group_tokens
 from ..json.trie import Branch
 from ..matcher import Matcher
 from ..quotes.spans import QuoteState
@@ -95,7 +95,7 @@ class BareMatcher(Matcher):
 
         parts = []
         for scalars, besides in ((plain, odd), (staying, join[(), ()])):
-            tokens = sort(scalars, (progress,), False)
+            tokens = group_tokens(scalars, (progress,), False)
             groups = [tokens.inner]
             if room < math.inf:
                 groups = [group for group in tokens.alike(self._vocabulary) if fits(group, besides)]
@@ -106,7 +106,7 @@ class BareMatcher(Matcher):
         """Return tries of the tokens that write `start` and end the string, by their rest."""
         if (progress := self._grouped) is None:
             return []
-        tokens = sort(self._quoting.tables(start).closing, (progress,), False)
+        tokens = group_tokens(self._quoting.tables(start).closing, (progress,), False)
         return [branch for _, branch in tokens.closing]
 
     @cached_property

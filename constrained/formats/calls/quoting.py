@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from ...caching import Cache
 from ...masks import Mask
 from ...vocabulary import Vocabulary
-from ..json.escapes import span
-from ..json.trie import Branch, Scalars, root
+from ..json.escapes import possible_characters
+from ..json.trie import Branch, ScalarTokens, root
 
 _HEX = "[0-9a-fA-F]"
 _HIGH = f"u[dD][89abAB]{_HEX}{{2}}"
@@ -30,13 +30,13 @@ _UNLIKE_JSON = rb'["\\\x00-\x1f\x7f]'
 class Tables(NamedTuple):
     """A vocabulary's tokens, sorted by what each does inside a bare string."""
 
-    plain: Scalars
+    plain: ScalarTokens
     """All tokens as a JSON string would read them, which is right for all but the `odd` ones."""
     odd: Mask
     """The tokens with a quote, a backslash, a control character or the closing's first byte."""
-    staying: Scalars
+    staying: ScalarTokens
     """The odd tokens that stay in the string."""
-    closing: Scalars
+    closing: ScalarTokens
     """The odd tokens that reach its closing, with what they write from there on."""
 
 
@@ -63,7 +63,7 @@ class Quoting:
             text, size = codecs.utf_8_decode(data, "strict", final)
         except UnicodeDecodeError:
             return None
-        if (pending := data[size:]) and not span(pending):
+        if (pending := data[size:]) and not possible_characters(pending):
             return None
         if self.escapes and "\\" in text:
             *_, last = _ESCAPE.finditer(text)
@@ -108,7 +108,7 @@ class Quoting:
                     pending = b"\\" if pending.endswith(b"\\") else b"\\u"
                 staying.append((text, pending, None, False, token))
         odd_ids = Mask.allowing(len(tokens), [token for _, token in odd])
-        sorted_odd = Scalars(tokens, staying), Scalars(tokens, closing)
+        sorted_odd = ScalarTokens(tokens, staying), ScalarTokens(tokens, closing)
         return Tables(branch.scalars(b""), odd_ids, *sorted_odd)
 
 

@@ -22,10 +22,10 @@ class Item(NamedTuple):
 
     rest: Term
     head: Symbol
-    origin: Row | None
+    origin: EarleySet | None
 
 
-class Row:
+class EarleySet:
     """The parses between two lexemes. Rows are interned, so a loop comes back to the same one."""
 
     __slots__ = ("__weakref__", "accepts", "plans", "waiting")
@@ -40,19 +40,19 @@ class Chart:
     def __init__(self, rules: Rules):
         self._rules = rules
         self._plans: Cache[Term, Plan] = Cache()
-        self._rows: WeakValueDictionary[frozenset[Item], Row] = WeakValueDictionary()
+        self._sets: WeakValueDictionary[frozenset[Item], EarleySet] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._bodies = {symbol: self._skippable(body) for symbol, body in rules.bodies.items()}
         self.start = self._build(frozenset({Item(self._skippable(rules.start), _TOP, None)}))
 
-    def scan(self, row: Row, lexemes: tuple[Symbol, ...]) -> Row:
+    def scan(self, earley_set: EarleySet, lexemes: tuple[Symbol, ...]) -> EarleySet:
         """The row after a text that each of `lexemes` matches."""
-        kernel = frozenset(self._advanced(row, lexemes))
-        following = self._rows.get(kernel)
+        kernel = frozenset(self._advanced(earley_set, lexemes))
+        following = self._sets.get(kernel)
         if following is None:
             following = self._build(kernel)
             with self._lock:
-                following = self._rows.setdefault(kernel, following)
+                following = self._sets.setdefault(kernel, following)
         return following
 
     def _skippable(self, body: Term) -> Term:
@@ -64,19 +64,19 @@ class Chart:
 
         return terms.substituted(body, mention)
 
-    def _advanced(self, row: Row, symbols: tuple[Symbol, ...]) -> list[Item]:
-        items = (item for symbol in symbols for item in row.waiting.get(symbol, ()))
-        return [Item(rest, head, origin or row) for rest, head, origin in items]
+    def _advanced(self, earley_set: EarleySet, symbols: tuple[Symbol, ...]) -> list[Item]:
+        items = (item for symbol in symbols for item in earley_set.waiting.get(symbol, ()))
+        return [Item(rest, head, origin or earley_set) for rest, head, origin in items]
 
-    def _build(self, kernel: frozenset[Item]) -> Row:
-        row, seen, pending = Row(), set(kernel), list(kernel)
+    def _build(self, kernel: frozenset[Item]) -> EarleySet:
+        earley_set, seen, pending = EarleySet(), set(kernel), list(kernel)
         bodies = self._bodies
         while pending:
             checkpoint()
             rest, head, origin = pending.pop()
             fresh = []
             if rest.shortest == 0 and head == _TOP:
-                row.accepts = True
+                earley_set.accepts = True
             elif rest.shortest == 0 and origin is not None:
                 fresh += self._advanced(origin, (head,))
             for symbol, after in _firsts(rest):
@@ -84,25 +84,25 @@ class Chart:
                     # A tail call, so that right recursion does not pile up origins.
                     fresh.append(Item(bodies[symbol], head, origin))
                     continue
-                row.waiting.setdefault(symbol, set()).add(Item(after, head, origin))
+                earley_set.waiting.setdefault(symbol, set()).add(Item(after, head, origin))
                 if symbol in bodies:
                     fresh.append(Item(bodies[symbol], symbol, None))
             pending += (new := set(fresh) - seen)
             seen |= new
-        self._make_plans(row)
-        return row
+        self._make_plans(earley_set)
+        return earley_set
 
-    def _make_plans(self, row: Row) -> None:
+    def _make_plans(self, earley_set: EarleySet) -> None:
         changed = True
         while changed:
             changed = False
-            for symbol, items in row.waiting.items():
+            for symbol, items in earley_set.waiting.items():
                 plan = min(
-                    joined(self._plan(rest), (origin or row).plans.get(head, NO_PLAN))
+                    joined(self._plan(rest), (origin or earley_set).plans.get(head, NO_PLAN))
                     for rest, head, origin in items
                 )
-                if plan < row.plans.get(symbol, NO_PLAN):
-                    row.plans[symbol] = plan
+                if plan < earley_set.plans.get(symbol, NO_PLAN):
+                    earley_set.plans[symbol] = plan
                     changed |= symbol in self._bodies
 
     def _plan(self, term: Term) -> Plan:

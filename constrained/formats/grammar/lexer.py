@@ -8,25 +8,25 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...caching import Cache
-from ..patterns.automaton import DEAD, Automaton, State
+from ..patterns.automaton import DEAD, Automaton, AutomatonState
 from ..patterns.characters import partition, rank
 from ..patterns.completions import Completer
 from ..patterns.terms import NOTHING, UNBOUNDED
-from .chart import Chart, Row
+from .chart import Chart, EarleySet
 from .rules import Rules, Symbol
 
 _IGNORED: Symbol = -1
 # How many of the cheapest plans are tried before an ending is left to a search.
 _TRIES = 4
 
-_Reading = tuple[tuple[Symbol, State], ...]
+_OpenLexemes = tuple[tuple[Symbol, AutomatonState], ...]
 
 
 class LexerState(NamedTuple):
     """After the lexemes of `row`, and within each of `reading`; between lexemes if none."""
 
-    row: Row
-    reading: _Reading = ()
+    earley_set: EarleySet
+    open_lexemes: _OpenLexemes = ()
 
 
 class Lexer:
@@ -39,7 +39,7 @@ class Lexer:
         self._automata = {symbol: Automaton(text) for symbol, text in texts.items()}
         self._completer = {symbol: Completer(a) for symbol, a in self._automata.items()}
         self._chart = Chart(rules)
-        self._scans: Cache[tuple[Row, tuple[Symbol, ...]], Row] = Cache()
+        self._scans: Cache[tuple[EarleySet, tuple[Symbol, ...]], EarleySet] = Cache()
         self._steps: Cache[tuple[LexerState, str], tuple[LexerState | None]] = Cache()
         self.start = LexerState(self._chart.start)
         sets = {part.characters for text in texts.values() for part in text.parts()}
@@ -54,30 +54,32 @@ class Lexer:
         return self._steps.fetch((place, character), lambda: (self._step(place, character),))[0]
 
     def accepts(self, place: LexerState) -> bool:
-        row = self._cut(place)
-        return row is not None and row.accepts
+        earley_set = self._cut(place)
+        return earley_set is not None and earley_set.accepts
 
     def ending(self, place: LexerState) -> str | None:
         if self.accepts(place):
             return ""
         options = []
-        for symbol, state in place.reading or self._beginnings(place.row):
-            rest = self._completer[symbol].shortest(state, least=0 if place.reading else 1) or ""
+        for symbol, state in place.open_lexemes or self._beginnings(place.earley_set):
+            rest = (
+                self._completer[symbol].shortest(state, least=0 if place.open_lexemes else 1) or ""
+            )
             if symbol != _IGNORED:
-                length, lexemes = place.row.plans[symbol]
+                length, lexemes = place.earley_set.plans[symbol]
                 options.append((len(rest) + length, chr(symbol) + lexemes, rest, lexemes))
-            elif place.reading:
-                length, lexemes = self._plan(place.row)
+            elif place.open_lexemes:
+                length, lexemes = self._plan(place.earley_set)
                 options.append((len(rest) + length, lexemes, rest, lexemes))
         texts = (self._spell(place, *option[2:]) for option in sorted(options)[:_TRIES])
         return next((text for text in texts if text is not None), None)
 
-    def _plan(self, row: Row) -> tuple[float, str]:
-        if row.accepts:
+    def _plan(self, earley_set: EarleySet) -> tuple[float, str]:
+        if earley_set.accepts:
             return 0, ""
         return min(
             (len(self._fillers[symbol]) + length, chr(symbol) + lexemes)
-            for symbol, (length, lexemes) in row.plans.items()
+            for symbol, (length, lexemes) in earley_set.plans.items()
             if symbol in self._fillers
         )
 
@@ -88,7 +90,7 @@ class Lexer:
             if place is None:
                 break
             filler = self._fillers[symbol]
-            if self._advance(place.reading, filler[0]):
+            if self._advance(place.open_lexemes, filler[0]):
                 filler = self._separator + filler
             place = self._walk(place, filler)
             pieces.append(filler)
@@ -100,35 +102,37 @@ class Lexer:
         return place
 
     def _step(self, place: LexerState, character: str) -> LexerState | None:
-        row, reading = place.row, self._advance(place.reading, character)
-        if not reading:
+        earley_set, open_lexemes = place.earley_set, self._advance(place.open_lexemes, character)
+        if not open_lexemes:
             if (cut := self._cut(place)) is None:
                 return None
-            row, reading = cut, self._advance(self._beginnings(cut), character)
-        if not reading:
+            earley_set, open_lexemes = cut, self._advance(self._beginnings(cut), character)
+        if not open_lexemes:
             return None
-        place = LexerState(row, reading)
-        if all(state.term.longest == 0 for _, state in reading):
-            return LexerState(self._cut(place) or row)
+        place = LexerState(earley_set, open_lexemes)
+        if all(state.term.longest == 0 for _, state in open_lexemes):
+            return LexerState(self._cut(place) or earley_set)
         return place
 
-    def _advance(self, reading: _Reading, character: str) -> _Reading:
-        moved = ((s, self._automata[s].step(state, character)) for s, state in reading)
+    def _advance(self, open_lexemes: _OpenLexemes, character: str) -> _OpenLexemes:
+        moved = ((s, self._automata[s].step(state, character)) for s, state in open_lexemes)
         return tuple((symbol, state) for symbol, state in moved if state != DEAD)
 
-    def _cut(self, place: LexerState) -> Row | None:
+    def _cut(self, place: LexerState) -> EarleySet | None:
         """The row if the lexeme ends here."""
-        row, reading = place
-        matched = tuple(symbol for symbol, state in reading if state.term.shortest == 0)
-        if not reading or _IGNORED in matched:
-            return row
+        earley_set, open_lexemes = place
+        matched = tuple(symbol for symbol, state in open_lexemes if state.term.shortest == 0)
+        if not open_lexemes or _IGNORED in matched:
+            return earley_set
         if not matched:
             return None
-        return self._scans.fetch((row, matched), lambda: self._chart.scan(row, matched))
+        return self._scans.fetch(
+            (earley_set, matched), lambda: self._chart.scan(earley_set, matched)
+        )
 
-    def _beginnings(self, row: Row) -> _Reading:
-        symbols = sorted(row.waiting.keys() & self._automata.keys())
-        if symbols and _IGNORED in self._automata and row is not self._chart.start:
+    def _beginnings(self, earley_set: EarleySet) -> _OpenLexemes:
+        symbols = sorted(earley_set.waiting.keys() & self._automata.keys())
+        if symbols and _IGNORED in self._automata and earley_set is not self._chart.start:
             symbols.append(_IGNORED)
         return tuple((symbol, self._automata[symbol].start) for symbol in symbols)
 

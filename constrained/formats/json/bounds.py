@@ -54,14 +54,14 @@ class Bounds:
     def _added_members(self, frame: Frame) -> float:
         """Bound the members that an item needs in order to differ: one for each item before it."""
         levels = [level for level in frame.outward() if level.item]
-        shapes = (shape for level in levels for shape, _, _ in level.options if shape)
+        shapes = (shape for level in levels for shape, _, _ in level.alternatives if shape)
         spare = max(map(self._spare_members, shapes), default=0)
         return min(sum(len(level.seen) for level in levels), spare)
 
     def _to_differ(self, frame: Frame) -> float:
         """Bound the bytes of those added members."""
         array, added = frame.unique_array(), self._added_members(frame)
-        shapes = (shape for shape, _, _ in array.options if shape) if array and added else ()
+        shapes = (shape for shape, _, _ in array.alternatives if shape) if array and added else ()
         return added * max(map(self._inner_member, shapes), default=0)
 
     def _longest_inner_member(self, shape: Array | Object) -> float:
@@ -74,7 +74,7 @@ class Bounds:
     def _unused_member(self, frame: Frame) -> float:
         """Bound the bytes that end a later member of `frame`, once a token has begun it."""
         if "member" not in frame.memo:
-            shape, used, _ = frame.options[0]
+            shape, used, _ = frame.alternatives[0]
             if isinstance(shape, Object):
                 keys = self._syntax.keys(shape)
                 unused = {key: shape.properties[key] for key in keys.among(keys.every & ~used)}
@@ -88,13 +88,13 @@ class Bounds:
         if frame.container.sizes is None and frame.parent is not None:
             # A later frame may have fewer options, so these are taken from where it opened.
             kind = Object if frame.is_object else Array
-            unions = (option.value for option in frame.parent.options)
+            unions = (alternative.value for alternative in frame.parent.alternatives)
             shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
             longest = max(self._member(shape, self._openings) for shape in shapes)
             frame.container.sizes = max(map(self._container, shapes)), longest
         return frame.container.sizes or (
             0,
-            self._longest_ending(frame.options[0].value, self._openings),
+            self._longest_ending(frame.alternatives[0].value, self._openings),
         )
 
     def _bound(self, frame: Frame) -> tuple[float, float]:

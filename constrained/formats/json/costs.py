@@ -17,7 +17,7 @@ from .bounds import Bounds
 from .endings import Endings
 from .frames import Frame, Syntax
 from .shortest import shortest_of
-from .states import AFTER, IN_BARE, OPENED, VALUE, Separator, State
+from .states import AFTER, IN_BARE, OPENED, VALUE, InSeparator, JsonState
 
 _MANY = 8
 """From this many lacking items on, the model gets no choice once they need all the room."""
@@ -40,7 +40,7 @@ class EndingCosts:
         self._shortest, self._vocabulary = shortest_of(syntax), vocabulary
         self._prices: dict[Array, _Prices] = {}
 
-    def of(self, state: State) -> float:
+    def of(self, state: JsonState) -> float:
         """Count the tokens of the ending of `state`. It is infinite if there is no ending."""
         frame = state.frame
         if frame.item is None:
@@ -66,21 +66,21 @@ class EndingCosts:
         bound: float = frame.memo["bound"]
         return bound
 
-    def is_out_of_room(self, state: State, room: float) -> bool:
+    def is_out_of_room(self, state: JsonState, room: float) -> bool:
         """Tell whether many lacking items need all of `room`, so that only the ending may come."""
         array, shape = self._open_array(state.frame)
         if array is None or shape is None or (lacking := shape.min_items - array.count) < _MANY:
             return False
         return self._rest(array, shape, lacking) > room
 
-    def _in_unique_array(self, state: State) -> float:
+    def _in_unique_array(self, state: JsonState) -> float:
         """Count what is left of the item under way, and price the items that are lacking."""
         array, shape = self._open_array(state.frame)
         if array is None or shape is None or shape.min_items - array.count < 2:
             ending = self._endings.find(state)
             return math.inf if ending is None else self._vocabulary.count(ending)
         lacking = shape.min_items - array.count
-        if state.frame is array and isinstance(state, Separator):
+        if state.frame is array and isinstance(state, InSeparator):
             lead = state.rest
         elif state.frame is array and state.mode in (AFTER, OPENED, VALUE):
             lead = self._syntax.comma * (state.mode == AFTER)
@@ -94,9 +94,9 @@ class EndingCosts:
     def _open_array(self, frame: Frame) -> tuple[Frame | None, Array | None]:
         """Return the outermost unique array around `frame`, if it can only be one known shape."""
         array = frame.unique_array()
-        if array is None or any(len(level.options) > 1 for level in array.outward()):
+        if array is None or any(len(level.alternatives) > 1 for level in array.outward()):
             return None, None
-        shape = array.options[0].shape
+        shape = array.alternatives[0].shape
         assert isinstance(shape, Array)
         assert array.parent is not None
         self._endings.rests(array.parent)  # This tells whether later arrays have their fillers.

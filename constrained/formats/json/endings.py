@@ -17,7 +17,7 @@ from ..schema.numbers import Number
 from ..schema.shapes import Array, Object, Union
 from ..schema.strings import ANY_TEXT, String
 from ..string_state import StringState
-from .escapes import encode, span
+from .escapes import encode, possible_characters
 from .frames import NOVEL, Frame, Syntax
 from .shortest import shortest_of
 from .states import (
@@ -30,9 +30,9 @@ from .states import (
     SEPARATOR,
     VALUE,
     Between,
-    Scalar,
-    Separator,
-    State,
+    InScalar,
+    InSeparator,
+    JsonState,
     between,
     start,
     walk,
@@ -56,17 +56,17 @@ class Endings:
         self._shortest = shortest_of(syntax)
         self._has_unique_items = has_unique_items
         self._syntax = syntax
-        self._found: Cache[State, Parts | None] = Cache(600)
-        self._live: Cache[State, bool] = Cache(600)
+        self._found: Cache[JsonState, Parts | None] = Cache(600)
+        self._live: Cache[JsonState, bool] = Cache(600)
 
-    def find(self, state: State) -> bytes | None:
+    def find(self, state: JsonState) -> bytes | None:
         """Return the shortest known bytes that complete the text, or None if none were found."""
         parts = self.split(state)
         return (
             None if parts is None else _joined(parts[0], self._guess(parts[1]) if parts[1] else b"")
         )
 
-    def split(self, state: State) -> Parts | None:
+    def split(self, state: JsonState) -> Parts | None:
         """Return the ending of `state` as `Parts`, or None if none was found."""
         with suppress(KeyError):
             return self._found[state]
@@ -77,12 +77,12 @@ class Endings:
             charge(len(guess))
         return self._found.put(state, parts)
 
-    def _checked(self, state: State, guess: bytes) -> Parts | None:
+    def _checked(self, state: JsonState, guess: bytes) -> Parts | None:
         """Turn a guess into an ending, unless it repeats an item of a unique array."""
         array = state.frame.unique_array()
         if not self._has_unique_items or (array is None and self._shortest.is_exact):
             return guess, None
-        if array is None or len(array.options) > 1 or not self._shortest.is_exact:
+        if array is None or len(array.alternatives) > 1 or not self._shortest.is_exact:
             return None if walk(state, guess) is None else (guess, None)
         if state.frame is array and state.mode in (AFTER, OPENED):
             return b"", between(array, state.mode)
@@ -91,18 +91,18 @@ class Endings:
         # The fillers after this item differ by construction, once they are chosen knowing it.
         own = guess[: len(guess) - len(self.rests(array)[0][1])]
         moved = walk(state, own)
-        moved = moved.closed() if isinstance(moved, Scalar) else moved
+        moved = moved.closed() if isinstance(moved, InScalar) else moved
         return (own, moved) if isinstance(moved, Between) else None
 
-    def _other_item(self, state: State) -> Parts | None:
+    def _other_item(self, state: JsonState) -> Parts | None:
         """End a scalar that is a whole unique item with the first completion that is not taken."""
-        if isinstance(state, Scalar) and _is_whole_item(state) and self._shortest.is_exact:
+        if isinstance(state, InScalar) and _is_whole_item(state) and self._shortest.is_exact:
             for move, moved in self._moves(state):
                 assert isinstance(moved, Between)
                 return move, moved
         return None
 
-    def is_live(self, state: State) -> bool:
+    def is_live(self, state: JsonState) -> bool:
         """Whether the text can end from here. Only keys and unique items can leave it no way."""
         frame = state.frame
         if frame.item is None and (state.mode in (VALUE, AFTER) or _has_endless_keys(state)):
@@ -113,18 +113,18 @@ class Endings:
             state, lambda: self._search(state, whole=False) is not None
         )
 
-    def _guess(self, state: State | None) -> bytes | None:
+    def _guess(self, state: JsonState | None) -> bytes | None:
         """The shortest ending, if items did not have to be unique."""
         if state is None:
             return None
         frame, mode = state.frame, state.mode
-        if isinstance(state, Separator):
+        if isinstance(state, InSeparator):
             return _joined(state.rest, self._guess(state.then))
         if mode == IN_KEY:
-            assert isinstance(state, Scalar)
+            assert isinstance(state, InScalar)
             keys = _completions(state, _COMPARED)
             return _least(_joined(key, self._after_key(state, key)) for key in keys)
-        if isinstance(state, Scalar):
+        if isinstance(state, InScalar):
             return _least(
                 completion + rest
                 for shape, completion in _first_completions(state)
@@ -142,8 +142,8 @@ class Endings:
             return _joined(self._syntax.colon, value) if mode == COLON else value
         return _joined(b'"', self._guess(start(frame, IN_KEY)))
 
-    def _after_key(self, state: Scalar, completion: bytes) -> bytes | None:
-        match state.described, state.frame.options:
+    def _after_key(self, state: InScalar, completion: bytes) -> bytes | None:
+        match state.described, state.frame.alternatives:
             # Keys that are not declared all end alike, unless a pattern or a count parts them.
             case [(shape, progress)], [(Object(min_properties=0), _, _)] if progress is ANY_TEXT:
                 if not (state.listed or state.frame.is_risky):
@@ -164,7 +164,7 @@ class Endings:
         return rests
 
     def _remainders(self, frame: Frame, members: int) -> Iterator[tuple[Union, bytes]]:
-        for shape, used, value in frame.options:
+        for shape, used, value in frame.alternatives:
             if shape is None or frame.parent is None:
                 yield value, b""
                 continue
@@ -173,13 +173,13 @@ class Endings:
             if (text := _joined(inside, _least(rests))) is not None:
                 yield value, text
 
-    def _search(self, first: State, *, whole: bool) -> Parts | None:
+    def _search(self, first: JsonState, *, whole: bool) -> Parts | None:
         """Best first, by the guess that is left. Unless `whole`, only until an ending is sure.
 
         A guess that keeps failing counts as longer, or the search could try it for ever.
         """
         order, failures = count(), Counter[bytes]()
-        queue: list[tuple[int, int, int, bytes, bytes, State]] = [(0, 0, 0, b"", b"", first)]
+        queue: list[tuple[int, int, int, bytes, bytes, JsonState]] = [(0, 0, 0, b"", b"", first)]
         while queue and next(order) < _MOST_MOVES:
             checkpoint()
             _, _, _, written, guess, state = heapq.heappop(queue)
@@ -194,11 +194,11 @@ class Endings:
                     heapq.heappush(queue, (rank, len(text), next(order), text, left, moved))
         return None
 
-    def _moves(self, state: State) -> Iterator[tuple[bytes, State]]:
+    def _moves(self, state: JsonState) -> Iterator[tuple[bytes, JsonState]]:
         """One step each way: the rest of a key or value, or punctuation."""
         syntax, moves = self._syntax, list[bytes]()
         scalar = state.bare() if isinstance(state, Between) else state
-        if isinstance(scalar, Scalar):
+        if isinstance(scalar, InScalar):
             # With this many values to try, one of them differs from every item so far.
             width = 1 + sum(len(level.seen) for level in state.frame.outward() if level.item)
             completions: Iterator[bytes] = _completions(scalar, width)
@@ -206,42 +206,42 @@ class Endings:
                 completions = islice((it for it in completions if not _is_taken(scalar, it)), 16)
             for move in completions:
                 moved = walk(scalar, move)
-                if isinstance(moved, Scalar):
+                if isinstance(moved, InScalar):
                     moved = moved.closed()
                 if moved is not None:
                     yield move, moved
-        if isinstance(state, Separator):
+        if isinstance(state, InSeparator):
             moves = [state.rest]
         elif isinstance(state, Between):
             moves = [b'"', b"[", b"{", b"]", b"}", syntax.comma, syntax.colon]
         yield from ((move, moved) for move in moves if (moved := walk(state, move)) is not None)
 
 
-def _awaits_filler(state: State) -> bool:
+def _awaits_filler(state: JsonState) -> bool:
     """Tell whether an item is due, and not begun, in a unique array that still needs some."""
     frame = state.frame
-    if frame.item is None or state.mode not in (VALUE, SEPARATOR) or len(frame.options) > 1:
+    if frame.item is None or state.mode not in (VALUE, SEPARATOR) or len(frame.alternatives) > 1:
         return False
-    shape = frame.options[0].shape
+    shape = frame.alternatives[0].shape
     return isinstance(shape, Array) and shape.unique and shape.min_items > max(frame.count, 1)
 
 
-def _is_whole_item(state: Scalar) -> bool:
+def _is_whole_item(state: InScalar) -> bool:
     """Whether it is an item of a unique array, and of nothing else that has to differ."""
-    frame, (shape, _, _) = state.frame, state.frame.options[0]
+    frame, (shape, _, _) = state.frame, state.frame.alternatives[0]
     is_outermost = frame.parent is not None and frame.parent.item is None
     is_plain = isinstance(shape, Array) and shape.unique and not shape.prefix
-    return is_outermost and is_plain and len(frame.options) == 1 and not state.pending
+    return is_outermost and is_plain and len(frame.alternatives) == 1 and not state.pending
 
 
-def _is_taken(state: Scalar, completion: bytes) -> bool:
+def _is_taken(state: InScalar, completion: bytes) -> bool:
     if state.mode == IN_BARE:
         text = state.text + completion.decode()
         return text.isdigit() and int(text) in state.frame.seen
     return b"\\" not in completion and state.text + completion[:-1].decode() in state.frame.seen
 
 
-def _first_completions(state: Scalar) -> Iterator[tuple[object, bytes]]:
+def _first_completions(state: InScalar) -> Iterator[tuple[object, bytes]]:
     """The shortest way to finish a value in each of its shapes."""
     for shape, names, chosen in state.listed:
         yield shape, _spelled(state, next(names.among(chosen))[len(state.text) :])
@@ -250,7 +250,7 @@ def _first_completions(state: Scalar) -> Iterator[tuple[object, bytes]]:
         yield from ((shape, _spelled(state, it)) for it in islice(rests, 1) if it is not None)
 
 
-def _completions(state: Scalar, width: int) -> Iterator[bytes]:
+def _completions(state: InScalar, width: int) -> Iterator[bytes]:
     """At least `width` ways to finish a key or value in each of its shapes, if it has as many."""
     frame, text = state.frame, state.text
     for shape, names, chosen in state.listed:
@@ -258,7 +258,7 @@ def _completions(state: Scalar, width: int) -> Iterator[bytes]:
         found = [*islice(names.among(missing), 1), *islice(names.among(chosen), width)]
         every = names.among(chosen) if frame.item and missing != chosen else found
         yield from (_spelled(state, name[len(text) :]) for name in dict.fromkeys(every))
-    declared = [shape.properties for shape, _, _ in frame.options if isinstance(shape, Object)]
+    declared = [shape.properties for shape, _, _ in frame.alternatives if isinstance(shape, Object)]
     for _, progress in state.described:
         rests = rests_of(progress, state.pending)
         if state.mode == IN_KEY:
@@ -273,7 +273,7 @@ def rests_of(progress: StringState | Numeral, pending: bytes) -> Iterator[str]:
     if not pending or isinstance(progress, Numeral):
         return progress.completions()
     # After a bare backslash, the best characters are those with a short escape.
-    possible = span(pending, needless=progress.is_free and pending != b"\\")
+    possible = possible_characters(pending, needless=progress.is_free and pending != b"\\")
 
     def through(first: str) -> Iterator[str]:
         moved = progress.after(first)
@@ -288,11 +288,11 @@ def _best(characters: Characters, possible: Characters) -> str:
     return "".join(islice(characters & possible, 64))
 
 
-def _spelled(state: Scalar, rest: str) -> bytes:
+def _spelled(state: InScalar, rest: str) -> bytes:
     return rest.encode() if state.mode == IN_BARE else encode(rest, state.pending) + b'"'
 
 
-def _has_endless_keys(state: State) -> bool:
+def _has_endless_keys(state: JsonState) -> bool:
     """Whether an object is not inside a key that could run out, and needs no count of them."""
     frame = state.frame
     if not frame.container.may_run_out or IN_BARE <= state.mode < IN_KEY:
@@ -300,12 +300,12 @@ def _has_endless_keys(state: State) -> bool:
     if frame.syntax.key_order == "schema":
         return False
     key = start(frame, IN_KEY) if state.mode == KEY else state
-    if not isinstance(key, Scalar) or key.listed:
+    if not isinstance(key, InScalar) or key.listed:
         return True
     return any(progress.is_endless for _, progress in key.described)
 
 
-def _can_differ(state: State) -> bool:
+def _can_differ(state: JsonState) -> bool:
     """Whether no unique item is under way, or it is new, or it can go on in endless ways.
 
     The shapes ensure that there are enough other items.
@@ -313,17 +313,17 @@ def _can_differ(state: State) -> bool:
     frame, mode = state.frame, state.mode
     if frame.item is None:
         return True
-    if frame.item.is_picky or len(frame.options) > 1:
+    if frame.item.is_picky or len(frame.alternatives) > 1:
         return False
     if frame.item.is_new and (frame.is_object or not frame.seen or mode in (AFTER, OPENED)):
         return True
-    shape, _, value = frame.options[0]
+    shape, _, value = frame.alternatives[0]
     extras = shape.extras if isinstance(shape, Object) and shape.max_properties is None else ()
     if any(names == ANY_STRING for names, _ in extras):
         return True
     if mode in (VALUE, COLON):
         return any(_is_roomy(it.start) for it in value.shapes if isinstance(it, String | Number))
-    in_value = isinstance(state, Scalar) and mode != IN_KEY
+    in_value = isinstance(state, InScalar) and mode != IN_KEY
     return in_value and any(_is_roomy(it) for _, it in state.described)  # type: ignore[union-attr]
 
 

@@ -62,11 +62,15 @@ def read_string(data: bytes) -> Stretch | None:
     if data[size] == 0x22:
         return Stretch(text, b"", data[size + 1 :], needless)
     pending = data[size:]
-    return Stretch(text, pending, None, needless) if len(pending) < 12 and span(pending) else None
+    return (
+        Stretch(text, pending, None, needless)
+        if len(pending) < 12 and possible_characters(pending)
+        else None
+    )
 
 
 @cached()
-def span(pending: bytes, *, needless: bool = True) -> Characters:
+def possible_characters(pending: bytes, *, needless: bool = True) -> Characters:
     """The characters whose spelling may start with `pending`."""
     if pending[0] >= 0x80:
         size = 2 + (pending[0] >= 0xE0) + (pending[0] >= 0xF0)

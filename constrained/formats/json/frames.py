@@ -65,7 +65,7 @@ class Seen:
 NOTHING_SEEN = Seen()
 
 
-class Option(NamedTuple):
+class Alternative(NamedTuple):
     """One shape that an open container may still have."""
 
     shape: Array | Object | None
@@ -118,7 +118,7 @@ class Frame:
     """
 
     __slots__ = (
-        *("container", "count", "depth", "is_object", "is_risky", "item", "memo", "options"),
+        *("container", "count", "depth", "is_object", "is_risky", "item", "memo", "alternatives"),
         *("parent", "syntax", "seen"),
     )
 
@@ -126,7 +126,7 @@ class Frame:
         self,
         syntax: Syntax,
         parent: Frame | None,
-        options: list[Option],
+        alternatives: list[Alternative],
         container: Container,
         count: int = 0,
         seen: Seen = NOTHING_SEEN,
@@ -135,7 +135,7 @@ class Frame:
         charge(1200)
         self.syntax = syntax
         self.parent = parent
-        self.options = options
+        self.alternatives = alternatives
         self.container = container
         self.count = count
         """It stops growing once it no longer matters."""
@@ -149,7 +149,7 @@ class Frame:
 
     @classmethod
     def top(cls, syntax: Syntax, root: Union) -> Frame:
-        return cls(syntax, None, [Option(None, 0, root)], Container(0, False, False))
+        return cls(syntax, None, [Alternative(None, 0, root)], Container(0, False, False))
 
     def outward(self) -> Iterator[Frame]:
         frame: Frame | None = self
@@ -187,26 +187,28 @@ class Frame:
 
     def keyed(self, key: str, matched: Collection[Shape]) -> Frame | None:
         """After `key`, which is one of the `matched` strings."""
-        options, syntax, is_extra = [], self.syntax, False
-        for shape, used, _ in self.options:
+        alternatives, syntax, is_extra = [], self.syntax, False
+        for shape, used, _ in self.alternatives:
             assert type(shape) is Object
             keys, (free, takes_extras) = syntax.keys(shape), self.open_keys(shape, used)
             in_order = syntax.key_order == "schema"
             if (bit := keys.bits.get(key)) is not None:
                 if bit & free:
                     used |= 2 * bit - 1 if in_order else bit
-                    options.append(Option(shape, used, shape.properties[key]))
+                    alternatives.append(Alternative(shape, used, shape.properties[key]))
             elif takes_extras and key not in self.seen:
                 for names, value in shape.extras:
                     if names in matched:
-                        options.append(Option(shape, keys.every if in_order else used, value))
+                        alternatives.append(
+                            Alternative(shape, keys.every if in_order else used, value)
+                        )
                         is_extra = True
                         break
-        if not options:
+        if not alternatives:
             return None
         seen = self.seen.plus(key) if is_extra and syntax.unique_keys else self.seen
         item = self.item and self.item.plus(key, keep=True)
-        return Frame(syntax, self.parent, options, self.container, self.count, seen, item)
+        return Frame(syntax, self.parent, alternatives, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
         key, memo = kind.__name__, self.memo
@@ -214,30 +216,32 @@ class Frame:
         return frame
 
     def _opened(self, kind: type[Array | Object]) -> Frame | None:
-        options = []
-        for option in self.options:
-            for shape in option.value.shapes:
+        alternatives = []
+        for alternative in self.alternatives:
+            for shape in alternative.value.shapes:
                 if type(shape) is kind:
                     first = item(shape, 0) if isinstance(shape, Array) else EMPTY
-                    options.append(Option(shape, 0, first))
-        if not options:
+                    alternatives.append(Alternative(shape, 0, first))
+        if not alternatives:
             return None
-        keys = [self.syntax.keys(shape) for shape, _, _ in options if type(shape) is Object]
+        keys = [self.syntax.keys(shape) for shape, _, _ in alternatives if type(shape) is Object]
         in_order = self.syntax.key_order == "schema"
         may_run_out = any(it.are_few or (in_order and it.are_counted) for it in keys)
         kept = None
-        if self.item is not None or any(type(s) is Array and s.unique for s, _, _ in options):
+        if self.item is not None or any(type(s) is Array and s.unique for s, _, _ in alternatives):
             _, taken, is_new, is_picky = self.item or Uniqueness((), NOTHING_SEEN, True, False)
-            is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in options)
+            is_picky |= any(type(s) is Array and s.unique and s.prefix for s, _, _ in alternatives)
             is_new &= self.is_object or not self.seen
             kept = Uniqueness((), taken, is_new, is_picky)
-        options = list(dict.fromkeys(options))
-        is_plain = len(options) == 1 and kept is None and not may_run_out
+        alternatives = list(dict.fromkeys(alternatives))
+        is_plain = len(alternatives) == 1 and kept is None and not may_run_out
         container = Container(self.depth + 1, kind is Object, may_run_out, is_plain, keys)
-        return Frame(self.syntax, self, options, container, item=kept)
+        return Frame(self.syntax, self, alternatives, container, item=kept)
 
     def closed(self) -> Frame | None:
-        whole = [option.shape for option in self.options if self._is_whole(option)]
+        whole = [
+            alternative.shape for alternative in self.alternatives if self._is_whole(alternative)
+        ]
         parent, own = self.parent, self.item
         if parent is None or not whole:
             return None
@@ -254,7 +258,7 @@ class Frame:
         """After a value that has the `matched` shapes."""
         if self.item is not None:
             return self._with_member(matched, value, self.item.plus(value, keep=self._is_part()))
-        key = tuple(matched) if len(self.options) > 1 else None
+        key = tuple(matched) if len(self.alternatives) > 1 else None
         if key not in self.memo:
             self.memo[key] = self._with_member(matched, None, None)
         frame: Frame | None = self.memo[key]
@@ -263,24 +267,30 @@ class Frame:
     def _with_member(
         self, matched: Collection[Shape | None], value: Hashable, kept: Uniqueness | None
     ) -> Frame | None:
-        options, seen, count = self.options, self.seen, self.count + 1
-        if len(options) > 1:
-            options = [it for it in options if any(shape in matched for shape in it.value.shapes)]
+        alternatives, seen, count = self.alternatives, self.seen, self.count + 1
+        if len(alternatives) > 1:
+            alternatives = [
+                it for it in alternatives if any(shape in matched for shape in it.value.shapes)
+            ]
         if self.parent is not None and not self.is_object:
-            arrays = [shape for shape, _, _ in options if isinstance(shape, Array)]
+            arrays = [shape for shape, _, _ in alternatives if isinstance(shape, Array)]
             if kept is not None and any(array.unique for array in arrays):
                 arrays = [array for array in arrays if not (array.unique and value in seen)]
                 seen = seen.plus(value)
-            options = [Option(array, 0, item(array, count)) for array in arrays]
-        if not options:
+            alternatives = [Alternative(array, 0, item(array, count)) for array in arrays]
+        if not alternatives:
             return None
-        if kept is None and options == self.options and not any(map(self._counts, options)):
+        if (
+            kept is None
+            and alternatives == self.alternatives
+            and not any(map(self._counts, alternatives))
+        ):
             return self
-        return Frame(self.syntax, self.parent, options, self.container, count, seen, kept)
+        return Frame(self.syntax, self.parent, alternatives, self.container, count, seen, kept)
 
-    def _counts(self, option: Option) -> bool:
+    def _counts(self, alternative: Alternative) -> bool:
         """Whether one more member makes a difference to what `option` allows."""
-        shape = option.shape
+        shape = alternative.shape
         if isinstance(shape, Array):
             least = max(shape.min_items, len(shape.prefix), 1)
             return shape.max_items is not None or self.count < least
@@ -292,9 +302,9 @@ class Frame:
         """Whether this container is in a unique item, and so has to keep its members."""
         return self.parent is not None and self.parent.item is not None
 
-    def _is_whole(self, option: Option) -> bool:
-        shape = option.shape
+    def _is_whole(self, alternative: Alternative) -> bool:
+        shape = alternative.shape
         if isinstance(shape, Object):
-            missing = self.syntax.keys(shape).required & ~option.used
+            missing = self.syntax.keys(shape).required & ~alternative.used
             return not missing and self.count >= shape.min_properties
         return shape is not None and self.count >= shape.min_items

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from .escapes import encode
-from .states import COLON, IN_BARE, IN_KEY, KEY, OPENED, VALUE, Between, State, start, walk
+from .states import COLON, IN_BARE, IN_KEY, KEY, OPENED, VALUE, Between, JsonState, start, walk
 
 _FIRST_GAP = re.compile(rb"[\[{]+(\r?\n)?([ \t]*)\S")
 _MOST = 200  # Bytes. Objects that start with an object may nest for ever.
 
 
-def guess(state: State | None, head: bytes) -> bytes:
+def guess(state: JsonState | None, head: bytes) -> bytes:
     """In the layout of the answer's `head`, or else indented by two spaces, as most models do."""
     first = _FIRST_GAP.match(head)
     newline, indent = first.groups(b"") if first else (b"\n", b"  ")
@@ -27,7 +27,7 @@ def _next(state: Between, newline: bytes, indent: bytes) -> bytes:
         return b":"
     if mode in (KEY, OPENED) and frame.is_object and (key := start(frame, IN_KEY)) and key.listed:
         _, names, free = key.listed[0]
-        later = free & -(1 << frame.options[0].used.bit_length())
+        later = free & -(1 << frame.alternatives[0].used.bit_length())
         gap = newline + indent * frame.depth if newline else b" " * (mode == KEY)
         return b'%s"%s"' % (gap[state.gap :], encode(next(names.among(later or free))))
     if mode == VALUE and state.starts and not state.gap and (frame.is_object or not frame.parent):

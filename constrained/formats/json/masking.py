@@ -18,7 +18,7 @@ from .costs import EndingCosts
 from .endings import Endings
 from .frames import NOVEL, Syntax
 from .quotes import quote_tokens
-from .states import Between, Scalar, State, between, walk
+from .states import Between, InScalar, JsonState, between, walk
 from .trie import root
 from .walks import Found, Walk, shared_walks
 
@@ -44,16 +44,16 @@ class Masks:
         self._ending_costs = costs
         self._root = vocabulary.table(root)
         self._unions = vocabulary.table(unions)
-        self._tight: dict[State, Mask] = {}
-        self._known_costs: Cache[State, tuple[_Costs, float]] = Cache(4000)
+        self._tight: dict[JsonState, Mask] = {}
+        self._known_costs: Cache[JsonState, tuple[_Costs, float]] = Cache(4000)
 
-    def after(self, state: State, data: bytes) -> State | None:
+    def after(self, state: JsonState, data: bytes) -> JsonState | None:
         moved = walk(state, data)
         is_dead = moved is None or (moved.frame.is_risky and not self._endings.is_live(moved))
         return None if is_dead else moved
 
-    def mask(self, state: State) -> Mask:
-        if type(state) is Scalar and state.is_in_quote:
+    def mask(self, state: JsonState) -> Mask:
+        if type(state) is InScalar and state.is_in_quote:
             return self._quote_mask(state)
         if type(state) is not Between:
             return self._union(state, self._walk(state))
@@ -62,7 +62,7 @@ class Masks:
             self._tight[tight] = self._union(tight, self._walk(tight))
         return self._within_gap(state, self._tight[tight])
 
-    def fitting(self, state: State, room: int) -> Mask | None:
+    def fitting(self, state: JsonState, room: int) -> Mask | None:
         """The tokens after which an ending takes at most `room` more. None if all do."""
         if state.frame.item is not None and self._ending_costs.is_out_of_room(state, room):
             return self._unions[(), ()]
@@ -74,7 +74,7 @@ class Masks:
         refused = tuple([part for part, cost in costs if cost > room and type(part) is int])
         return self._within_gap(state, self._unions[fitting, refused])
 
-    def _quote_mask(self, state: Scalar) -> Mask:
+    def _quote_mask(self, state: InScalar) -> Mask:
         """Do what the walk does inside a quote, where almost every state is new, in fewer steps."""
         shape, quote = state.described[0]
         assert type(quote) is QuoteState
@@ -88,7 +88,7 @@ class Masks:
             closers += memo[key]
         return tokens.with_others(closers)
 
-    def _union(self, state: State, found: Found) -> Mask:
+    def _union(self, state: JsonState, found: Found) -> Mask:
         if tuple not in map(type, found):
             return self._unions[tuple(found), ()]
         allowed, refused = [part for part in found if not isinstance(part, tuple)], list[int]()
@@ -97,7 +97,7 @@ class Masks:
             (allowed if is_legal else refused).append(token)
         return self._unions[tuple(allowed), tuple(refused)]
 
-    def _costs(self, state: State) -> tuple[_Costs, float]:
+    def _costs(self, state: JsonState) -> tuple[_Costs, float]:
         """And the greatest, of a token that is allowed."""
         found, tokens = self._thorough_walk(state), self._vocabulary.tokens
         apart = {part for part in found if isinstance(part, int)}
@@ -113,7 +113,7 @@ class Masks:
                 worst = max(worst, costs[-1][1] if moved else 0)
         return costs, worst
 
-    def _within_gap(self, state: State, mask: Mask) -> Mask:
+    def _within_gap(self, state: JsonState, mask: Mask) -> Mask:
         """`mask` less the tokens that start with more whitespace than is left to `state`."""
         if type(state) is not Between or (state.frame.parent and not state.gap):
             return mask

@@ -28,8 +28,8 @@ from .states import (
     KEY,
     SEPARATOR,
     VALUE,
-    Scalar,
-    State,
+    InScalar,
+    JsonState,
     between,
     is_free,
     walk,
@@ -59,12 +59,12 @@ class JsonFormat:
         self.costs = EndingCosts(syntax, self.endings, self.bounds, vocabulary)
         is_private = schema.holds_quote is not None
         self.masks = Masks(syntax, self.endings, self.costs, vocabulary, is_private=is_private)
-        self._matchers: dict[State, JsonMatcher] = {}
+        self._matchers: dict[JsonState, JsonMatcher] = {}
         self.moves: dict[tuple[int, bytes], JsonMatcher] = {}
         """By a matcher's id. One table of plain keys leaves the garbage collector little to do."""
         self.start = self.matcher(between(Frame.top(syntax, schema.root), VALUE))
 
-    def matcher(self, state: State) -> JsonMatcher:
+    def matcher(self, state: JsonState) -> JsonMatcher:
         known = self._matchers
         return known.get(state) or known.setdefault(state, JsonMatcher(self, state))
 
@@ -75,16 +75,16 @@ class JsonMatcher(Matcher):
         *("complete", "in_layout"),
     )
 
-    def __init__(self, format: JsonFormat, state: State):
+    def __init__(self, format: JsonFormat, state: JsonState):
         self._format, self._state = format, state
         self._forced: bytes | None = None
         self._mask: Mask | None = None
         self._bound = -1.0
         is_top, mode = state.frame.parent is None, state.mode
-        may_end = is_top and isinstance(state, Scalar) and mode == IN_BARE and state.closed()
+        may_end = is_top and isinstance(state, InScalar) and mode == IN_BARE and state.closed()
         self.complete = bool(may_end) or (is_top and mode == AFTER)
-        self._is_free = type(state) is Scalar and state.is_free
-        self._in_quote = type(state) is Scalar and state.is_in_quote
+        self._is_free = type(state) is InScalar and state.is_free
+        self._in_quote = type(state) is InScalar and state.is_in_quote
         self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
@@ -122,7 +122,7 @@ class JsonMatcher(Matcher):
         if caps is None or state.mode > IN_BARE:
             return mask
         number = ""
-        if isinstance(state, Scalar):
+        if isinstance(state, InScalar):
             number = next((it.text for _, it in state.described if isinstance(it, Numeral)), "")
         if len(number) <= self._format.safe_digits and "e" not in number and "E" not in number:
             return mask
@@ -145,7 +145,7 @@ class JsonMatcher(Matcher):
         return guess(self._state, head) if self.in_layout else b""
 
     def before_scalar(self, data: bytes) -> bytes:
-        state: State | None = self._state
+        state: JsonState | None = self._state
         for at in range(len(data) if self.after(data) else 0):
             in_string = state is not None and state.mode == IN_STRING
             state = walk(state, data[at : at + 1])
@@ -159,14 +159,16 @@ class JsonMatcher(Matcher):
             states.append(walk(states[-1], repeated[at : at + 1]) or states[-1])
         now, depth = states[-1], min(state.frame.depth for state in states)
         matcher = self._format.matcher(now)
-        if isinstance(now, Scalar) and all(state.mode == now.mode > IN_BARE for state in states):
+        if isinstance(now, InScalar) and all(state.mode == now.mode > IN_BARE for state in states):
             return matcher._ending_until(None) if _is_endless_string(now, len(repeated)) else None
         frame = next(level for level in now.frame.outward() if level.depth == depth)
         commas = sum(
             byte == 0x2C and state.frame.depth == depth and state.mode in (KEY, VALUE, SEPARATOR)
             for byte, state in zip(repeated, states[1:], strict=True)
         )
-        is_free = commas >= 2 and any(_is_endless(it.shape, frame.count) for it in frame.options)
+        is_free = commas >= 2 and any(
+            _is_endless(it.shape, frame.count) for it in frame.alternatives
+        )
         is_deep = now.frame.depth > MAX_REPEATED_NESTING
         return matcher._ending_until(depth) if is_free or is_deep else None
 
@@ -176,7 +178,7 @@ class JsonMatcher(Matcher):
     def _after_in_quote(self, data: bytes) -> JsonMatcher | None:
         """Do `after` with no table of moves, as the states inside a quote seldom recur."""
         format, state = self._format, self._state
-        if type(state) is Scalar and is_plain_bytes(data):
+        if type(state) is InScalar and is_plain_bytes(data):
             inside = state.extended(Stretch(data.decode()))
             return None if inside is None else JsonMatcher(format, inside)
         moved = format.masks.after(state, data)
@@ -187,7 +189,7 @@ class JsonMatcher(Matcher):
         state = self._state
         if self.complete:
             return b""
-        if isinstance(state, Scalar) and state.mode > IN_BARE:
+        if isinstance(state, InScalar) and state.mode > IN_BARE:
             if state.pending or any(is_free(it) and it.most for _, it in state.described):
                 return b""
             if not state.described:
@@ -209,7 +211,7 @@ class JsonMatcher(Matcher):
         return ending or None
 
 
-def _is_endless_string(state: Scalar, span: int) -> bool:
+def _is_endless_string(state: InScalar, span: int) -> bool:
     """Whether the schema neither asks for more of this string nor sets it a limit."""
     return any(
         not isinstance(it, Numeral) and it.may_loop and len(it.ending or "") < span

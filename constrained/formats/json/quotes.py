@@ -19,7 +19,7 @@ from ...vocabulary import Vocabulary
 from ..patterns.characters import LAST
 from ..quotes.spans import QuoteState
 from .escapes import PLAIN
-from .trie import Scalars
+from .trie import ScalarTokens
 
 _FEW = 160
 """Up to this many occurrences are quicker to look up one by one than to walk in NumPy."""
@@ -34,7 +34,7 @@ _BASE = LAST + 1
 class QuoteTokens:
     """What the tokens of `scalars` do in a quote. It has the interface of `sorting.Sorted`."""
 
-    def __init__(self, scalars: Scalars, state: QuoteState, apart: bool):
+    def __init__(self, scalars: ScalarTokens, state: QuoteState, apart: bool):
         self._scalars, self._state = scalars, state
         continuations = _continuations(scalars, state)
         self._ids: list[int] | Ids
@@ -77,7 +77,7 @@ class QuoteTokens:
         return [Mask.allowing(self.inner.size, part) for part in parts]
 
 
-def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteTokens:
+def quote_tokens(scalars: ScalarTokens, state: QuoteState, apart: bool) -> QuoteTokens:
     """Return the `QuoteTokens` of `state`. Those of a text with many occurrences are kept."""
     if state.length and state.stop - state.first <= _FEW:
         return QuoteTokens(scalars, state, apart)
@@ -86,7 +86,7 @@ def quote_tokens(scalars: Scalars, state: QuoteState, apart: bool) -> QuoteToken
     return tokens
 
 
-def _continuations(scalars: Scalars, state: QuoteState) -> set[str] | None:
+def _continuations(scalars: ScalarTokens, state: QuoteState) -> set[str] | None:
     """Return the texts that may follow, as far as a token could reach, or None for many."""
     spans, first, stop, length = state
     text, starts, longest = spans.source.text, spans.starts.data, spans.longest.data
@@ -114,13 +114,13 @@ def _continuations(scalars: Scalars, state: QuoteState) -> set[str] | None:
     return found
 
 
-def _long_heads(scalars: Scalars) -> set[str]:
+def _long_heads(scalars: ScalarTokens) -> set[str]:
     """Return the first characters of each token that may reach past a usual window."""
     texts = (*scalars.inner, *scalars.closing, *scalars.unfinished)
     return {text[:_WINDOW] for text in texts if len(text) >= _WINDOW}
 
 
-def _look_up(scalars: Scalars, continuations: set[str]) -> tuple[list[int], set[str]]:
+def _look_up(scalars: ScalarTokens, continuations: set[str]) -> tuple[list[int], set[str]]:
     """Find the inner tokens, and the texts that a closing token may add first."""
     stems = {"", *chain.from_iterable(map(accumulate, continuations))}
     ids = [token for tokens in filter(None, map(scalars.inner.get, stems)) for token in tokens]
@@ -134,7 +134,7 @@ def _look_up(scalars: Scalars, continuations: set[str]) -> tuple[list[int], set[
 class _Trie:
     """The texts of some tokens as a trie in arrays. Node 0 is the root."""
 
-    def __init__(self, scalars: Scalars):
+    def __init__(self, scalars: ScalarTokens):
         texts = sorted({*scalars.inner, *scalars.closing, *scalars.unfinished}, key=len)[::-1]
         lengths = np.array(list(map(len, texts)), dtype=np.intp)
         codes = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
@@ -190,7 +190,7 @@ def _visit(trie: _Trie, state: QuoteState) -> _Visits:
     return _Visits(nodes[is_legal], occurrences[is_legal], depths[is_legal])
 
 
-def _walk_trie(scalars: Scalars, state: QuoteState) -> tuple[Ids, set[str]]:
+def _walk_trie(scalars: ScalarTokens, state: QuoteState) -> tuple[Ids, set[str]]:
     """Find what `_look_up` does, for any number of occurrences."""
     trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
@@ -211,7 +211,7 @@ def _walk_trie(scalars: Scalars, state: QuoteState) -> tuple[Ids, set[str]]:
     return np.append(tokens[tokens >= 0], np.array(ids, dtype=np.intp)), stems
 
 
-def _endings(scalars: Scalars, state: QuoteState) -> Iterator[tuple[int, str]]:
+def _endings(scalars: ScalarTokens, state: QuoteState) -> Iterator[tuple[int, str]]:
     """Yield inner tokens that write whole characters, each with the quote's ending after it."""
     trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)

@@ -15,7 +15,7 @@ from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape
 from ..schema.strings import ANY_TEXT, String
 from ..string_state import StringState
-from .escapes import Stretch, read_bare, read_string, span
+from .escapes import Stretch, possible_characters, read_bare, read_string
 from .frames import NOVEL, Frame
 from .names import Names, values_of
 
@@ -67,7 +67,7 @@ class Between:
         if frame.syntax.is_fixed:
             self.marks += WHITESPACE  # A separator may start with it.
 
-    def bare(self) -> Scalar | None:
+    def bare(self) -> InScalar | None:
         """At the start of a bare scalar, if one may come."""
         return start(self.frame, IN_BARE) if self.starts else None
 
@@ -78,7 +78,7 @@ class Between:
             return None
         return self if limit is None else Between(frame, self.mode, self.gap + width)
 
-    def step(self, byte: int) -> State | None:
+    def step(self, byte: int) -> JsonState | None:
         """After a byte of punctuation, or of a fixed separator."""
         frame, mode, syntax = self.frame, self.mode, self.frame.syntax
         if mode == COLON:
@@ -86,7 +86,7 @@ class Between:
         if mode == AFTER and byte == syntax.comma[0] and frame.parent is not None:
             if frame.is_object:
                 return start(frame, IN_KEY) and _after(syntax.comma, between(frame, KEY))
-            has_room = any(option.value.shapes for option in frame.options)
+            has_room = any(alternative.value.shapes for alternative in frame.alternatives)
             return _after(syntax.comma, between(frame, VALUE)) if has_room else None
         if byte not in self.marks or byte in WHITESPACE:
             return None
@@ -99,7 +99,7 @@ class Between:
         return between(opened, OPENED) if opened else None
 
 
-class Separator:
+class InSeparator:
     """Inside a fixed separator, of which `rest` is to come."""
 
     __slots__ = ("frame", "marks", "rest", "then")
@@ -109,11 +109,11 @@ class Separator:
     def __init__(self, rest: bytes, then: Between):
         self.frame, self.marks, self.rest, self.then = then.frame, rest[:1], rest, then
 
-    def step(self, byte: int) -> State | None:
+    def step(self, byte: int) -> JsonState | None:
         return _after(self.rest, self.then) if byte == self.rest[0] else None
 
 
-class Scalar:
+class InScalar:
     """Inside a key or a value. Its `text` is kept only where it matters."""
 
     __slots__ = ("described", "frame", "listed", "mode", "pending", "text")
@@ -147,7 +147,7 @@ class Scalar:
         is_quote = len(self.described) == 1 and type(self.described[0][1]) is QuoteState
         return is_quote and not (self.listed or self.pending or self.keeps_text)
 
-    def extended(self, stretch: Stretch) -> Scalar | None:
+    def extended(self, stretch: Stretch) -> InScalar | None:
         added, pending, _, needless = stretch
         text = self.text + added
         listed: Listed = ()
@@ -169,7 +169,7 @@ class Scalar:
             text = ""
             if described is self.described and pending == self.pending and not self.listed:
                 return self
-        return Scalar(self.frame, self.mode, listed, described, text, pending)
+        return InScalar(self.frame, self.mode, listed, described, text, pending)
 
     def closed(self) -> Between | None:
         """After the closing quote, or before the byte that ends a bare scalar."""
@@ -199,14 +199,14 @@ class Scalar:
         return between(filled, AFTER) if filled else None
 
 
-State: TypeAlias = Between | Separator | Scalar
+JsonState: TypeAlias = Between | InSeparator | InScalar
 
 
-def walk(state: State | None, data: bytes) -> State | None:
+def walk(state: JsonState | None, data: bytes) -> JsonState | None:
     """After `data`. It may be a dead end: `Endings.is_live` tells."""
     at = 0
     while at < len(data) and state is not None:
-        if type(state) is Scalar:
+        if type(state) is InScalar:
             data, at = state.pending + data[at:], 0
             stretch = read_bare(data) if state.mode == IN_BARE else read_string(data)
             if stretch is None:
@@ -231,12 +231,12 @@ def between(frame: Frame, mode: int) -> Between:
     return state
 
 
-def start(frame: Frame, mode: int) -> Scalar | None:
+def start(frame: Frame, mode: int) -> InScalar | None:
     """Before the first character of a key, a string or a bare scalar."""
     if mode not in frame.memo:
         listed, described = _keys(frame) if mode == IN_KEY else _starts(frame).scalars[mode]
-        frame.memo[mode] = Scalar(frame, mode, listed, described) if listed or described else None
-    state: Scalar | None = frame.memo[mode]
+        frame.memo[mode] = InScalar(frame, mode, listed, described) if listed or described else None
+    state: InScalar | None = frame.memo[mode]
     return state
 
 
@@ -247,12 +247,12 @@ def is_free(progress: StringState | Numeral) -> TypeGuard[StringState]:
 def admits(progress: StringState | Numeral, pending: bytes) -> bool:
     """Whether a character that starts with `pending` may follow."""
     assert not isinstance(progress, Numeral)
-    return progress.admits(span(pending, needless=False))
+    return progress.admits(possible_characters(pending, needless=False))
 
 
 def _keys(frame: Frame) -> tuple[Listed, Described]:
     listed, described = [], {}
-    for shape, used, _ in frame.options:
+    for shape, used, _ in frame.alternatives:
         assert type(shape) is Object
         free, takes_extras = frame.open_keys(shape, used)
         if free:
@@ -263,11 +263,17 @@ def _keys(frame: Frame) -> tuple[Listed, Described]:
 
 
 def _starts(frame: Frame) -> Starts:
-    memo, options = frame.syntax.memo, frame.options
-    key = options[0].value if len(options) == 1 else tuple([option.value for option in options])
+    memo, alternatives = frame.syntax.memo, frame.alternatives
+    key = (
+        alternatives[0].value
+        if len(alternatives) == 1
+        else tuple([alternative.value for alternative in alternatives])
+    )
     starts: Starts | None = memo.get(key)
     if starts is None:
-        shapes = {id(shape): shape for option in options for shape in option.value.shapes}
+        shapes = {
+            id(shape): shape for alternative in alternatives for shape in alternative.value.shapes
+        }
         starts = memo[key] = Starts(shapes.values())
     return starts
 
@@ -286,11 +292,11 @@ def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
 
 def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:
     """Those of `chosen` whose character `at` may start with `pending`."""
-    possible = span(pending, needless=False)
+    possible = possible_characters(pending, needless=False)
     texts = (text for text in names.among(chosen) if len(text) > at and ord(text[at]) in possible)
     return sum(names.bits[text] for text in texts)
 
 
-def _after(separator: bytes, then: Between) -> State:
+def _after(separator: bytes, then: Between) -> JsonState:
     """After the first byte of `separator`."""
-    return Separator(separator[1:], then) if len(separator) > 1 else then
+    return InSeparator(separator[1:], then) if len(separator) > 1 else then

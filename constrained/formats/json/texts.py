@@ -20,25 +20,25 @@ from ...masks import Flags, Ids
 from ..patterns.characters import LAST, Characters
 
 S = TypeVar("S")
-Rows = int
+TokenSet = int
 _WIDE = 0x80  # Patterns part the characters below it in many ways, and the others in few.
 
 
-class Texts:
+class TokenTexts:
     """Short texts should come last: the sets then shrink as a run goes on."""
 
     def __init__(self, texts: Sequence[str]):
         lengths = np.array(list(map(len, texts)), dtype=np.intp)
         codes = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
         starts = np.cumsum(lengths) - lengths
-        self.every: Rows = (1 << len(texts)) - 1
+        self.every: TokenSet = (1 << len(texts)) - 1
         self._columns = []
         for at in range(lengths.max(initial=0) + 1):
             longer = np.flatnonzero(lengths > at)
             letters = np.full(longer.max(initial=-1) + 1, LAST + 1, dtype=np.uint32)
             letters[longer] = codes[starts[longer] + at]
-            self._columns.append(_Column(letters, rows_of(lengths == at)))
-        self._tails: Cache[tuple[int, ...], list[Rows]] = Cache(200 + len(codes) // 6)
+            self._columns.append(_Column(letters, set_of(lengths == at)))
+        self._tails: Cache[tuple[int, ...], list[TokenSet]] = Cache(200 + len(codes) // 6)
         self.empty = self._columns[0].ended
 
     def run(
@@ -47,47 +47,47 @@ class Texts:
         moves: Callable[[S], Iterable[tuple[Characters, S]]],
         least: int,
         most: float,
-    ) -> dict[tuple[S, int], Rows]:
+    ) -> dict[tuple[S, int], TokenSet]:
         """The rows of up to `most` characters that a machine survives, by state and length.
 
         Where there is no `most`, all lengths from `least` on count as that.
         """
-        alive, found = {first: self.every}, defaultdict[tuple[S, int], Rows](int)
+        alive, found = {first: self.every}, defaultdict[tuple[S, int], TokenSet](int)
         for length, column in enumerate(self._columns):
             reached, alive = alive, {}
             is_far = most == math.inf and length >= least
-            for state, rows in reached.items():
-                ended = rows & column.ended
-                ways = moves(state) if ended != rows and length < most else ()
+            for state, subset in reached.items():
+                ended = subset & column.ended
+                ways = moves(state) if ended != subset and length < most else ()
                 for characters, target in ways if is_far else ():
                     if target == state:
-                        ended = rows & self._within(characters.bounds)[length]
+                        ended = subset & self._within(characters.bounds)[length]
                 if ended:
                     found[state, least if is_far else length] |= ended
-                    rows ^= ended
-                for characters, target in ways if rows else ():
-                    if going := rows & column[characters.bounds]:
+                    subset ^= ended
+                for characters, target in ways if subset else ():
+                    if going := subset & column[characters.bounds]:
                         alive[target] = alive[target] | going if target in alive else going
             if not alive:
                 break
         return found
 
-    def _within(self, bounds: tuple[int, ...]) -> list[Rows]:
+    def _within(self, bounds: tuple[int, ...]) -> list[TokenSet]:
         """For each position, the rows that have only these characters from there on."""
         tails = self._tails.get(bounds)
         if tails is None:
-            rows, tails = 0, []
+            subset, tails = 0, []
             for column in reversed(self._columns):
-                rows = column.ended | (rows and rows & column[bounds])
-                tails.append(rows)
+                subset = column.ended | (subset and subset & column[bounds])
+                tails.append(subset)
             tails = self._tails.put(bounds, tails[::-1])
         return tails
 
 
-class _Column(Cache[tuple[int, ...], Rows]):
+class _Column(Cache[tuple[int, ...], TokenSet]):
     """By the bounds of some characters, the rows that have one of them at one position."""
 
-    def __init__(self, letters: NDArray[np.uint32], ended: Rows):
+    def __init__(self, letters: NDArray[np.uint32], ended: TokenSet):
         super().__init__(200)
         self.ended = ended
         """The rows that have no character there, but have one just before."""
@@ -97,27 +97,27 @@ class _Column(Cache[tuple[int, ...], Rows]):
         self._below = [0]
         for code in range(_WIDE):
             below = self._below[-1]
-            self._below.append(below | rows_of(letters == code) if code in present else below)
+            self._below.append(below | set_of(letters == code) if code in present else below)
 
-    def __missing__(self, bounds: tuple[int, ...]) -> Rows:
-        rows, narrow = 0, bisect_left(bounds, _WIDE)
+    def __missing__(self, bounds: tuple[int, ...]) -> TokenSet:
+        subset, narrow = 0, bisect_left(bounds, _WIDE)
         if narrow:
             seam = (_WIDE,) * (narrow % 2)
-            rows = self[seam + bounds[narrow:]]
+            subset = self[seam + bounds[narrow:]]
             for bound in bounds[:narrow] + seam:
-                rows ^= self._below[bound]
+                subset ^= self._below[bound]
         elif bounds and len(self._wide):
             flags = np.zeros(self._wide[-1] + 1, dtype=np.bool_)
             flags[self._wide] = np.searchsorted(bounds, self._wide_letters, "right") & 1
-            rows = rows_of(flags)
-        charge(rows.bit_length() // 8)
-        return self.put(bounds, rows)
+            subset = set_of(flags)
+        charge(subset.bit_length() // 8)
+        return self.put(bounds, subset)
 
 
-def rows_of(flags: Flags) -> Rows:
+def set_of(flags: Flags) -> TokenSet:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def indexes_of(rows: Rows) -> Ids:
-    packed = np.frombuffer(rows.to_bytes(rows.bit_length() // 8 + 1, "little"), np.uint8)
+def indexes_of(subset: TokenSet) -> Ids:
+    packed = np.frombuffer(subset.to_bytes(subset.bit_length() // 8 + 1, "little"), np.uint8)
     return np.unpackbits(packed, bitorder="little").view(np.bool_).nonzero()[0]

@@ -13,8 +13,8 @@ import numpy as np
 from ...caching import Cache, cached, cached_property, charge
 from ...masks import MOST_LISTED, Flags, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
-from .escapes import Stretch, is_plain, read_bare, read_string, span, typical
-from .texts import Rows, Texts, indexes_of, rows_of
+from .escapes import Stretch, is_plain, possible_characters, read_bare, read_string, typical
+from .texts import TokenSet, TokenTexts, indexes_of, set_of
 
 T = TypeVar("T")
 Entries = Sequence[tuple[bytes, int]]
@@ -33,7 +33,7 @@ _FOLLOWS = re.compile(rb"(?:(?=[]},: \t\r\n])%s)?" % _LEXEMES.pattern, re.DOTALL
 _IN_WORDS = {word[a:b] for word in (b"true", b"false", b"null") for a in range(5) for b in range(6)}
 _MAY_BE_BARE = re.compile(rb"(?:[-+.\deE]*|%s)(?![-+.\w])" % b"|".join(_IN_WORDS))
 _NEXT_KEY = re.compile(rb':.*,\s*".', re.DOTALL)
-_INROAD = re.compile(rb'[\[{,:]\s*"')
+_STRING_OPENING = re.compile(rb'[\[{,:]\s*"')
 _FAR = re.compile(rb'".|:.*,|,\s*[^\s"]', re.DOTALL)
 _PLAIN_STOP = Stretch("")[1:]
 _BARE_STARTS = {bytes([byte]) for byte in b"-0123456789tfn"}
@@ -52,8 +52,8 @@ class Branch:
         self.goes_on = len(self.here) < len(entries)
         self.has_bare = any(data[:1] in _BARE_STARTS for data, _ in entries)
         self._squeezed: dict[int | None, Branch] = {}
-        self._scalars: dict[bytes | None, Scalars] = {}
-        self._begun: Cache[bytes | None, Scalars] = Cache(4 * len(entries))
+        self._scalars: dict[bytes | None, ScalarTokens] = {}
+        self._begun: Cache[bytes | None, ScalarTokens] = Cache(4 * len(entries))
         self._wider: Cache[int, Mask] = Cache()
 
     @cached_property
@@ -88,7 +88,7 @@ class Branch:
             width, lambda: Mask.allowing(self.size, [i for n, i in self._indented if n > width])
         )
 
-    def scalars(self, pending: bytes | None) -> Scalars:
+    def scalars(self, pending: bytes | None) -> ScalarTokens:
         """From inside a string, after the `pending` start of a character. None: a bare scalar."""
         if pending and pending != typical(pending):
             return self._begun.fetch(pending, lambda: self._read(pending))
@@ -103,10 +103,10 @@ class Branch:
         return 1 + max((len(_OPENING.findall(data)) for data, _ in entries), default=0)
 
     @cached_property
-    def inroads(self) -> tuple[set[str], set[str]]:
+    def opened_strings(self) -> tuple[set[str], set[str]]:
         """Of the strings that tokens open after punctuation: the initials, and the whole ones."""
         quoted = (data for data, _ in self.entries if b'"' in data)
-        rests = {data[it.end() :] for data in quoted for it in _INROAD.finditer(data)}
+        rests = {data[it.end() :] for data in quoted for it in _STRING_OPENING.finditer(data)}
         strings = list(filter(None, map(read_string, rests)))
         return {it.text[:1] for it in strings}, {it.text for it in strings if it.rest is not None}
 
@@ -115,15 +115,15 @@ class Branch:
         widths = ((len(data) - len(data.lstrip(b" \t\r\n")), token) for data, token in self.entries)
         return [entry for entry in widths if entry[0]]
 
-    def _read(self, pending: bytes | None) -> Scalars:
+    def _read(self, pending: bytes | None) -> ScalarTokens:
         found: Iterable[tuple[Stretch | None, int]]
         if pending is None:
             entries = (entry for entry in self.entries if _MAY_BE_BARE.match(entry[0]))
             found = ((read_bare(data), token) for data, token in entries if data)
         else:
             found = self._continuing(pending)
-        rows = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
-        return Scalars(self._tokens, rows)
+        subset = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
+        return ScalarTokens(self._tokens, subset)
 
     def _continuing(self, pending: bytes) -> Iterator[tuple[Stretch | None, int]]:
         """Read each token as it goes on with a string. Few can go on with a begun character."""
@@ -140,30 +140,30 @@ class Branch:
                 yield from ((read_string(begun + data), token) for data, token in child.entries)
 
 
-class Scalars:
+class ScalarTokens:
     """Tokens as they go on with a scalar: looked up by their text, or all at once as rows."""
 
-    def __init__(self, tokens: Sequence[bytes], rows: list[tuple[Any, ...]]):
+    def __init__(self, tokens: Sequence[bytes], subset: list[tuple[Any, ...]]):
         """Each of the `rows` is a `Stretch` and its token's id."""
-        rows.sort(key=_rank)
-        texts = [row[0] for row in rows]
+        subset.sort(key=_rank)
+        texts = [entry[0] for entry in subset]
         self._tokens, self.size = tokens, len(tokens)
-        self._tables: dict[Callable[[Scalars], Any], Any] = {}
+        self._tables: dict[Callable[[ScalarTokens], Any], Any] = {}
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
-        self.texts, self._sorted = Texts(texts), tuple(sorted(texts))
-        self._ids = np.array([row[4] for row in rows], dtype=np.intp)
-        self._stops: dict[Stretch, Rows] = {}
+        self.texts, self._sorted = TokenTexts(texts), tuple(sorted(texts))
+        self._ids = np.array([entry[4] for entry in subset], dtype=np.intp)
+        self._stops: dict[Stretch, TokenSet] = {}
         self.inner: dict[str, tuple[int, ...]] = {}
         self._odd: dict[tuple[str, bool], list[tuple[bytes, bool, int]]] = {}
         closing: dict[str, list[tuple[bytes, int]]] = {}
         self._rests: dict[int, bytes] = {}
-        self.tangled: list[int] = []
+        self.into_next_key: list[int] = []
         """The tokens that end a key and go on into another, or end it in a disguise."""
-        self.far_reaching: list[int] = []
+        self.into_next_member: list[int] = []
         """Those that add to the scalar, end it, and go on to another or to a comma."""
-        for at, (text, pending, rest, needless, token) in enumerate(rows):
+        for at, (text, pending, rest, needless, token) in enumerate(subset):
             if rest is None and not (pending or needless):
                 self.inner[text] = (*self.inner.get(text, ()), token)
                 continue
@@ -175,8 +175,8 @@ class Scalars:
                 )
                 continue
             self._rests[token] = rest
-            self.tangled += [token] * bool(needless or _NEXT_KEY.search(rest))
-            self.far_reaching += [token] * bool(text and _FAR.search(rest))
+            self.into_next_key += [token] * bool(needless or _NEXT_KEY.search(rest))
+            self.into_next_member += [token] * bool(text and _FAR.search(rest))
             if not needless:
                 closing.setdefault(text, []).append((rest, token))
         self._stops[Stretch("")] = self.texts.every - sum(self._stops.values())
@@ -187,27 +187,27 @@ class Scalars:
         """The texts after which some token stops inside a character."""
         self._beginning: Cache[tuple[str, str], list[int]] = Cache(300)
 
-    def table(self, build: Callable[[Scalars], T]) -> T:
+    def table(self, build: Callable[[ScalarTokens], T]) -> T:
         """Return `build(self)`, which is computed once."""
         if build not in self._tables:
             self._tables[build] = build(self)
         table: T = self._tables[build]
         return table
 
-    def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, Rows]]:
+    def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, TokenSet]]:
         """The rows by how they stop: all of a `Stretch` but its text and its rest.
 
         Begun characters that go on alike, and that none of the `borders` parts, count as one.
         """
-        alike: dict[Hashable, tuple[Stretch, Rows]] = {}
-        for stop, rows in self._stops.items():
+        alike: dict[Hashable, tuple[Stretch, TokenSet]] = {}
+        for stop, subset in self._stops.items():
             key: Hashable = stop
             if not stop.pending.isascii():
-                first, *_, end = span(stop.pending).bounds
+                first, *_, end = possible_characters(stop.pending).bounds
                 if (at := bisect_right(borders, first)) == bisect_left(borders, end):
                     key = typical(stop.pending), stop.needless, at
             sample, others = alike.get(key, (stop, 0))
-            alike[key] = sample, rows | others
+            alike[key] = sample, subset | others
         return list(alike.values())
 
     @cached_property
@@ -243,7 +243,9 @@ class Scalars:
             for is_escape in (True,) if following.isascii() else (True, False):
                 for pending, escapes, token in self._odd.get((text[:end], is_escape), ()):
                     fits = (
-                        following and pending and ord(following) in span(pending, needless=needless)
+                        following
+                        and pending
+                        and ord(following) in possible_characters(pending, needless=needless)
                     )
                     found += [token] * bool((fits or not pending) and (needless or not escapes))
         return found
@@ -256,48 +258,50 @@ class Scalars:
             found = [
                 token
                 for pending, needless, token in odd
-                if not needless and ord(character) in span(pending, needless=False)
+                if not needless and ord(character) in possible_characters(pending, needless=False)
             ]
             self._beginning.put((text, character), found)
         return found
 
-    def rows(self, mask: Mask) -> Rows:
+    def subset(self, mask: Mask) -> TokenSet:
         """Return the rows of the tokens in `mask`."""
-        return rows_of(mask.holds(self._ids))
+        return set_of(mask.holds(self._ids))
 
-    def mask(self, rows: Rows) -> Mask:
+    def mask(self, subset: TokenSet) -> Mask:
         """The tokens of some `rows` of `texts`. Equal rows give the same object."""
 
         def build() -> Mask:
-            charge(rows.bit_length() // 8)
-            size, count = len(self._tokens), rows.bit_count()
+            charge(subset.bit_length() // 8)
+            size, count = len(self._tokens), subset.bit_count()
             if count <= MOST_LISTED:
-                return Mask.allowing(size, self._ids[indexes_of(rows)])
+                return Mask.allowing(size, self._ids[indexes_of(subset)])
             is_most = 2 * count > len(self._ids)  # Then it is quicker to take the others away.
             flags = self._flags.copy() if is_most else np.zeros(size, dtype=np.bool_)
-            flags[self._ids[indexes_of(self.texts.every ^ rows if is_most else rows)]] = not is_most
+            flags[
+                self._ids[indexes_of(self.texts.every ^ subset if is_most else subset)]
+            ] = not is_most
             return Mask.from_flags(flags)
 
-        mask: Mask = self.memo.fetch(rows, build)
+        mask: Mask = self.memo.fetch(subset, build)
         return mask
 
-    def branch(self, rows: Rows) -> Branch:
+    def branch(self, subset: TokenSet) -> Branch:
         """What follows the scalar in the tokens of some `rows`."""
 
         def build() -> Branch:
-            ids = self._ids[indexes_of(rows)].tolist()
+            ids = self._ids[indexes_of(subset)].tolist()
             return Branch(self._tokens, [(self._rests[token], token) for token in ids])
 
-        branch: Branch = self.memo.fetch(("rests", rows), build)
+        branch: Branch = self.memo.fetch(("rests", subset), build)
         return branch
 
 
-def _rank(row: tuple[Any, ...]) -> tuple[int, int]:
+def _rank(entry: tuple[Any, ...]) -> tuple[int, int]:
     """What patterns most often allow comes first, so that sets of it are small numbers: the few
     tokens that are long or do more than add text, then digits and signs, then ASCII words.
     """
-    text = row[0]
-    if row[1:4] != _PLAIN_STOP or len(text) > 9:
+    text = entry[0]
+    if entry[1:4] != _PLAIN_STOP or len(text) > 9:
         return 0, -len(text)
     return 3 if " " in text or not text.isascii() else 1 + (text.upper() != text), -len(text)
 

@@ -10,15 +10,26 @@ from ...masks import Mask
 from ...vocabulary import Vocabulary
 from ..quotes.spans import QuoteState
 from ..schema.strings import ANY_TEXT
+from .context_dependent import closable, context_dependent_tokens, is_known, known_texts
 from .endings import Endings
 from .escapes import Stretch, typical
 from .frames import NOVEL, Frame, Syntax
+from .grouping import group_tokens
 from .names import Names
-from .outlines import Outlines
-from .sorting import sort
-from .states import AFTER, IN_BARE, IN_KEY, IN_STRING, KEY, OPENED, Between, Scalar, State, between
-from .suspects import closable, is_known, known_texts, suspects_of
-from .trie import Branch, Scalars, root
+from .signatures import Signatures
+from .states import (
+    AFTER,
+    IN_BARE,
+    IN_KEY,
+    IN_STRING,
+    KEY,
+    OPENED,
+    Between,
+    InScalar,
+    JsonState,
+    between,
+)
+from .trie import Branch, ScalarTokens, root
 
 _MANY = 32
 
@@ -52,9 +63,9 @@ class Walk:
         self._root = vocabulary.table(root)
         self._known = known
         self._vocabulary = vocabulary
-        self._outlines = Outlines(syntax, self._root, self._known)
+        self._signatures = Signatures(syntax, self._root, self._known)
 
-    def __call__(self, state: State) -> Found:
+    def __call__(self, state: JsonState) -> Found:
         found, frame = Found(), state.frame
         if _meets_names(state):
             self._enter(state, self._root, found)
@@ -62,7 +73,7 @@ class Walk:
             self._recall(state, found, self._root)
         return self._leave_all(frame, found)
 
-    def past(self, state: State | None, branch: Branch) -> Found:
+    def past(self, state: JsonState | None, branch: Branch) -> Found:
         """Find the allowed tokens of `branch`, whose shared start has led to `state`."""
         found = Found()
         self._recall(state, found, branch)
@@ -75,11 +86,11 @@ class Walk:
             frame = frame.parent
         return found
 
-    def _recall(self, state: State | None, found: Found, *branches: Branch) -> None:
+    def _recall(self, state: JsonState | None, found: Found, *branches: Branch) -> None:
         """`_enter`, for tokens that cross punctuation before they reach any name."""
         if state is None:
             return
-        key = self._outlines.of(state), *branches
+        key = self._signatures.of(state), *branches
         known = None if self._thorough else self._known.get(key)
         if known is None:
             known = Found()
@@ -93,10 +104,10 @@ class Walk:
     def _leave(self, frame: Frame, found: Found) -> None:
         if frame.container.is_plain and frame.parent is not None:
             exits, found.exits = found.exits, ()
-            outside = frame.parent.filled([frame.options[0].shape], None)
+            outside = frame.parent.filled([frame.alternatives[0].shape], None)
             self._recall(between(outside, AFTER) if outside else None, found, *exits)
 
-    def _enter(self, state: State | None, branch: Branch, found: Found) -> None:
+    def _enter(self, state: JsonState | None, branch: Branch, found: Found) -> None:
         """Add the tokens of `branch`, whose start has led to `state`."""
         if state is None or (state.frame.is_risky and not self._endings.is_live(state)):
             return
@@ -109,7 +120,7 @@ class Walk:
             found.append(branch.here)
         if not branch.goes_on:
             return
-        if isinstance(state, Scalar):
+        if isinstance(state, InScalar):
             self._scalar(state, branch, found)
             return
         children = branch.children
@@ -129,7 +140,7 @@ class Walk:
             else:
                 self._enter(moved, children[byte], found)
 
-    def _scalar(self, state: Scalar, branch: Branch, found: Found) -> None:
+    def _scalar(self, state: InScalar, branch: Branch, found: Found) -> None:
         mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
         pending: bytes | None = None if mode == IN_BARE else state.pending
         is_open, thorough = len(described) == 1 and described[0][1] is ANY_TEXT, self._thorough
@@ -152,7 +163,9 @@ class Walk:
         if not described:
             return
         tokens: Any = scalars.memo.get((apart, described[0][1])) if len(described) == 1 else None
-        tokens = tokens or sort(scalars, tuple([progress for _, progress in described]), apart)
+        tokens = tokens or group_tokens(
+            scalars, tuple([progress for _, progress in described]), apart
+        )
         found += tokens.alike(self._vocabulary) if thorough else (tokens.inner,)
         for way, rest in tokens.closing:
             if is_new_key:
@@ -160,12 +173,14 @@ class Walk:
             else:
                 self._recall(state.closed_as(NOVEL, [described[at][0] for at in way]), found, rest)
         has_meaning = keeps_text or (apart and thorough)
-        if has_meaning and (suspects := suspects_of(state, scalars, tokens.inner, thorough)):
-            found.append(tuple(suspects))
+        if has_meaning and (
+            dependent := context_dependent_tokens(state, scalars, tokens.inner, thorough)
+        ):
+            found.append(tuple(dependent))
 
-    def _past_new_key(self, state: Scalar, branch: Branch, found: Found) -> None:
+    def _past_new_key(self, state: InScalar, branch: Branch, found: Found) -> None:
         """What follows a key that is neither declared nor taken hangs on the object alone."""
-        known = self._known.get(key := (branch, self._outlines.around(state.frame)))
+        known = self._known.get(key := (branch, self._signatures.around(state.frame)))
         if known is None:
             self._enter(state.closed_as(NOVEL, [state.described[0][0]]), branch, known := Found())
             self._known.put(key, known)
@@ -173,7 +188,7 @@ class Walk:
         found.exits += known.exits
 
     def _names(
-        self, state: Scalar, names: Names, chosen: int, scalars: Scalars, found: Found
+        self, state: InScalar, names: Names, chosen: int, scalars: ScalarTokens, found: Found
     ) -> None:
         text = state.text
         if state.frame.is_risky:
@@ -185,7 +200,7 @@ class Walk:
             if names.bits[text + rest] & chosen:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
 
-    def _live_names(self, state: Scalar, names: Names, chosen: int) -> int:
+    def _live_names(self, state: InScalar, names: Names, chosen: int) -> int:
         """Those of `chosen` after which the text can end."""
         if state.mode == IN_KEY and not (state.frame.item or self._syntax.key_order == "schema"):
             return chosen
@@ -203,21 +218,21 @@ def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
     return Cache()
 
 
-def _meets_names(state: State) -> bool:
+def _meets_names(state: JsonState) -> bool:
     """Whether a token can write a text that has a meaning, with no punctuation before it."""
-    if isinstance(state, Scalar):
+    if isinstance(state, InScalar):
         return bool(state.listed) or state.keeps_text or type(state.described[0][1]) is QuoteState
     if state.starts is not None:
         return bool(state.starts.scalars[IN_STRING][0])
     return state.mode in (KEY, OPENED)
 
 
-def _closed(state: Scalar, rest: str) -> Between | None:
+def _closed(state: InScalar, rest: str) -> Between | None:
     moved = state.extended(Stretch(rest)) if rest else state
     return moved.closed() if moved else None
 
 
-def _along(names: Names, text: str, scalars: Scalars) -> Iterable[tuple[int, int]]:
+def _along(names: Names, text: str, scalars: ScalarTokens) -> Iterable[tuple[int, int]]:
     """Each token that goes on with some of `names` from `text`, and the set of those."""
     sets: dict[int, int] | None = None if text else names.memo.get(scalars)
     if sets is None:

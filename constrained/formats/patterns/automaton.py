@@ -21,7 +21,7 @@ _MEMORY = 50_000
 _WORK_PER_STATE = 60
 
 
-class State(NamedTuple):
+class AutomatonState(NamedTuple):
     term: Term
     before: int = NO_CHARACTER
 
@@ -29,10 +29,10 @@ class State(NamedTuple):
 class Edge(NamedTuple):
     characters: Characters
     filler: str
-    target: State
+    target: AutomatonState
 
 
-DEAD = State(NOTHING)
+DEAD = AutomatonState(NOTHING)
 
 
 class _TooLargeError(Exception):
@@ -44,12 +44,12 @@ class Automaton:
 
     def __init__(self, term: Term):
         self.term = term
-        self.start = State(term)
-        self._moves: dict[State, dict[str, State]] = {}
-        self._states: dict[State, State] = {}
+        self.start = AutomatonState(term)
+        self._moves: dict[AutomatonState, dict[str, AutomatonState]] = {}
+        self._states: dict[AutomatonState, AutomatonState] = {}
         self._fillers: dict[str, str] = {}
-        self._edges: dict[State, tuple[Edge, ...]] = {}
-        self._merged: dict[State, list[tuple[Characters, State]]] = {}
+        self._edges: dict[AutomatonState, tuple[Edge, ...]] = {}
+        self._merged: dict[AutomatonState, list[tuple[Characters, AutomatonState]]] = {}
         self._unions: dict[int, Characters] = {}
         self._heads: dict[Term, frozenset[int]] = {}
         self._derived: dict[tuple[int, int], dict[Term, Term]] = {}
@@ -67,10 +67,10 @@ class Automaton:
         """Where one class gives way to another, beyond ASCII."""
         return tuple(sorted({at for it, _ in self.classes for at in it.bounds if at > 0x7F}))
 
-    def accepts(self, state: State) -> bool:
+    def accepts(self, state: AutomatonState) -> bool:
         return ends(*state)
 
-    def step(self, state: State, character: str) -> State:
+    def step(self, state: AutomatonState, character: str) -> AutomatonState:
         """`DEAD` has no ending. Unless the term is plain, other states may have none either."""
         moves = self._moves.get(state) or self._moves.setdefault(state, {})
         filler = self._fillers.get(character) or self._filler(character)
@@ -81,23 +81,23 @@ class Automaton:
             target = moves[filler] = self._states.setdefault(target, target)
         return target
 
-    def walk(self, state: State, text: str) -> State:
+    def walk(self, state: AutomatonState, text: str) -> AutomatonState:
         for character in text:
             state = self.step(state, character)
         return state
 
-    def edges(self, state: State) -> tuple[Edge, ...]:
+    def edges(self, state: AutomatonState) -> tuple[Edge, ...]:
         edges = self._edges.get(state)
         if edges is None:
             moves = (Edge(*entry, self.step(state, entry[1])) for entry in self.classes)
             edges = self._edges[state] = tuple(edge for edge in moves if edge.target != DEAD)
         return edges
 
-    def moves(self, state: State) -> list[tuple[Characters, State]]:
+    def moves(self, state: AutomatonState) -> list[tuple[Characters, AutomatonState]]:
         """`edges`, with one for each target. Classes that the state treats alike derive once."""
         moves = self._merged.get(state)
         if moves is None:
-            targets: dict[State, int] = {}
+            targets: dict[AutomatonState, int] = {}
             for chosen in self._alike(state.term):
                 target = self.step(state, self.classes[chosen.bit_length() - 1][1])
                 targets[target] = targets.get(target, 0) | chosen
@@ -112,7 +112,7 @@ class Automaton:
 
         seen, work = {self.start}, 0
 
-        def follow(state: State, index: int) -> State:
+        def follow(state: AutomatonState, index: int) -> AutomatonState:
             nonlocal work
             target = self.step(state, self.classes[index][1])
             if target == DEAD:
@@ -193,7 +193,7 @@ class Automaton:
             self._fillers[character] = filler
         return filler
 
-    def _derive(self, state: State, code: int) -> State:
+    def _derive(self, state: AutomatonState, code: int) -> AutomatonState:
         checkpoint()
         if self._held > _MEMORY:
             self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
@@ -202,7 +202,9 @@ class Automaton:
         term = step.rest(state.term)
         self._held += 1 + step.work
         charge(400 * (1 + step.work))
-        return State(term, self._as_seen_behind(code) if term.looks_behind else NO_CHARACTER)
+        return AutomatonState(
+            term, self._as_seen_behind(code) if term.looks_behind else NO_CHARACTER
+        )
 
     def _as_seen_behind(self, code: int) -> int:
         """One character for all that no look-behind tells from `code`."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...caching import Cache, cached
 from ...checkpoints import checkpoint
-from .automaton import Automaton, State
+from .automaton import Automaton, AutomatonState
 from .characters import Characters, rank
 from .terms import NOTHING, UNBOUNDED, Kind, Term
 
@@ -26,7 +26,7 @@ class _Variants(NamedTuple):
 
     text: str
     at: int
-    state: State
+    state: AutomatonState
 
 
 class _Family(NamedTuple):
@@ -34,7 +34,7 @@ class _Family(NamedTuple):
 
     stem: str
     characters: Iterator[str]
-    state: State
+    state: AutomatonState
     tail: str
 
 
@@ -43,9 +43,11 @@ class Completer:
 
     def __init__(self, automaton: Automaton):
         self.automaton = automaton
-        self._found: Cache[tuple[State, int], str] = Cache()
+        self._found: Cache[tuple[AutomatonState, int], str] = Cache()
 
-    def shortest(self, state: State, least: int = 0, most: float = UNBOUNDED) -> str | None:
+    def shortest(
+        self, state: AutomatonState, least: int = 0, most: float = UNBOUNDED
+    ) -> str | None:
         """The shortest ending of `least` to `most` characters, and of those the most readable.
 
         So what is left of an ending is the ending of each state on its way.
@@ -58,7 +60,7 @@ class Completer:
             self._found.put((state, least), text)
         return text if text is not None and len(text) <= most else None
 
-    def all(self, state: State, least: int = 0, most: float = UNBOUNDED) -> Iterator[str]:
+    def all(self, state: AutomatonState, least: int = 0, most: float = UNBOUNDED) -> Iterator[str]:
         """Every such ending, once each and shortest first."""
         first = self.shortest(state, least, most)
         if first is None:
@@ -67,7 +69,7 @@ class Completer:
         queue: list[tuple[int, int, int, _Variants | _Family]] = []
         order = count()
 
-        def add_variants(text: str, start: int, state: State) -> None:
+        def add_variants(text: str, start: int, state: AutomatonState) -> None:
             for at in range(start, len(text) + 1):
                 entry = _Variants(text, at, state)
                 heapq.heappush(queue, (max(len(text), at + 1), -at, next(order), entry))
@@ -96,11 +98,11 @@ class Completer:
             if tail is not None:
                 yield _Family(text[:at], iter(characters - taken), target, tail)
 
-    def _search(self, start: State, least: int, most: float) -> str | None:
+    def _search(self, start: AutomatonState, least: int, most: float) -> str | None:
         # A*, in which a path is the string of its edges' positions: ties go to the best filler.
         automaton = self.automaton
         queue = [(max(least, start.term.shortest), "", "", start)]
-        seen: set[tuple[State, int]] = set()
+        seen: set[tuple[AutomatonState, int]] = set()
         while queue:
             checkpoint()
             length, path, text, state = heapq.heappop(queue)
@@ -115,7 +117,7 @@ class Completer:
             final = automaton.accepts(state)
             if final and not owed:
                 return text
-            targets: set[State] = set()
+            targets: set[AutomatonState] = set()
             for position, (_, filler, target) in enumerate(automaton.edges(state)):
                 if target in targets:
                     continue

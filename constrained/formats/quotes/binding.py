@@ -17,7 +17,7 @@ from ..schema.pruning import prune
 from ..schema.shapes import Array, Literals, Object, Shape, Union
 from ..schema.strings import String
 from .source import Source
-from .spans import Spans
+from .spans import QuoteShape
 
 
 def bind_source(schema: Schema, source: Source) -> Schema:
@@ -51,7 +51,7 @@ class _Binder:
 
     def __init__(self, source: Source):
         self._source = source
-        self._spans: dict[Spans, Spans] = {}
+        self._spans: dict[QuoteShape, QuoteShape] = {}
         self.met: list[Location] = []
         self.unmet: list[Location] = []
         """The keywords of the quotes that no span of the source fits."""
@@ -67,7 +67,7 @@ class _Binder:
             held = tuple(value for value in shape.values if self._source.locate(str(value)))
             bound = Literals(held) if held else None
         else:
-            spans = Spans(max(shape.min_length, 1), shape.max_length, source=self._source)
+            spans = QuoteShape(max(shape.min_length, 1), shape.max_length, source=self._source)
             spans = self._spans.setdefault(spans, spans)
             bound = None if spans.is_empty() else spans
             if shape.patterns or shape.not_patterns or shape.excluded:

@@ -17,7 +17,7 @@ from .source import Source
 
 
 @dataclass(frozen=True)
-class Spans(String):
+class QuoteShape(String):
     """The strings that are legal spans of `source`, of `min_length` to `max_length` characters."""
 
     source: Source = field(kw_only=True)
@@ -73,7 +73,7 @@ class QuoteState(NamedTuple):
     These are the text's occurrences. At least one of them can still reach a legal end.
     """
 
-    spans: Spans
+    spans: QuoteShape
     first: int
     stop: int
     length: int

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
-from .formulas import Branches, Case, Negation, ObjectDraft, Term, identity
+from .formulas import Case, Formula, Negation, ObjectDraft, OneOfBranches, identity
 from .numbers import Number
 from .shapes import Literals
 from .strings import String
@@ -13,7 +13,7 @@ from .strings import String
 _Tag = tuple[type, Hashable]
 """A kind of value and a constant, which is None for any value of that kind."""
 _Index = tuple[list[set[_Tag]], dict[Hashable, set[int]]]
-_Expand = Callable[[Term], list[Case]]
+_Expand = Callable[[Formula], list[Case]]
 
 
 class Rivals:
@@ -23,12 +23,12 @@ class Rivals:
     """
 
     def __init__(self) -> None:
-        self._known: dict[Branches, _Index] = {}
+        self._known: dict[OneOfBranches, _Index] = {}
 
-    def of(self, negation: Negation, expand: _Expand) -> list[Term]:
+    def of(self, negation: Negation, expand: _Expand) -> list[Formula]:
         """The terms that `negation` has to subtract."""
         branches, spared = negation.inner, negation.spared
-        if not isinstance(branches, Branches):
+        if not isinstance(branches, OneOfBranches):
             return [branches]
         if branches not in self._known:
             self._known[branches] = _index(branches.parts, expand)
@@ -39,7 +39,7 @@ class Rivals:
         return [branches.parts[index] for index in sorted(met - {spared})]
 
 
-def _index(parts: list[Term], expand: _Expand) -> _Index:
+def _index(parts: list[Formula], expand: _Expand) -> _Index:
     """The tags of each branch, and the branches of each tag and of each kind."""
     branches = [expand(part) for part in parts]
     names = Counter(
@@ -47,8 +47,8 @@ def _index(parts: list[Term], expand: _Expand) -> _Index:
         for cases in branches
         for draft, _, _ in cases
         if isinstance(draft, ObjectDraft)
-        for name, term in draft.properties.items()
-        if name in draft.required and _constants(expand(term)) is not None
+        for name, formula in draft.properties.items()
+        if name in draft.required and _constants(expand(formula)) is not None
     )
     key = names.most_common(1)[0][0] if names else None
     tags = [{tag for case in cases for tag in _tags(case, key, expand)} for cases in branches]

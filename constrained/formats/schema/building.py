@@ -14,10 +14,10 @@ from .formulas import (
     NOTHING,
     TYPES,
     ArrayDraft,
+    Formula,
     Gap,
     Location,
     ObjectDraft,
-    Term,
 )
 from .limits import MAX_DEPTH, MAX_PROPERTIES, MAX_UNIONS, MAX_UNIQUE_ITEMS
 from .numbers import Number
@@ -35,7 +35,7 @@ _TYPE_UNIONS = {
     "boolean": Union([Literals((True, False))]),
     "null": Union([Literals((None,))]),
 }
-SHARED: dict[Term, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
+SHARED: dict[Formula, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
 SHARED.update({TYPES[name]: union for name, union in _TYPE_UNIONS.items()})
 """Finished unions that every graph may point to, and none may change."""
 
@@ -54,14 +54,14 @@ class Builder:
         self._document = document
         self._solver = solver
         self._unions = dict(SHARED)
-        self._terms: dict[Union, Term] = {}
+        self._formulas: dict[Union, Formula] = {}
         self._made: list[Union] = []
         self._needs_pruning = False  # Most schemas have no cycle, count or empty part.
 
-    def build(self, term: Term) -> Union:
+    def build(self, formula: Formula) -> Union:
         """The finished union of `term`, which is empty if no value fits."""
         first = len(self._made)
-        root = self._union(term)
+        root = self._union(formula)
         index = first
         while index < len(self._made):
             self._fill(self._made[index])
@@ -70,36 +70,36 @@ class Builder:
             prune(self._made[first:])
         return root
 
-    def _location(self, term: Term, keyword: str) -> Location:
+    def _location(self, formula: Formula, keyword: str) -> Location:
         """Where `term` comes from: at `keyword` if that is there."""
-        location = self._solver.location_of(term)
+        location = self._solver.location_of(formula)
         return Location(location.node, keyword) if keyword in location.node else location
 
-    def _union(self, term: Term) -> Union:
-        union = self._unions.get(term)
+    def _union(self, formula: Formula) -> Union:
+        union = self._unions.get(formula)
         if union is None:
-            union = self._unions[term] = Union([])
-            self._terms[union] = term
+            union = self._unions[formula] = Union([])
+            self._formulas[union] = formula
             self._made.append(union)
-        elif term not in SHARED:
+        elif formula not in SHARED:
             self._needs_pruning = True  # This may close a cycle.
         return union
 
     def _fill(self, union: Union) -> None:
         checkpoint()
-        term = self._terms[union]
+        formula = self._formulas[union]
         if len(self._made) > MAX_UNIONS:
             problem = f"the schema has more than the limit of {MAX_UNIONS:,} different parts"
             raise SchemaError(problem, remedy="Leave out the parts that are not needed.")
-        for draft, _, gaps in self._solver.resolve(term):
+        for draft, _, gaps in self._solver.resolve(formula):
             shape: Shape
             if isinstance(draft, ObjectDraft):
-                shape = self._object(draft, term)
+                shape = self._object(draft, formula)
             elif isinstance(draft, ArrayDraft):
-                shape = self._array(draft, term)
+                shape = self._array(draft, formula)
             elif isinstance(draft, String) and draft.patterns and draft.start.ending is None:
                 problem = "its patterns are too complex together"
-                gaps = (*gaps, Gap(self._location(term, "pattern"), problem, "Simplify them."))
+                gaps = (*gaps, Gap(self._location(formula, "pattern"), problem, "Simplify them."))
                 shape = String(draft.min_length, draft.max_length)
             elif any(gap.is_quote for gap in gaps):
                 shape = copy(draft)  # Binding a source finds a quote by its shape's identity.
@@ -111,27 +111,29 @@ class Builder:
         if not union.shapes:
             self._needs_pruning = True
 
-    def _array(self, draft: ArrayDraft, term: Term) -> Array:
+    def _array(self, draft: ArrayDraft, formula: Formula) -> Array:
         if draft.unique and draft.least > MAX_UNIQUE_ITEMS:
             problem = f"it asks for more than the limit of {MAX_UNIQUE_ITEMS} unique items"
-            raise self._document.error(self._location(term, "minItems"), problem, "Lower it.")
+            raise self._document.error(self._location(formula, "minItems"), problem, "Lower it.")
         most = draft.most
         if draft.prefix or draft.items is NOTHING or most is not None or draft.unique:
             self._needs_pruning = True
-        prefix = tuple([self._union(term) for term in draft.prefix[:most]])
+        prefix = tuple([self._union(formula) for formula in draft.prefix[:most]])
         items = EMPTY if most is not None and most <= len(prefix) else self._union(draft.items)
         return Array(prefix, items, draft.least, most, draft.unique)
 
-    def _object(self, draft: ObjectDraft, term: Term) -> Object:
-        terms = draft.properties
-        if len(terms) > MAX_PROPERTIES:
+    def _object(self, draft: ObjectDraft, formula: Formula) -> Object:
+        formulas = draft.properties
+        if len(formulas) > MAX_PROPERTIES:
             problem = f"an object has more than the limit of {MAX_PROPERTIES:,} properties"
-            location = Location(self._solver.location_of(term).node, "properties")
+            location = Location(self._solver.location_of(formula).node, "properties")
             raise self._document.error(location, problem, "Use `additionalProperties`.")
-        properties = {name: self._union(terms[name]) for name in draft.declared}
-        if len(properties) < len(terms):
-            properties.update({name: self._union(member) for name, member in terms.items()})
-        extras = tuple([(k, self._union(term)) for k, term in draft.regions if term is not NOTHING])
+        properties = {name: self._union(formulas[name]) for name in draft.declared}
+        if len(properties) < len(formulas):
+            properties.update({name: self._union(member) for name, member in formulas.items()})
+        extras = tuple(
+            [(k, self._union(formula)) for k, formula in draft.regions if formula is not NOTHING]
+        )
         if (
             draft.least
             or draft.most is not None

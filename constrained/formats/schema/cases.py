@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ...errors import FormatError
-from .formulas import Case, Gap, Location, Negation, Overgrown, identity
+from .formulas import Case, Gap, Location, Negation, RewriteLimitError, identity
 from .intersection import covers, keep, meet
 from .limits import MAX_ALTERNATIVES
 from .shapes import Literals
@@ -42,7 +42,7 @@ def opposite(gap: Gap) -> Gap:
     return gap if test is None else gap._replace(test=lambda value: not test(value))
 
 
-def leave_out(cases: list[Case], location: Location, reason: Overgrown) -> list[Case]:
+def leave_out(cases: list[Case], location: Location, reason: RewriteLimitError) -> list[Case]:
     """`cases`, marked as not enforcing the keyword at `location`."""
     gap = reason.gap(location)
     return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]

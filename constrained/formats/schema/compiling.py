@@ -94,10 +94,10 @@ def _compile(source: SchemaSource) -> Schema:
     document = Document(contents)
     reader, solver = Reader(document), Solver(document)
     builder = Builder(document, solver)
-    term = reader.read_all(contents)
+    formula = reader.read_all(contents)
     for reference in reader.references.values():
         solver.expand(reference)  # Validation would meet a cycle even where no shape does.
-    root = builder.build(term)
+    root = builder.build(formula)
     if not root.shapes:
         raise _unsatisfiable(document, lambda node: not builder.build(reader.read_all(node)).shapes)
     used = reachable(root)

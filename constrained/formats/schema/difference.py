@@ -12,11 +12,11 @@ from .formulas import (
     Case,
     Disjunction,
     Draft,
+    Formula,
     Gap,
     Location,
     ObjectDraft,
     Quota,
-    Term,
     Witness,
     identity,
     is_uniform,
@@ -69,17 +69,19 @@ def _within(draft: Draft, failures: Iterator[Draft]) -> list[Case]:
 
 def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectDraft]:
     """Each way in which an object can fail `draft`."""
-    for name, term in draft.properties.items():
+    for name, formula in draft.properties.items():
         if name in draft.required:
             yield ObjectDraft({name: NOTHING})
-        if term is not ANYTHING:
-            yield ObjectDraft({name: negate(term, location)}, frozenset((name,)))
-    for keys, term in draft.regions:
-        if term is not ANYTHING:
-            witness = Witness(only(keys), negate(term, location), tuple(draft.properties), location)
+        if formula is not ANYTHING:
+            yield ObjectDraft({name: negate(formula, location)}, frozenset((name,)))
+    for keys, formula in draft.regions:
+        if formula is not ANYTHING:
+            witness = Witness(
+                only(keys), negate(formula, location), tuple(draft.properties), location
+            )
             yield ObjectDraft(witnesses=(witness,))
     if not is_uniform(draft.regions):
-        covered: list[Term] = [only(keys) for keys, _ in draft.regions]
+        covered: list[Formula] = [only(keys) for keys, _ in draft.regions]
         others = negate(Disjunction(covered, location), location) if covered else ANYTHING
         yield ObjectDraft(witnesses=(Witness(others, ANYTHING, tuple(draft.properties), location),))
     for names, _ in draft.names:
@@ -92,17 +94,19 @@ def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectD
 
 def _array_failures(draft: ArrayDraft, location: Location) -> Iterator[ArrayDraft]:
     """Each way in which an array can fail `draft`."""
-    for index, term in enumerate(draft.prefix):
-        if term is not ANYTHING:
-            yield ArrayDraft((*[ANYTHING] * index, negate(term, location)), least=index + 1)
+    for index, formula in enumerate(draft.prefix):
+        if formula is not ANYTHING:
+            yield ArrayDraft((*[ANYTHING] * index, negate(formula, location)), least=index + 1)
     if draft.items is not ANYTHING:
         quota = Quota(negate(draft.items, location), location, len(draft.prefix))
         yield ArrayDraft(least=len(draft.prefix) + 1, quotas=(quota,))
     for quota in draft.quotas:
         if quota.least:
-            yield ArrayDraft(quotas=(Quota(quota.term, location, quota.start, 0, quota.least - 1),))
+            yield ArrayDraft(
+                quotas=(Quota(quota.formula, location, quota.start, 0, quota.least - 1),)
+            )
         if quota.most is not None:
-            yield ArrayDraft(quotas=(Quota(quota.term, location, quota.start, quota.most + 1),))
+            yield ArrayDraft(quotas=(Quota(quota.formula, location, quota.start, quota.most + 1),))
     if draft.least:
         yield ArrayDraft(most=draft.least - 1)
     if draft.most is not None:

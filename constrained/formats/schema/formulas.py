@@ -38,7 +38,7 @@ class Gap(NamedTuple):
     """Whether the condition is to be a quote. Binding a source text closes such a gap."""
 
 
-class Overgrown(Exception):
+class RewriteLimitError(Exception):
     """A rewrite is past a limit, so its keyword becomes a gap."""
 
     def gap(self, location: Location) -> Gap:
@@ -67,12 +67,12 @@ class Reference:
     """The values of `target`, which is filled in later so that it may lead back here."""
 
     location: Location
-    target: Term
+    target: Formula
 
 
 @dataclass(eq=False, slots=True)
 class Disjunction:
-    parts: list[Term]
+    parts: list[Formula]
     location: Location
 
 
@@ -80,47 +80,47 @@ class Disjunction:
 class Conjunction:
     """Each part comes with the keyword to name if it makes too many alternatives."""
 
-    parts: list[tuple[Term, Location]]
+    parts: list[tuple[Formula, Location]]
 
 
 @dataclass(frozen=True, slots=True)
 class Meet:
     """A conjunction that the solver made. Equal ones are solved once, which ends recursion."""
 
-    members: frozenset[Term]
-    order: tuple[Term, ...] = field(compare=False)
+    members: frozenset[Formula]
+    order: tuple[Formula, ...] = field(compare=False)
 
 
 @dataclass(eq=False, slots=True)
-class Branches:
+class OneOfBranches:
     """Those of a oneOf."""
 
-    parts: list[Term]
+    parts: list[Formula]
 
 
 @dataclass(frozen=True, slots=True)
 class Negation:
     """The values outside `inner`, or outside all of its branches but the one at `spared`."""
 
-    inner: Term | Branches
+    inner: Formula | OneOfBranches
     location: Location
     spared: int = -1
 
 
-Term: TypeAlias = Plain | Reference | Disjunction | Conjunction | Meet | Negation
+Formula: TypeAlias = Plain | Reference | Disjunction | Conjunction | Meet | Negation
 
 ANYTHING = Plain([])
 NOTHING = Plain([])
 ANY_STRING = String()
 
-Regions: TypeAlias = tuple[tuple[String, Term], ...]
+Regions: TypeAlias = tuple[tuple[String, Formula], ...]
 OPEN: Regions = ((ANY_STRING, ANYTHING),)
 
 
 class Quota(NamedTuple):
     """From index `start` on, between `least` and `most` items are in `term`."""
 
-    term: Term
+    formula: Formula
     location: Location
     start: int = 0
     least: int = 1
@@ -129,8 +129,8 @@ class Quota(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ArrayDraft:
-    prefix: tuple[Term, ...] = ()
-    items: Term = ANYTHING
+    prefix: tuple[Formula, ...] = ()
+    items: Formula = ANYTHING
     least: int = 0
     most: int | None = None
     unique: bool = False
@@ -138,15 +138,15 @@ class ArrayDraft:
     repeats: Location | None = None
     """The keyword that asks for two equal items."""
 
-    def item(self, index: int) -> Term:
+    def item(self, index: int) -> Formula:
         return self.prefix[index] if index < len(self.prefix) else self.items
 
 
 class Witness(NamedTuple):
     """Some key in `keys`, but not in `besides`, has a value in `value`."""
 
-    keys: Term
-    value: Term
+    keys: Formula
+    value: Formula
     besides: Collection[str]
     location: Location
 
@@ -158,21 +158,21 @@ class ObjectDraft:
     `required` and `declared` name only `properties`. Declared names are written first.
     """
 
-    properties: Mapping[str, Term] = field(default_factory=dict)
+    properties: Mapping[str, Formula] = field(default_factory=dict)
     required: frozenset[str] = frozenset()
     regions: Regions = OPEN
     declared: Collection[str] = ()
     least: int = 0
     most: int | None = None
-    names: tuple[tuple[Term, Location], ...] = ()
+    names: tuple[tuple[Formula, Location], ...] = ()
     witnesses: tuple[Witness, ...] = ()
 
-    def member(self, name: str) -> Term:
+    def member(self, name: str) -> Formula:
         if name in self.properties:
             return self.properties[name]
         if is_uniform(self.regions):
             return self.regions[0][1]
-        return next((term for keys, term in self.regions if keys.accepts(name)), NOTHING)
+        return next((formula for keys, formula in self.regions if keys.accepts(name)), NOTHING)
 
 
 Draft: TypeAlias = Literals | String | Number | ArrayDraft | ObjectDraft
@@ -190,9 +190,9 @@ TYPES = {name: Plain([case]) for name, case in WHOLE_TYPES.items()}
 TYPES["integer"] = Plain([Case(Number(integer=True))])
 
 
-def uniform(term: Term) -> Regions:
+def uniform(formula: Formula) -> Regions:
     """Any key, with a value of `term`."""
-    return OPEN if term is ANYTHING else () if term is NOTHING else ((ANY_STRING, term),)
+    return OPEN if formula is ANYTHING else () if formula is NOTHING else ((ANY_STRING, formula),)
 
 
 def is_uniform(regions: Regions) -> bool:
@@ -213,38 +213,38 @@ def having(*names: str) -> ObjectDraft:
     return ObjectDraft(dict.fromkeys(names, ANYTHING), frozenset(names))
 
 
-def every(parts: Iterable[Term], location: Location) -> Term:
+def every(parts: Iterable[Formula], location: Location) -> Formula:
     kept = [(part, location) for part in parts if part is not ANYTHING]
     return Conjunction(kept) if kept else ANYTHING
 
 
-def members(term: Term) -> tuple[Term, ...]:
-    return term.order if isinstance(term, Meet) else (term,)
+def members(formula: Formula) -> tuple[Formula, ...]:
+    return formula.order if isinstance(formula, Meet) else (formula,)
 
 
-def both(first: Term, second: Term) -> Term:
+def both(first: Formula, second: Formula) -> Formula:
     if first is second or second is ANYTHING or first is NOTHING:
         return first
     if first is ANYTHING or second is NOTHING:
         return second
     order = tuple(dict.fromkeys(members(first) + members(second)))
     known = frozenset(order)
-    for term in order:
-        if not isinstance(term, Negation) or isinstance(term.inner, Branches):
+    for formula in order:
+        if not isinstance(formula, Negation) or isinstance(formula.inner, OneOfBranches):
             continue
-        if known.issuperset(members(term.inner)):
+        if known.issuperset(members(formula.inner)):
             return NOTHING
     return Meet(known, order) if len(order) > 1 else first
 
 
-def negate(term: Term, location: Location) -> Term:
-    if term is ANYTHING:
+def negate(formula: Formula, location: Location) -> Formula:
+    if formula is ANYTHING:
         return NOTHING
-    if term is NOTHING:
+    if formula is NOTHING:
         return ANYTHING
-    if isinstance(term, Negation) and not isinstance(term.inner, Branches):
-        return term.inner
-    return Negation(term, location)
+    if isinstance(formula, Negation) and not isinstance(formula.inner, OneOfBranches):
+        return formula.inner
+    return Negation(formula, location)
 
 
 def identity(value: Scalar) -> tuple[bool, Scalar]:

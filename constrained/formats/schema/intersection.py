@@ -10,8 +10,8 @@ from .formulas import (
     ArrayDraft,
     Case,
     Draft,
+    Formula,
     ObjectDraft,
-    Term,
     both,
     identity,
     is_uniform,
@@ -94,8 +94,8 @@ def _meet_objects(a: ObjectDraft, b: ObjectDraft) -> ObjectDraft | None:
     required = a.required | b.required
     properties = dict(a.properties)
     for name in b.properties if b.regions is OPEN else {**a.properties, **b.properties}:
-        term = properties[name] = both(a.member(name), b.member(name))
-        if term is NOTHING and name in required:
+        formula = properties[name] = both(a.member(name), b.member(name))
+        if formula is NOTHING and name in required:
             return None
     return ObjectDraft(
         properties,
@@ -138,10 +138,10 @@ def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
 def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
     if b.regions and a.regions != b.regions:
         rest = a.regions[0][1] if is_uniform(a.regions) else NOTHING
-        if not all(_includes(rest, term) for _, term in b.regions):
+        if not all(_includes(rest, formula) for _, formula in b.regions):
             return False
-    for name, term in a.properties.items():
-        if term is not b.properties.get(name) and not _includes(term, b.member(name)):
+    for name, formula in a.properties.items():
+        if formula is not b.properties.get(name) and not _includes(formula, b.member(name)):
             return False
     return (
         a.least <= b.least
@@ -149,14 +149,14 @@ def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
         and all(rule in b.names for rule in a.names)
         and all(witness in b.witnesses for witness in a.witnesses)
         and all(
-            name in a.properties or _includes(a.member(name), term)
-            for name, term in b.properties.items()
+            name in a.properties or _includes(a.member(name), formula)
+            for name, formula in b.properties.items()
         )
     )
 
 
-def _includes(wide: Term, narrow: Term) -> bool:
+def _includes(wide: Formula, narrow: Formula) -> bool:
     if wide is narrow or wide is ANYTHING or narrow is NOTHING:
         return True
     known = members(narrow)
-    return all(term in known for term in members(wide))
+    return all(formula in known for formula in members(wide))

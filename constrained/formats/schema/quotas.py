@@ -21,11 +21,11 @@ from .formulas import (
     ArrayDraft,
     Case,
     Draft,
+    Formula,
     Gap,
     ObjectDraft,
-    Overgrown,
     Quota,
-    Term,
+    RewriteLimitError,
     Witness,
     both,
     negate,
@@ -40,10 +40,10 @@ _MAX_UNROLLED = 32
 _MAX_OPTIONAL = 6
 
 
-class Oracle(Protocol):
-    def glimpse(self, term: Term) -> list[Case] | None: ...
-    def is_void(self, term: Term) -> bool: ...
-    def is_hollow(self, draft: Draft) -> bool: ...
+class Resolver(Protocol):
+    def try_resolve(self, formula: Formula) -> list[Case] | None: ...
+    def is_empty(self, formula: Formula) -> bool: ...
+    def is_empty_draft(self, draft: Draft) -> bool: ...
 
 
 def is_pending(draft: Draft) -> bool:
@@ -52,16 +52,16 @@ def is_pending(draft: Draft) -> bool:
     return isinstance(draft, ArrayDraft) and bool(draft.quotas or draft.repeats)
 
 
-def settle(case: Case, oracle: Oracle) -> list[Case]:
+def settle(case: Case, resolver: Resolver) -> list[Case]:
     if not is_pending(case.draft):
         return [case]
     if isinstance(case.draft, ArrayDraft):
-        return _settle_array(case.draft, case.gaps, oracle)
+        return _settle_array(case.draft, case.gaps, resolver)
     assert isinstance(case.draft, ObjectDraft)
-    return _settle_object(case.draft, case.gaps, oracle)
+    return _settle_object(case.draft, case.gaps, resolver)
 
 
-def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> list[Case]:
+def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
     if draft.repeats:
         problem = "an array cannot be made to repeat an item"
         gaps = (*gaps, Gap(draft.repeats, problem, remedy(draft.repeats)))
@@ -70,21 +70,21 @@ def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> l
         try:
             split = []
             for array, known in settled:
-                split += [(piece, known + more) for piece, more in _fill(array, quota, oracle)]
+                split += [(piece, known + more) for piece, more in _fill(array, quota, resolver)]
                 if len(split) > MAX_ALTERNATIVES:
-                    raise Overgrown
+                    raise RewriteLimitError
             settled = split
-        except Overgrown as reason:
+        except RewriteLimitError as reason:
             settled = [(array, (*known, reason.gap(quota.location))) for array, known in settled]
     return [Case(array, (), known) for array, known in settled]
 
 
 def _fill(
-    draft: ArrayDraft, quota: Quota, oracle: Oracle
+    draft: ArrayDraft, quota: Quota, resolver: Resolver
 ) -> Iterator[tuple[ArrayDraft, tuple[Gap, ...]]]:
     """Decide item by item whether it counts, until the rest are alike."""
-    term, location = quota.term, quota.location
-    outside = negate(term, location)
+    formula, location = quota.formula, quota.location
+    outside = negate(formula, location)
     pending = [(draft, quota.start, quota.least, quota.most)]
     for _ in range(8 * MAX_ALTERNATIVES):
         if not pending:
@@ -92,7 +92,7 @@ def _fill(
         array, start, least, most = pending.pop()
         if least > 0:
             array = replace(array, least=max(array.least, start + least))
-        if (array.most is not None and array.least > array.most) or oracle.is_hollow(array):
+        if (array.most is not None and array.least > array.most) or resolver.is_empty_draft(array):
             continue
         if most is not None and least > most:
             continue
@@ -102,10 +102,10 @@ def _fill(
             yield array, ()
         elif most == 0:
             yield _narrow_from(array, start, outside), ()
-        elif in_tail and oracle.is_void(both(array.items, term)):
+        elif in_tail and resolver.is_empty(both(array.items, formula)):
             if least <= 0:
                 yield array, ()
-        elif in_tail and oracle.is_void(both(array.items, outside)):
+        elif in_tail and resolver.is_empty(both(array.items, outside)):
             longest = lower(array.most, None if most is None else start + most)
             if longest is None or array.least <= longest:
                 yield replace(array, most=longest), ()
@@ -119,29 +119,29 @@ def _fill(
             fewer = None if most is None else most - 1
             skipped = ANYTHING if most is None else outside
             pending.append((_narrow_at(array, start, skipped), start + 1, least, most))
-            pending.append((_narrow_at(array, start, term), start + 1, least - 1, fewer))
-    raise Overgrown
+            pending.append((_narrow_at(array, start, formula), start + 1, least - 1, fewer))
+    raise RewriteLimitError
 
 
-def _narrow_at(array: ArrayDraft, index: int, term: Term) -> ArrayDraft:
+def _narrow_at(array: ArrayDraft, index: int, formula: Formula) -> ArrayDraft:
     prefix = [array.item(i) for i in range(max(index + 1, len(array.prefix)))]
-    prefix[index] = both(prefix[index], term)
+    prefix[index] = both(prefix[index], formula)
     return replace(array, prefix=tuple(prefix), least=max(array.least, index + 1))
 
 
-def _narrow_from(array: ArrayDraft, start: int, term: Term) -> ArrayDraft:
+def _narrow_from(array: ArrayDraft, start: int, formula: Formula) -> ArrayDraft:
     items = [array.item(i) for i in range(max(start, len(array.prefix)))]
-    prefix = (*items[:start], *(both(item, term) for item in items[start:]))
-    return replace(array, prefix=prefix, items=both(array.items, term))
+    prefix = (*items[:start], *(both(item, formula) for item in items[start:]))
+    return replace(array, prefix=prefix, items=both(array.items, formula))
 
 
-def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], oracle: Oracle) -> list[Case]:
+def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
     rules, witnesses = draft.names, draft.witnesses
     mentioned = {name: draft.member(name) for witness in witnesses for name in witness.besides}
     draft = replace(draft, properties={**draft.properties, **mentioned}, names=(), witnesses=())
     for names, location in rules:
         try:
-            draft, more = _restrict_names(draft, names, oracle)
+            draft, more = _restrict_names(draft, names, resolver)
             gaps += more
         except FormatError as error:
             gaps += (Gap(location, str(error), "Give `propertyNames` one simple pattern."),)
@@ -149,18 +149,21 @@ def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], oracle: Oracle) ->
     for witness in witnesses:
         split = []
         for piece, known in settled:
-            split += [(found, known + more) for found, more in _find(piece, witness, oracle)]
+            split += [(found, known + more) for found, more in _find(piece, witness, resolver)]
         if len(split) > MAX_ALTERNATIVES:
             split = [
-                (piece, (*known, Overgrown().gap(witness.location))) for piece, known in settled
+                (piece, (*known, RewriteLimitError().gap(witness.location)))
+                for piece, known in settled
             ]
         settled = split
-    return [Case(piece, (), known) for piece, known in settled if not oracle.is_hollow(piece)]
+    return [
+        Case(piece, (), known) for piece, known in settled if not resolver.is_empty_draft(piece)
+    ]
 
 
-def _keys(term: Term, oracle: Oracle) -> tuple[list[str], list[String], tuple[Gap, ...]]:
+def _keys(formula: Formula, resolver: Resolver) -> tuple[list[str], list[String], tuple[Gap, ...]]:
     """The strings of `term`: those listed, those described, and what neither enforces."""
-    cases = oracle.glimpse(both(TYPES["string"], term))
+    cases = resolver.try_resolve(both(TYPES["string"], formula))
     if cases is None:
         raise FormatError("the schema of the names depends on itself")
     drafts = [case.draft for case in cases]
@@ -170,19 +173,19 @@ def _keys(term: Term, oracle: Oracle) -> tuple[list[str], list[String], tuple[Ga
 
 
 def _restrict_names(
-    draft: ObjectDraft, names: Term, oracle: Oracle
+    draft: ObjectDraft, names: Formula, resolver: Resolver
 ) -> tuple[ObjectDraft, tuple[Gap, ...]]:
-    listed, described, gaps = _keys(names, oracle)
+    listed, described, gaps = _keys(names, resolver)
     if not draft.regions:
         listed = []
     properties = {}
     for name in (*draft.properties, *listed):
-        refused = oracle.is_void(both(only(Literals((name,))), names))
+        refused = resolver.is_empty(both(only(Literals((name,))), names))
         properties[name] = NOTHING if refused else draft.member(name)
     allowed = regions.disjoint(described)
     narrowed = tuple(
-        (shared, term)
-        for keys, term in draft.regions
+        (shared, formula)
+        for keys, formula in draft.regions
         for piece in allowed
         if (shared := regions.common(keys, piece)) is not None
     )
@@ -190,23 +193,25 @@ def _restrict_names(
 
 
 def _find(
-    draft: ObjectDraft, witness: Witness, oracle: Oracle
+    draft: ObjectDraft, witness: Witness, resolver: Resolver
 ) -> Iterator[tuple[ObjectDraft, tuple[Gap, ...]]]:
     """The witness is one of the named properties, or else an extra key."""
     location = witness.location
     try:
-        listed, described, gaps = _keys(witness.keys, oracle)
-        extras = [(keys, term) for keys, term in draft.regions if not oracle.is_void(term)]
+        listed, described, gaps = _keys(witness.keys, resolver)
+        extras = [
+            (keys, formula) for keys, formula in draft.regions if not resolver.is_empty(formula)
+        ]
         possible = [
-            (keys, term)
-            for keys, term in extras
+            (keys, formula)
+            for keys, formula in extras
             if any(regions.common(keys, wanted) for wanted in described)
-            and not oracle.is_void(both(term, witness.value))
+            and not resolver.is_empty(both(formula, witness.value))
         ]
         certain = possible == extras and all(
-            oracle.is_void(both(term, negate(witness.value, location)))
+            resolver.is_empty(both(formula, negate(witness.value, location)))
             and (keys in described or not regions.minus(keys, described))
-            for keys, term in extras
+            for keys, formula in extras
         )
     except FormatError as error:
         yield draft, (Gap(location, str(error), remedy(location)),)
@@ -217,13 +222,13 @@ def _find(
         ):
             continue
         value = both(draft.member(name), witness.value)
-        if not oracle.is_void(value):
+        if not resolver.is_empty(value):
             properties = {**draft.properties, name: value}
             yield replace(draft, properties=properties, required=draft.required | {name}), gaps
     optional = [
         name
-        for name, term in draft.properties.items()
-        if name not in draft.required and not oracle.is_void(term)
+        for name, formula in draft.properties.items()
+        if name not in draft.required and not resolver.is_empty(formula)
     ]
     if certain and possible and len(optional) <= _MAX_OPTIONAL:
         yield from ((piece, gaps) for piece in _with_an_extra(draft, optional))

@@ -17,6 +17,7 @@ from .formulas import (
     Case,
     Conjunction,
     Disjunction,
+    Formula,
     Gap,
     Location,
     Node,
@@ -24,7 +25,6 @@ from .formulas import (
     Plain,
     Quota,
     Reference,
-    Term,
     both,
     every,
     negate,
@@ -64,29 +64,29 @@ class Reader:
         self.references: dict[int, Reference] = {}
         self.has_quotes = False
         self._unread: list[tuple[Reference, Node]] = []
-        self._terms: dict[int, Term] = {}
+        self._formulas: dict[int, Formula] = {}
 
-    def read_all(self, node: Node | bool) -> Term:
+    def read_all(self, node: Node | bool) -> Formula:
         """The term of `node`, with all that it refers to filled in."""
-        term = self.read(node)
+        formula = self.read(node)
         while self._unread:
             reference, target = self._unread.pop()
             reference.target = self.read(target)
-        return term
+        return formula
 
-    def read(self, node: Node | bool) -> Term:
+    def read(self, node: Node | bool) -> Formula:
         if isinstance(node, bool):
             return ANYTHING if node else NOTHING
         keywords = ASSERTIONS.intersection(node)
         if keywords == _TYPE_ALONE and type(node["type"]) is str and "nullable" not in node:
             return TYPES[node["type"]]  # Most subschemas are no more than this.
-        term = self._terms.get(id(node))
-        if term is None:
+        formula = self._formulas.get(id(node))
+        if formula is None:
             keywords = keywords.intersection(self.document.in_force(node))
-            term = self._terms[id(node)] = self._read(node, keywords)
-        return term
+            formula = self._formulas[id(node)] = self._read(node, keywords)
+        return formula
 
-    def _read(self, node: Node, keywords: frozenset[str]) -> Term:
+    def _read(self, node: Node, keywords: frozenset[str]) -> Formula:
         checkpoint()
         if _COMBINING.isdisjoint(keywords):
             return self._plain(node, keywords)
@@ -107,7 +107,7 @@ class Reader:
             return ANYTHING
         return parts[0][0] if len(parts) == 1 else Conjunction(parts)
 
-    def _combining(self, location: Location) -> Term:
+    def _combining(self, location: Location) -> Formula:
         node, value = location.node, location.node[location.keyword]
         match location.keyword:
             case "enum":
@@ -131,7 +131,7 @@ class Reader:
                 return unevaluated.rewrite(location, self.document, partial(self._refer, location))
         return rewrites.dependencies(value, self.read, location)
 
-    def _refer(self, location: Location, target: Node | bool) -> Term:
+    def _refer(self, location: Location, target: Node | bool) -> Formula:
         """The term of `target`, which is read later, as it may be what is being read now."""
         if isinstance(target, bool):
             return self.read(target)
@@ -140,7 +140,7 @@ class Reader:
             self._unread.append((reference, target))
         return self.references[id(target)]
 
-    def _plain(self, node: Node, keywords: frozenset[str]) -> Term:
+    def _plain(self, node: Node, keywords: frozenset[str]) -> Formula:
         if not keywords:
             return ANYTHING
         names = self.document.types(node) if "type" in keywords else list(WHOLE_TYPES)
@@ -198,21 +198,21 @@ class Reader:
                 properties[name] = rest
         return Case(draft)
 
-    def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Term) -> Case:
+    def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Formula) -> Case:
         location = Location(node, "patternProperties")
         patterns = {
             pattern: self.read(schema) for pattern, schema in node[location.keyword].items()
         }
         properties = dict(draft.properties)
         for name in dict.fromkeys((*properties, *node.get("required", ()))):
-            matches = [term for pattern, term in patterns.items() if search(pattern, name)]
-            term = properties.get(name, ANYTHING if matches else rest)
+            matches = [formula for pattern, formula in patterns.items() if search(pattern, name)]
+            formula = properties.get(name, ANYTHING if matches else rest)
             for match in matches:
-                term = both(term, match)
-            properties[name] = term
+                formula = both(formula, match)
+            properties[name] = formula
         draft.properties = properties
         try:
-            keyed = [(scalars.matching(pattern), term) for pattern, term in patterns.items()]
+            keyed = [(scalars.matching(pattern), formula) for pattern, formula in patterns.items()]
             draft.regions = regions.partition(keyed, rest)
         except FormatError as error:
             draft.regions = uniform(Disjunction([*patterns.values(), rest], location))

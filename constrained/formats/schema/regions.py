@@ -5,23 +5,26 @@ from __future__ import annotations
 from itertools import combinations
 
 from ...errors import FormatError
-from .formulas import ANY_STRING, ANYTHING, NOTHING, Regions, Term, both, is_uniform, uniform
+from .formulas import ANY_STRING, ANYTHING, NOTHING, Formula, Regions, both, is_uniform, uniform
 from .limits import MAX_KEY_PATTERNS
 from .scalars import is_empty
 from .strings import String
 
 
-def partition(patterns: list[tuple[String, Term]], rest: Term) -> Regions:
+def partition(patterns: list[tuple[String, Formula]], rest: Formula) -> Regions:
     """The regions of patternProperties, with `rest` for keys that match no pattern."""
-    if all(term is rest for _, term in patterns):
+    if all(formula is rest for _, formula in patterns):
         return uniform(rest)
     _check_size(len(patterns))
-    matched = [(keys, term) for keys, term in patterns if not is_empty(keys)]
+    matched = [(keys, formula) for keys, formula in patterns if not is_empty(keys)]
     if any(common(a, b) for (a, _), (b, _) in combinations(matched, 2)):
         overlapping, matched = matched, []
-        for index, (keys, term) in enumerate(overlapping):
+        for index, (keys, formula) in enumerate(overlapping):
             earlier = [other for other, _ in overlapping[:index]]
-            matched = [*_refine(matched, keys, term), *((s, term) for s in minus(keys, earlier))]
+            matched = [
+                *_refine(matched, keys, formula),
+                *((s, formula) for s in minus(keys, earlier)),
+            ]
             _check_size(len(matched))
     if rest is not NOTHING:
         unmatched = String(not_patterns=tuple(p for keys, _ in patterns for p in keys.patterns))
@@ -34,8 +37,8 @@ def overlay(first: Regions, second: Regions) -> Regions:
     if is_uniform(first):
         first, second = second, first
     if is_uniform(second):
-        term = second[0][1]
-        return first if term is ANYTHING else tuple((k, both(own, term)) for k, own in first)
+        formula = second[0][1]
+        return first if formula is ANYTHING else tuple((k, both(own, formula)) for k, own in first)
     _check_size(len(first) * len(second) // 4)  # Most pairs share no key.
     return tuple(
         (keys, both(one, two))
@@ -73,14 +76,14 @@ def disjoint(strings: list[String]) -> list[String]:
 
 
 def _refine(
-    regions: list[tuple[String, Term]], keys: String, term: Term
-) -> list[tuple[String, Term]]:
+    regions: list[tuple[String, Formula]], keys: String, formula: Formula
+) -> list[tuple[String, Formula]]:
     refined = []
     for own_keys, own in regions:
         if (shared := common(own_keys, keys)) is None:
             refined.append((own_keys, own))
         else:
-            refined.append((shared, both(own, term)))
+            refined.append((shared, both(own, formula)))
             refined += [(piece, own) for piece in minus(own_keys, [keys])]
     return refined
 

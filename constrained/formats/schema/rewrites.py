@@ -11,12 +11,12 @@ from typing import Any
 
 from .formulas import (
     ANYTHING,
-    Branches,
     Disjunction,
+    Formula,
     Location,
     Negation,
     Node,
-    Term,
+    OneOfBranches,
     every,
     having,
     negate,
@@ -24,22 +24,24 @@ from .formulas import (
 )
 
 
-def one_of(parts: list[Term], location: Location) -> Term:
+def one_of(parts: list[Formula], location: Location) -> Formula:
     """Any branch, less the others."""
-    branches = Branches(parts)
+    branches = OneOfBranches(parts)
     alone = [
         every([part, Negation(branches, location, i)], location) for i, part in enumerate(parts)
     ]
     return Disjunction(alone, location)
 
 
-def implies(condition: Term, consequence: Term, location: Location) -> Term:
+def implies(condition: Formula, consequence: Formula, location: Location) -> Formula:
     if consequence is ANYTHING:
         return ANYTHING
     return negate(every([condition, negate(consequence, location)], location), location)
 
 
-def conditional(condition: Term, then: Term, otherwise: Term, location: Location) -> Term:
+def conditional(
+    condition: Formula, then: Formula, otherwise: Formula, location: Location
+) -> Formula:
     unmet = negate(condition, location)
     return every(
         [implies(condition, then, location), implies(unmet, otherwise, location)], location
@@ -47,8 +49,8 @@ def conditional(condition: Term, then: Term, otherwise: Term, location: Location
 
 
 def dependencies(
-    rules: dict[str, Any], read: Callable[[Node | bool], Term], location: Location
-) -> Term:
+    rules: dict[str, Any], read: Callable[[Node | bool], Formula], location: Location
+) -> Formula:
     """dependentRequired, dependentSchemas, and the `dependencies` that they replaced."""
     parts = []
     for name, rule in rules.items():

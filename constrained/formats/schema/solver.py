@@ -19,20 +19,20 @@ from .formulas import (
     ANYTHING,
     NOTHING,
     ArrayDraft,
-    Branches,
     Case,
     Conjunction,
     Disjunction,
     Draft,
+    Formula,
     Gap,
     Location,
     Meet,
     Negation,
     ObjectDraft,
-    Overgrown,
+    OneOfBranches,
     Plain,
     Reference,
-    Term,
+    RewriteLimitError,
 )
 from .intersection import covers, meet
 from .limits import MAX_ALTERNATIVES, MAX_CHAIN, MAX_STEPS
@@ -45,94 +45,98 @@ _MAX_UNTIDY = MAX_ALTERNATIVES * 3 // 2
 class Solver:
     def __init__(self, document: Document):
         self._document = document
-        self._expanded: dict[Term, list[Case]] = {}
-        self._expanding: list[Term] = []
-        self._resolved: dict[Term, list[Case]] = {}
-        self._resolving: set[Term] = set()
-        self._void: dict[Term, bool] = {NOTHING: True, ANYTHING: False}
+        self._expanded: dict[Formula, list[Case]] = {}
+        self._expanding: list[Formula] = []
+        self._resolved: dict[Formula, list[Case]] = {}
+        self._resolving: set[Formula] = set()
+        self._empty: dict[Formula, bool] = {NOTHING: True, ANYTHING: False}
         self._lookahead = 0
         self._rivals = Rivals()
         self._steps = 0
 
-    def expand(self, term: Term) -> list[Case]:
-        if isinstance(term, Plain):
-            return term.cases
-        cases = self._expanded.get(term)
+    def expand(self, formula: Formula) -> list[Case]:
+        if isinstance(formula, Plain):
+            return formula.cases
+        cases = self._expanded.get(formula)
         if cases is None:
-            self._check_progress(term)
-            self._expanding.append(term)
-            cases = self._expanded[term] = self._expand(term)
+            self._check_progress(formula)
+            self._expanding.append(formula)
+            cases = self._expanded[formula] = self._expand(formula)
             self._expanding.pop()
         return cases
 
-    def resolve(self, term: Term) -> list[Case]:
+    def resolve(self, formula: Formula) -> list[Case]:
         """Cases with nothing pending but gaps."""
-        cases = self.expand(term)
+        cases = self.expand(formula)
         for case in cases:
             if case.excluded or quotas.is_pending(case.draft):
                 break
         else:
             return cases
-        if term not in self._resolved:
-            self._resolving.add(term)
+        if formula not in self._resolved:
+            self._resolving.add(formula)
             left = self._tidy([piece for case in cases for piece in self._exclude(case)])
             settled = [piece for case in left for piece in quotas.settle(case, self)]
-            self._resolved[term] = self._tidy(settled)
-            self._resolving.discard(term)
-        return self._resolved[term]
+            self._resolved[formula] = self._tidy(settled)
+            self._resolving.discard(formula)
+        return self._resolved[formula]
 
-    def glimpse(self, term: Term) -> list[Case] | None:
+    def try_resolve(self, formula: Formula) -> list[Case] | None:
         """`resolve`, or None where that would go in circles."""
-        return None if term in self._resolving else self.resolve(term)
+        return None if formula in self._resolving else self.resolve(formula)
 
-    def is_void(self, term: Term) -> bool:
+    def is_empty(self, formula: Formula) -> bool:
         """Whether `term` plainly has no value. False may mean unknown."""
-        if term not in self._void:
-            if term in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
+        if formula not in self._empty:
+            if formula in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
                 return False
-            self._void[term] = False
+            self._empty[formula] = False
             self._lookahead += 1
-            self._void[term] = all(self.is_hollow(case.draft) for case in self.resolve(term))
+            self._empty[formula] = all(
+                self.is_empty_draft(case.draft) for case in self.resolve(formula)
+            )
             self._lookahead -= 1
-        return self._void[term]
+        return self._empty[formula]
 
-    def is_hollow(self, draft: Draft) -> bool:
+    def is_empty_draft(self, draft: Draft) -> bool:
         """`is_void` for a draft."""
         if isinstance(draft, ArrayDraft):
             needed = (*draft.prefix, draft.items)[: draft.least]
-            return any(map(self.is_void, needed))
+            return any(map(self.is_empty, needed))
         if not isinstance(draft, ObjectDraft):
             return False
         if draft.most is not None and draft.most < max(draft.least, len(draft.required)):
             return True
         required = draft.required
-        return any(self.is_void(term) for k, term in draft.properties.items() if k in required)
+        return any(
+            self.is_empty(formula) for k, formula in draft.properties.items() if k in required
+        )
 
-    def _expand(self, term: Term) -> list[Case]:
-        match term:
+    def _expand(self, formula: Formula) -> list[Case]:
+        match formula:
             case Reference():
-                return self.expand(term.target)
+                return self.expand(formula.target)
             case Disjunction():
-                return self._tidy([case for part in term.parts for case in self.expand(part)])
+                return self._tidy([case for part in formula.parts for case in self.expand(part)])
             case Conjunction():
-                return self._multiply(term.parts)
+                return self._multiply(formula.parts)
             case Meet():
                 # Most are one that was solved before, with one more member.
-                stem = Meet(term.members - {term.order[-1]}, term.order[:-1])
-                parts = (stem, term.order[-1]) if stem in self._expanded else term.order
+                stem = Meet(formula.members - {formula.order[-1]}, formula.order[:-1])
+                parts = (stem, formula.order[-1]) if stem in self._expanded else formula.order
                 return self._multiply([(part, self.location_of(part)) for part in parts])
-        assert isinstance(term, Negation)
-        if not isinstance(term.inner, Branches):
-            self.expand(term.inner)  # A cycle through `not` shows here.
-        return [Case(case.draft, (term,)) for case in ANYTHING.cases]
+        assert isinstance(formula, Negation)
+        if not isinstance(formula.inner, OneOfBranches):
+            self.expand(formula.inner)  # A cycle through `not` shows here.
+        return [Case(case.draft, (formula,)) for case in ANYTHING.cases]
 
-    def _multiply(self, parts: list[tuple[Term, Location]]) -> list[Case]:
+    def _multiply(self, parts: list[tuple[Formula, Location]]) -> list[Case]:
         cases = self.expand(parts[0][0])
         for part, location in parts[1:]:
             others = self.expand(part)
             try:
                 cases = self._product(cases, others, location)
-            except Overgrown as reason:
+            except RewriteLimitError as reason:
                 cases = leave_out(cases, location, reason)
         return cases
 
@@ -145,9 +149,9 @@ class Solver:
                 if (joined := join(case, other, location)) is not None:
                     product.append(joined)
             if len(product) > 2 * limit:
-                raise Overgrown
+                raise RewriteLimitError
         if len(product := self._tidy(product)) > limit:
-            raise Overgrown
+            raise RewriteLimitError
         return product
 
     def _exclude(self, case: Case) -> list[Case]:
@@ -155,11 +159,11 @@ class Solver:
         for negation in case.excluded:
             left = cases
             try:
-                for term in self._rivals.of(negation, self.expand):
-                    for other in self.expand(term):
+                for formula in self._rivals.of(negation, self.expand):
+                    for other in self.expand(formula):
                         left = self._subtract_from_all(left, other, negation.location)
                 cases = left
-            except Overgrown as reason:
+            except RewriteLimitError as reason:
                 cases = leave_out(cases, negation.location, reason)
         return cases
 
@@ -173,16 +177,16 @@ class Solver:
             else:
                 changed += pieces
             if len(untouched) + len(changed) > _MAX_UNTIDY:
-                raise Overgrown
+                raise RewriteLimitError
         left = self._tidy(changed, untouched) if changed else untouched
         if len(left) > MAX_ALTERNATIVES:
-            raise Overgrown
+            raise RewriteLimitError
         return left
 
     def _subtract(self, case: Case, other: Case, location: Location) -> list[Case]:
         try:
             shared = meet(case.draft, other.draft)
-            if shared is None or self.is_hollow(shared):
+            if shared is None or self.is_empty_draft(shared):
                 return [case]
             outside = difference(case.draft, other.draft, shared, location)
         except FormatError as error:
@@ -194,14 +198,14 @@ class Solver:
             if piece := tested(Case(shared, (), (*case.gaps, opposite(gap)))):
                 pieces.append(piece)
         for negation in other.excluded:
-            for term in self._rivals.of(negation, self.expand):
-                escapes = self.expand(term)
+            for formula in self._rivals.of(negation, self.expand):
+                escapes = self.expand(formula)
                 if any(not escape.gaps and covers(escape, case) for escape in escapes):
                     return [case]
                 for escape in self._product([Case(shared, (), case.gaps)], escapes, location):
-                    if not self.is_hollow(escape.draft):
+                    if not self.is_empty_draft(escape.draft):
                         pieces += self._exclude(escape)
-        return [piece for piece in pieces if not self.is_hollow(piece.draft)]
+        return [piece for piece in pieces if not self.is_empty_draft(piece.draft)]
 
     def _tidy(self, cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
         self._steps += len(cases) * min(len(cases) + len(known), _MAX_UNTIDY) // 16
@@ -214,29 +218,29 @@ class Solver:
             problem = f"rewriting this schema takes more than the limit of {2 * MAX_STEPS:,} steps"
             raise self._document.error(location, problem, "Combine fewer subschemas on one value.")
         if self._steps > MAX_STEPS and steps > len(ANYTHING.cases):
-            raise Overgrown(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")
+            raise RewriteLimitError(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")
 
-    def _check_progress(self, term: Term) -> None:
-        if term in self._expanding:
-            cycle = self._expanding[self._expanding.index(term) :]
+    def _check_progress(self, formula: Formula) -> None:
+        if formula in self._expanding:
+            cycle = self._expanding[self._expanding.index(formula) :]
             location = next(step.location for step in cycle if isinstance(step, Reference))
             problem = "this cyclic reference comes back to itself without entering the value"
             raise self._document.error(location, problem, "Recur only under properties or items.")
-        if isinstance(term, Reference) and self._chain() >= MAX_CHAIN:
+        if isinstance(formula, Reference) and self._chain() >= MAX_CHAIN:
             problem = f"references lead on to one another past the limit of {MAX_CHAIN}"
-            raise self._document.error(term.location, problem, "Flatten the schema.")
+            raise self._document.error(formula.location, problem, "Flatten the schema.")
 
     def _chain(self) -> int:
-        return sum(isinstance(term, Reference) for term in self._expanding)
+        return sum(isinstance(formula, Reference) for formula in self._expanding)
 
-    def location_of(self, term: Term) -> Location:
-        match term:
+    def location_of(self, formula: Formula) -> Location:
+        match formula:
             case Meet():
-                return self.location_of(term.order[0])
+                return self.location_of(formula.order[0])
             case Conjunction():
-                return term.parts[0][1]
+                return formula.parts[0][1]
             case Plain():
-                node = term.node or self._document.root
+                node = formula.node or self._document.root
                 assert isinstance(node, dict)
                 return Location(node, next((key for key in _COSTLY if key in node), "allOf"))
-        return term.location
+        return formula.location

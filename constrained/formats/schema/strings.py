@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from ...caching import cached, cached_property
 from ...errors import FormatError
 from ..patterns import terms
-from ..patterns.automaton import State, automaton_of
+from ..patterns.automaton import AutomatonState, automaton_of
 from ..patterns.characters import EVERY, Characters
 from ..patterns.completions import Completer, SearchLimitError
 from ..patterns.derivatives import ends
@@ -26,7 +26,7 @@ _ENDLESS = 2**31 - 1  # No context holds a string this long.
 _SEARCH_SECONDS = 1.0
 
 T = TypeVar("T")
-Moves = Callable[[State], Iterable[tuple[Characters, State]]]
+Moves = Callable[[AutomatonState], Iterable[tuple[Characters, AutomatonState]]]
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,10 @@ class String:
         return self._start
 
     @cached_property
-    def _start(self) -> Progress:
+    def _start(self) -> PatternState:
         term, most = _counting_lengths(self._term, self._most)
         completer = _FREE if term is ANYTHING else _completer_of(automaton_of(term))
-        start = Progress(completer, State(term), self.min_length, most)
+        start = PatternState(completer, AutomatonState(term), self.min_length, most)
         return ANY_TEXT if start == ANY_TEXT else start
 
     @property
@@ -148,14 +148,14 @@ class String:
         return terms.all_of([*parts, terms.negation(_any_of(self.excluded))])
 
 
-class Progress(NamedTuple):
+class PatternState(NamedTuple):
     """The `StringState` of lengths, patterns and formats.
 
     It is a state of the patterns' automaton, after which `least` to `most` characters may follow.
     """
 
     completer: Completer
-    state: State
+    state: AutomatonState
     least: int
     most: float
 
@@ -182,7 +182,7 @@ class Progress(NamedTuple):
         except SearchLimitError:
             return None
 
-    def after(self, text: str) -> Progress | None:
+    def after(self, text: str) -> PatternState | None:
         if self is ANY_TEXT:
             return self
         state = self.state
@@ -190,14 +190,14 @@ class Progress(NamedTuple):
             state = self.completer.automaton.walk(state, text)
         return self.at(state, len(text))
 
-    def at(self, state: State, characters: int) -> Progress | None:
+    def at(self, state: AutomatonState, characters: int) -> PatternState | None:
         """In `state`, so many `characters` on."""
         least, most, term = max(self.least - characters, 0), self.most - characters, state.term
         if term is ANYTHING:
             if not least and most == UNBOUNDED:
                 return ANY_TEXT
-            return Progress(_FREE, _FREE.automaton.start, least, most) if most >= 0 else None
-        progress = Progress(self.completer, state, least, most)
+            return PatternState(_FREE, _FREE.automaton.start, least, most) if most >= 0 else None
+        progress = PatternState(self.completer, state, least, most)
         if term.plain and least <= term.shortest:
             return None if term is terms.NOTHING or term.shortest > most else progress
         return None if progress.ending is None else progress
@@ -235,11 +235,12 @@ class Progress(NamedTuple):
             and state.term.plain
             and most > longest + 1 + completer.automaton.plain_longest_ending
         )
-        return Progress(completer, state, 0, UNBOUNDED) if is_far else self
+        return PatternState(completer, state, 0, UNBOUNDED) if is_far else self
 
     def follow(
-        self, run: Callable[[State, Moves, int, float], Mapping[tuple[State, int], T]]
-    ) -> Iterator[tuple[Progress, Hashable, T]]:
+        self,
+        run: Callable[[AutomatonState, Moves, int, float], Mapping[tuple[AutomatonState, int], T]],
+    ) -> Iterator[tuple[PatternState, Hashable, T]]:
         """Have `run` take many texts through the automaton at once, and yield where they lead.
 
         Each result is a live state, a key that is equal for states with the same ending, and
@@ -277,7 +278,7 @@ def _search_by_backtracking(pattern: str, text: str) -> bool:
 
 _completer_of = cached(2000)(Completer)
 _FREE = Completer(automaton_of(ANYTHING))
-ANY_TEXT = Progress(_FREE, State(ANYTHING), 0, UNBOUNDED)
+ANY_TEXT = PatternState(_FREE, AutomatonState(ANYTHING), 0, UNBOUNDED)
 """Where anything may follow. It is always this object."""
 
 

@@ -18,12 +18,12 @@ from .formulas import (
     ArrayDraft,
     Case,
     Disjunction,
+    Formula,
     Gap,
     Location,
     Node,
     ObjectDraft,
     Plain,
-    Term,
     every,
     having,
     negate,
@@ -38,11 +38,11 @@ from .wellformed import REFERENCES
 
 @dataclass(frozen=True)
 class _Way:
-    conditions: tuple[Term, ...] = ()
+    conditions: tuple[Formula, ...] = ()
     names: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     leading: int = 0
-    contained: tuple[Term, ...] = ()
+    contained: tuple[Formula, ...] = ()
     everything: bool = False
 
     def __add__(self, other: _Way) -> _Way:
@@ -56,7 +56,9 @@ class _Way:
         )
 
 
-def rewrite(location: Location, document: Document, read: Callable[[Node | bool], Term]) -> Term:
+def rewrite(
+    location: Location, document: Document, read: Callable[[Node | bool], Formula]
+) -> Formula:
     rest = read(location.node[location.keyword])
     if rest is ANYTHING:
         return ANYTHING
@@ -74,7 +76,7 @@ def rewrite(location: Location, document: Document, read: Callable[[Node | bool]
     return Disjunction([*parts, others], location)
 
 
-def _closed(way: _Way, kind: str, rest: Term, location: Location) -> Term:
+def _closed(way: _Way, kind: str, rest: Formula, location: Location) -> Formula:
     if way.everything:
         return ANYTHING
     if kind == "array":
@@ -86,7 +88,9 @@ def _closed(way: _Way, kind: str, rest: Term, location: Location) -> Term:
 
 
 class _Ways:
-    def __init__(self, location: Location, document: Document, read: Callable[[Node | bool], Term]):
+    def __init__(
+        self, location: Location, document: Document, read: Callable[[Node | bool], Formula]
+    ):
         self._place = location
         self._document = document
         self._read = read
@@ -124,13 +128,13 @@ class _Ways:
     def _choices(self, node: Node, depth: int) -> list[list[_Way]]:
         """Independent choices. One in which nothing is evaluated is left out."""
 
-        def given(condition: Term, *passed: Node | bool) -> list[_Way]:
+        def given(condition: Formula, *passed: Node | bool) -> list[_Way]:
             ways = [_Way((condition,))]
             for schema in passed:
                 ways = [way + more for way in ways for more in self.through(schema, depth)]
             return ways
 
-        def optional(condition: Term, schema: Node | bool) -> list[_Way]:
+        def optional(condition: Formula, schema: Node | bool) -> list[_Way]:
             return [_Way(), *filter(_evaluates, given(condition, schema))]
 
         read = self._read

@@ -52,7 +52,7 @@ class Position(NamedTuple):
     partial: Partial | None = None
 
 
-class Spellings(NamedTuple):
+class Utf8Usage(NamedTuple):
     used: set[int]
     states: int
 
@@ -115,7 +115,7 @@ class ByteMachine:
         places = reversed(range(partial.missing))
         return bytes(0x80 | offset >> 6 * place & 0x3F for place in places) + text.encode()
 
-    def spellings(self, index: int) -> Spellings:
+    def spellings(self, index: int) -> Utf8Usage:
         """How UTF-8 spells the class at `index`."""
         used: set[int] = set()
         partials: list[Partial | None] = [None]
@@ -126,7 +126,7 @@ class ByteMachine:
                     used.add(byte)
                     if isinstance(decoded, Partial) and decoded not in partials:
                         partials.append(decoded)
-        return Spellings(used, len(partials) - 1)
+        return Utf8Usage(used, len(partials) - 1)
 
     def _step(self, position: Position, byte: int) -> Position | None:
         state, partial = position

@@ -13,17 +13,19 @@ from ..schema.strings import ANY_TEXT
 from ..string_state import StringState
 from .frames import NOTHING_SEEN, NOVEL, Seen
 from .names import Names
-from .states import IN_BARE, IN_KEY, Scalar
-from .trie import Scalars
+from .states import IN_BARE, IN_KEY, InScalar
+from .trie import ScalarTokens
 
 
-def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) -> list[int]:
+def context_dependent_tokens(
+    state: InScalar, scalars: ScalarTokens, inner: Mask, thorough: bool
+) -> list[int]:
     """The tokens that may make the text one that is declared or taken, or leave it no other."""
-    text, suspects = state.text, list(scalars.tangled)
+    text, dependent = state.text, list(scalars.into_next_key)
     if thorough or state.frame.is_risky:
-        suspects += scalars.far_reaching
+        dependent += scalars.into_next_member
     if state.mode == IN_BARE:
-        return [*suspects, *_numeric_suspects(state, scalars, inner, thorough)]
+        return [*dependent, *_dependent_in_number(state, scalars, inner, thorough)]
     stems, seen = [], _taken(state)
     for names in _declared(state):
         stems += closable(names, text, scalars)
@@ -33,7 +35,7 @@ def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) ->
         stems += [it[len(text) :] for it in _starting(seen, text)]
     for stem in stems:
         if stem and stem in scalars.closing:
-            suspects += [token for _, token in scalars.closing[stem].entries]
+            dependent += [token for _, token in scalars.closing[stem].entries]
     is_crowded = state.frame.is_crowded and not state.listed
     for _, progress in state.described:
         assert not isinstance(progress, Numeral)
@@ -42,11 +44,11 @@ def suspects_of(state: Scalar, scalars: Scalars, inner: Mask, thorough: bool) ->
         if thorough or not (progress is ANY_TEXT or (progress.is_free and progress.most == inf)):
             for rest in (known[len(text) :] for known in known_texts(state)):
                 if thorough or _is_last(progress, rest):
-                    suspects += scalars.along(rest, needless=progress.is_free)
-    return suspects
+                    dependent += scalars.along(rest, needless=progress.is_free)
+    return dependent
 
 
-def is_known(state: Scalar) -> bool:
+def is_known(state: InScalar) -> bool:
     """Whether the text is declared or taken."""
     for names in _declared(state):
         if state.text in names.bits:
@@ -54,7 +56,7 @@ def is_known(state: Scalar) -> bool:
     return state.text in state.frame.seen
 
 
-def closable(names: Names, text: str, scalars: Scalars) -> list[str]:
+def closable(names: Names, text: str, scalars: ScalarTokens) -> list[str]:
     """What is left of each of `names` that one token could both finish and close."""
     if names.lasts.isdisjoint(scalars.lasts):
         return []
@@ -62,14 +64,14 @@ def closable(names: Names, text: str, scalars: Scalars) -> list[str]:
     return [rest for rest in rests if rest in scalars.closing and rest]
 
 
-def _declared(state: Scalar) -> Sequence[Names]:
+def _declared(state: InScalar) -> Sequence[Names]:
     """All the fixed texts that have a meaning here, allowed or not."""
     if state.mode == IN_KEY:
         return state.frame.container.keys
     return [names for _, names, _ in state.listed]
 
 
-def _taken(state: Scalar) -> Seen:
+def _taken(state: InScalar) -> Seen:
     frame = state.frame
     if frame.item and frame.item.is_new and frame.is_object and not frame.item.is_picky:
         # The item differs already, whatever else it holds.
@@ -77,7 +79,7 @@ def _taken(state: Scalar) -> Seen:
     return frame.item.taken if frame.item else frame.seen if state.mode == IN_KEY else NOTHING_SEEN
 
 
-def known_texts(state: Scalar) -> Iterator[str]:
+def known_texts(state: InScalar) -> Iterator[str]:
     """The declared and the taken texts that start with that of `state`."""
     for names in _declared(state):
         yield from names.matching(state.text)
@@ -96,8 +98,8 @@ def _is_last(progress: StringState | Numeral, rest: str) -> bool:
     return moved is not None and not moved.admits(EVERY)
 
 
-def _numeric_suspects(
-    state: Scalar, scalars: Scalars, inner: Mask, thorough: bool
+def _dependent_in_number(
+    state: InScalar, scalars: ScalarTokens, inner: Mask, thorough: bool
 ) -> Iterator[int]:
     frame, text = state.frame, state.text
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)

@@ -13,47 +13,47 @@ from ..schema.shapes import ANY, Array, Literals, Object, Shape, Union
 from .escapes import is_plain
 from .frames import NOTHING_SEEN, Frame, Syntax
 from .names import Names, values_of
-from .states import COLON, VALUE, Between, Scalar, State
+from .states import COLON, VALUE, Between, InScalar, JsonState
 from .trie import Branch
 
 
-class Outlines:
+class Signatures:
     """`known` gives equal outlines one short name."""
 
     def __init__(self, syntax: Syntax, root: Branch, known: Cache[Hashable, object]):
         self._syntax, self._known, self._openings = syntax, known, root.openings
-        self._initials, self._whole_texts = root.inroads
+        self._initials, self._whole_texts = root.opened_strings
         self._shapes: dict[tuple[Shape, int], Hashable] = {}
 
-    def of(self, state: State) -> Hashable:
+    def of(self, state: JsonState) -> Hashable:
         """For tokens that do not begin in a key, or in a string that may be a listed one."""
         frame, mode = state.frame, state.mode
         around = self.around(frame)
-        if type(state) is Scalar and around is not frame:
+        if type(state) is InScalar and around is not frame:
             return mode, around, state.pending, *[progress for _, progress in state.described]
         if type(state) is not Between:
             return state
         if mode in (VALUE, COLON):
-            return mode, around, *self._union(frame.options[0].value, self._openings)
+            return mode, around, *self._union(frame.alternatives[0].value, self._openings)
         return mode, around
 
     def around(self, frame: Frame) -> Hashable:
         """What may follow the current member, until its container closes."""
-        outline: Hashable = frame.memo.get("outline")
-        if outline is not None:
-            return outline
-        (shape, used, _), outline = frame.options[0], frame
+        signature: Hashable = frame.memo.get("signature")
+        if signature is not None:
+            return signature
+        (shape, used, _), signature = frame.alternatives[0], frame
         if shape is None:
-            outline = "top"
+            signature = "top"
         elif frame.container.is_plain and (own := self._shape(shape, self._openings)) is not shape:
             place: Hashable = frame.count
             if isinstance(shape, Object):
                 free, takes_extras = frame.open_keys(shape, used)
                 place = free > 0, takes_extras, not self._syntax.keys(shape).required & ~used
             if frame.seen is NOTHING_SEEN or not any(it in frame.seen for it in self._whole_texts):
-                outline = self._known.fetch((own, place), object)
-        frame.memo["outline"] = outline
-        return outline
+                signature = self._known.fetch((own, place), object)
+        frame.memo["signature"] = signature
+        return signature
 
     def _union(self, union: Union, openings: int) -> list[Hashable]:
         return [ANY] if union is ANY else [self._shape(shape, openings) for shape in union.shapes]
@@ -61,12 +61,12 @@ class Outlines:
     def _shape(self, shape: Shape, openings: int) -> Hashable:
         if not isinstance(shape, Array | Object | Literals):
             return shape.start
-        outline = self._shapes.get((shape, openings))
-        if outline is None:
+        signature = self._shapes.get((shape, openings))
+        if signature is None:
             parts = self._parts(shape, openings - 1) if openings >= 0 else ()
-            outline = shape if parts is None else self._known.fetch(parts, object)
-            self._shapes[shape, openings] = outline
-        return outline
+            signature = shape if parts is None else self._known.fetch(parts, object)
+            self._shapes[shape, openings] = signature
+        return signature
 
     def _parts(self, shape: Array | Object | Literals, openings: int) -> Hashable:
         if isinstance(shape, Literals):
