@@ -6,6 +6,7 @@ import json
 import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,26 +21,30 @@ from .search import Weights
 
 YES_OR_NO = (Label("yes", "", True), Label("no", "", False))
 
-_MODEL_WEIGHT = 1.0
-_EXAMPLES_WEIGHT = 6.0
+_MODEL_WEIGHT = 0.6
+"""Beside a prior, the model's log-probabilities count this much, as a model is too sure."""
+_MANY_LABELS = 10
+_NAMES_WEIGHT = 9.0
+_EXAMPLES_WEIGHTS = np.array([0.0, 2, 4, 6, 9, 12])
+_WEIGHT_COST = 0.25
+"""A unit of weight must gain this much log-likelihood, so a few lucky examples get little say."""
+_TRIALS = 48
 
 
 class Question:
     """One prompt, whose answer is exactly one of `labels`."""
 
-    def __init__(self, messages: Messages, labels: Sequence[Label], support: Weights):
-        """`support` says how strongly the examples speak for each label, from about 0 to 1."""
+    def __init__(self, messages: Messages, labels: Sequence[Label], prior: Weights | None):
+        """`prior` has a logit for each label. Without it, the model's probabilities stand."""
         self.messages = messages
         self.labels = labels
         self.format = Choice(label.name.strip() for label in labels)
-        self._support = support
+        self._prior = prior
 
     def weigh(self, estimates: Weights) -> Weights:
-        """Combine the model's probabilities with the examples' support, so that they sum to 1."""
-        logits = _MODEL_WEIGHT * np.log(estimates) + _EXAMPLES_WEIGHT * self._support
-        weights: Weights = np.exp(logits - logits.max())
-        weights /= weights.sum()
-        return weights
+        """Combine the model's probabilities with the prior, so that they sum to 1."""
+        logits = np.log(estimates)
+        return _softmax(logits if self._prior is None else _MODEL_WEIGHT * logits + self._prior)
 
 
 class Classification:
@@ -62,22 +67,15 @@ class Classification:
 
     def questions(self, text: str, fits: Fits) -> list[Question]:
         """Return what to ask about `text`: one question, or with `multiple` one for each label."""
-        shown, votes = pick(self._index, text, fits), self._index.votes(text)
-        support = np.zeros(len(self._labels))
-        for at, weight in votes.items():
-            support[self._answers[at]] += weight
+        shown, priors = pick(self._index, text, fits), self._priors(text)
         if not self._multiple:
-            return [Question(conversation(self._head, shown, text), self._labels, support)]
+            return [Question(conversation(self._head, shown, text), self._labels, priors[0])]
         # As turns, the examples would teach the model to list labels, where it must say yes or no.
         cases = [f"Text: {example.text}\nLabels: {example.answer}" for example in shown]
-        head, total = "\n\n".join([self._head, *cases]), sum(votes.values())
+        head = "\n\n".join([self._head, *cases])
         return [
-            Question(
-                conversation(head, (), f"{text}\n\n{_asking_about(label)}"),
-                YES_OR_NO,
-                np.array([share, total - share]) / 2,
-            )
-            for label, share in zip(self._labels, support, strict=True)
+            Question(conversation(head, (), f"{text}\n\n{_asking_about(label)}"), YES_OR_NO, prior)
+            for label, prior in zip(self._labels, priors, strict=True)
         ]
 
     def conclude(self, replies: Sequence[Reply]) -> Reply:
@@ -99,6 +97,51 @@ class Classification:
             confidence={f"/{at}": reply.confidence[""] for at, (_, reply) in enumerate(chosen)},
             probabilities={label.name: reply.probabilities["yes"] for label, reply in asked},
         )
+
+    def _priors(self, text: str) -> Sequence[Weights | None]:
+        """Return the prior of each question about `text`, or None where nothing gives one."""
+        priors = self._examples_weight * self._support(text)
+        if self._names is None:
+            return list(priors) if self._examples_weight else [None] * len(priors)
+        # Among many labels, a model favours a few whatever the text is. Shared words offset that.
+        for at, vote in self._names.votes(text).items():
+            priors[0, at] += _NAMES_WEIGHT * vote
+        return list(priors)
+
+    def _support(self, text: str) -> Weights:
+        """Return the examples' votes about `text`, with a row for each question's answers."""
+        votes, shares = self._index.votes(text), np.zeros(len(self._labels))
+        for at, vote in votes.items():
+            shares[self._answers[at]] += vote
+        if self._multiple:
+            return np.stack([shares, sum(votes.values()) - shares], axis=1) / 2
+        return shares[np.newaxis]
+
+    @cached_property
+    def _examples_weight(self) -> float:
+        """The weight under which the votes best predict a sample of the examples themselves."""
+        gains, examples = -_WEIGHT_COST * _EXAMPLES_WEIGHTS, self._index.examples
+        for at in range(0, len(examples), len(examples) // _TRIALS + 1):
+            support, right = self._support(examples[at].text), self._answers[at]
+            if self._multiple:
+                right = [int(label not in right) for label in range(len(self._labels))]
+            chances = _softmax(np.multiply.outer(_EXAMPLES_WEIGHTS, support))
+            gains += np.log(chances[:, range(len(support)), right]).sum(axis=1)
+        return float(_EXAMPLES_WEIGHTS[gains.argmax()])
+
+    @cached_property
+    def _names(self) -> ExampleIndex | None:
+        """An index of the labels' own words, where there are many labels to choose one from."""
+        if self._multiple or len(self._labels) < _MANY_LABELS:
+            return None
+        words = (f"{it.name.replace('_', ' ')} {it.description}" for it in self._labels)
+        return ExampleIndex([Example(text, "") for text in words])
+
+
+def _softmax(logits: Weights) -> Weights:
+    weights: Weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
 
 
 def _head(labels: Sequence[Label], instruction: str, multiple: bool) -> str:

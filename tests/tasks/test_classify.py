@@ -20,7 +20,7 @@ def test_the_reply_is_the_most_probable_label():
     assert list(reply.probabilities) == ["ham", "spam"]
     assert sum(reply.probabilities.values()) == pytest.approx(1)
     assert reply.confidence == {"": reply.probabilities["spam"]}
-    assert 0.6 < reply.probabilities["spam"] < 0.95
+    assert reply.probabilities["spam"] == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +131,19 @@ def test_examples_decide_where_the_model_is_torn():
     torn, labels = {"buy": 0.4, "play": 0.6}, ["buy", "play"]
     assert classify(torn, labels, "please order some milk").parsed == "play"
     assert classify(torn, labels, "please order some milk", examples=EXAMPLES).parsed == "buy"
+
+
+def test_examples_whose_words_predict_nothing_have_no_vote():
+    noise = [(f"{a} {b}", "buy" if (a < "c") == (b < "z") else "play") for a in "ad" for b in "yz"]
+    reply = classify({"buy": 0.4, "play": 0.6}, ["buy", "play"], "a y y", examples=noise)
+    assert reply.probabilities["play"] == pytest.approx(0.6)
+
+
+def test_among_many_labels_shared_words_offset_a_favourite():
+    torn, labels = {"lost_card": 0.7, "exchange_rate": 0.3}, ["lost_card", "exchange_rate"]
+    text = "What is the exchange rate?"
+    assert classify(torn, labels, text).parsed == "lost_card"
+    assert classify(torn, [*labels, *"abcdefgh"], text).parsed == "exchange_rate"
 
 
 def test_an_example_has_no_say_about_its_own_text():
