@@ -48,7 +48,9 @@ class _PartValue(NamedTuple):
 
     @property
     def confidence(self) -> float:
-        known = self.part.reply.confidence
+        # A respelled value has the tiny probability of its new spelling, which must not sink it.
+        reply = self.part.reply
+        known = reply.confidence | dict.fromkeys(reply.reconsidered, 0.5)
         return min((known.get(each.pointer, 1.0) for each in self.scalars()), default=1.0)
 
 
