@@ -5,6 +5,7 @@ const PAGE = 25; // Cards are drawn this many at a time, as the reader scrolls.
 const CONTEXT = 140; // A folded stretch of text keeps about this many characters at each end.
 const HUES = [215, 145, 285, 25, 180, 330, 60, 250, 100, 0];
 
+const GRAVE = ["not in the text", "filled in at the cap", "not read"];
 const MEANINGS = {
   unsure: "The model gave this value less probability than the threshold.",
   overruled: "The model wanted to write something that the format does not allow.",
@@ -199,9 +200,16 @@ function drawControls() {
   byId("summary").textContent = `${records}, ${toCheck ? number(toCheck) : "none"} to check. ${first}`;
 }
 
-// Wrong records come first, then errors, then doubts with the least sure on top. The rest keep their order.
-const rank = (card) => (card.correct === false ? 0 : 4) + (card.error ? 0 : card.check ? 1 + card.confidence : 3);
-cards.sort((one, other) => rank(one) - rank(other));
+// Wrong records come first, then errors, then values that may be made up, then the least sure.
+// Records without a doubt keep their order.
+function rank(card) {
+  const isGrave = doubtsOf(card).some((doubt) => GRAVE.includes(doubt.reason));
+  const urgency = card.error ? 0 : isGrave ? 0.5 : card.check ? 1 + card.confidence : 3;
+  return (card.correct === false ? 0 : 4) + urgency;
+}
+
+const ranks = new Map(cards.map((card) => [card, rank(card)]));
+cards.sort((one, other) => ranks.get(one) - ranks.get(other));
 drawControls();
 filter();
 new IntersectionObserver((entries) => entries.at(-1).isIntersecting && drawMore(), { rootMargin: "800px" }).observe(byId("more"));

@@ -81,15 +81,15 @@ def test_doubtful_records_come_first_and_can_be_filtered(page):
     find = page(
         [
             record("clear", "Ann", "Ann"),
-            record("invented", "Bo", "Eve"),
             record("unsure", "Cy", "Cy", 0.2),
+            record("invented", "Bo", "Eve"),
             new_record(Document("broken")) | {"error": error},
         ]
     )
-    assert texts(find("article h2")) == ["broken", "unsure", "invented", "clear"]
+    assert texts(find("article h2")) == ["broken", "invented", "unsure", "clear"]
     assert texts(find(".error")) == ["it is damaged"]
     find("button[value='To check']")[0].click()
-    assert texts(find("article h2")) == ["broken", "unsure", "invented"]
+    assert texts(find("article h2")) == ["broken", "invented", "unsure"]
     find("option[value='unsure']")[0].click()
     assert texts(find("article h2")) == ["unsure"]
     find("option[value='']")[0].click()

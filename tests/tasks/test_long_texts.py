@@ -155,6 +155,15 @@ def test_a_value_in_the_text_beats_one_that_is_not():
     assert (reply.sources["/total"], reply.disputed) == ((3, 4), {"/total": [0]})
 
 
+def test_a_respelled_value_beats_a_guess():
+    base = Reply("", "", "stop", Usage(1, 1, 0))
+    guess = replace(base, content='"guess"', confidence={"": 0.08})
+    respelled = replace(base, content='"meant"', confidence={"": 1e-6}, reconsidered=[""])
+    compiled = compile_format(str, BYTES, Settings())
+    reply = merge_answers([Part(guess, 0), Part(respelled, 0)], read_fields(str), compiled)
+    assert (reply.parsed, reply.reconsidered) == ("meant", [""])
+
+
 def test_an_item_that_a_part_cut_is_no_double():
     cut = [{"name": "bolt"}], {"/0/name": (90, 94)}
     whole = [{"name": "bolt", "count": 3}], {"/0/name": (90, 94), "/0/count": (101, 102)}
