@@ -31,7 +31,10 @@ _INQUIRY_TOKENS = 128
 
 
 class Job(Protocol):
-    """A request that `step` can move on: a `Generation`, or something that wraps one."""
+    """A request that `step` can move on: a `Generation`, or something that wraps one.
+
+    Its methods mean what those of `Generation` do.
+    """
 
     @property
     def session(self) -> Session: ...
@@ -87,6 +90,11 @@ class Generation:
         if timer:
             timer.tick()
         self.wait()
+
+    @property
+    def cursor(self) -> Cursor:
+        """Where the reply stands. Only this generation may move it."""
+        return self._cursor
 
     def wait(self) -> None:
         """Note that the request has no place in the batch, which costs it none of its timeout."""

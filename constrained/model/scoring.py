@@ -22,7 +22,7 @@ class Scoring:
     """
 
     def __init__(self, runtime: Runtime, generation: Generation, question: Question):
-        if generation._cursor.step.text.size:
+        if generation.cursor.step.text.size:
             raise OptionError("classify scores whole labels, so prefill must not begin the answer")
         self.session = generation.session
         self._remote = self.session if isinstance(self.session, RemoteSession) else None
@@ -50,7 +50,7 @@ class Scoring:
         return natural(self._runtime, rest) if rest else []
 
     def sample(self) -> None:
-        step = self._generation._cursor.step
+        step = self._generation.cursor.step
         if self._search is not None:
             self._search.extend(self._scores())
             return
@@ -61,7 +61,7 @@ class Scoring:
                 search.extend(self._listing_a_label(search) if self._remote else scores)
                 return
         self._generation.sample()
-        if size := self._generation._cursor.step.text.size:
+        if size := self._generation.cursor.step.text.size:
             # The answer began by chance, or inside a token that also ends a marker.
             written = self._runtime.vocabulary.decode(self.history[len(self._root) :])
             self._start_search(written[:-size].lstrip())
@@ -84,7 +84,7 @@ class Scoring:
 
     def _begins_answer(self, scores: Scores) -> bool:
         """Whether the model's first choice is a label, rather than a marker or whitespace."""
-        cursor = self._generation._cursor.fork()
+        cursor = self._generation.cursor.fork()
         result = cursor.compute_mask(scores)
         cursor.advance(Sampler(Sampling()).draw(scores.copy(), result.mask), result)
         return cursor.step.text.size > 0
@@ -98,7 +98,7 @@ class Scoring:
         assert self._search is not None
         probabilities, labels = self._search.probabilities(), self._question.labels
         best = labels[int(probabilities.argmax())]
-        cursor = self._generation._cursor
+        cursor = self._generation.cursor
         so_far = cursor.reply(len(self.session.prompt_ids))
         if self._remote:
             self._remote.stop()

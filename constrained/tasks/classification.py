@@ -114,7 +114,7 @@ class Classification:
         for at, vote in votes.items():
             shares[self._answers[at]] += vote
         if self._multiple:
-            return np.stack([shares, sum(votes.values()) - shares], axis=1) / 2
+            return np.stack([shares / 2, (sum(votes.values()) - shares) / 2], axis=1)
         return shares[np.newaxis]
 
     @cached_property
