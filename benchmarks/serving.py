@@ -15,7 +15,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -42,28 +44,37 @@ def ask(client: httpx.Client, number: int) -> str:
     return "valid" if json.loads(content).keys() == fields.keys() else "WRONG"
 
 
-def serve(flags: list[str]) -> None:
+@contextmanager
+def running_server(flags: list[str]) -> Iterator[tuple[str, int]]:
+    """Run `constrained serve` on a free port, and give its URL and process id."""
     with tempfile.NamedTemporaryFile("w+") as log:
-        server = subprocess.Popen(
-            [*COMMAND, "serve", "--port", "0", *flags], stdout=log, stderr=log
-        )
+        command = [*COMMAND, "serve", "--port", "0", *flags]
+        server = subprocess.Popen(command, stdout=log, stderr=log)
         try:
             while not (url := re.search(r"http://\S+/v1", Path(log.name).read_text())):
                 assert server.poll() is None, Path(log.name).read_text()
                 time.sleep(0.2)
-            options = {"timeout": 300, "trust_env": False}
-            with (
-                httpx.Client(base_url=url[0], **options) as client,
-                ThreadPoolExecutor(32) as pool,
-            ):
-                for start in range(0, REQUESTS, 200):
-                    outcomes = Counter(pool.map(partial(ask, client), range(start, start + 200)))
-                    status = Path(f"/proc/{server.pid}/status").read_text()
-                    size = int(re.search(r"VmRSS:\s*(\d+)", status)[1]) // 1024
-                    print(f"{start + 200} requests: {size} MB, {dict(outcomes)}", flush=True)
+            yield url[0], server.pid
         finally:
             server.terminate()
             server.wait()
+
+
+def megabytes(pid: int) -> int:
+    """Return the resident memory of a process."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) // 1024
+
+
+def serve(flags: list[str]) -> None:
+    with (
+        running_server(flags) as (url, pid),
+        httpx.Client(base_url=url, timeout=300, trust_env=False) as client,
+        ThreadPoolExecutor(32) as pool,
+    ):
+        for start in range(0, REQUESTS, 200):
+            outcomes = Counter(pool.map(partial(ask, client), range(start, start + 200)))
+            print(f"{start + 200} requests: {megabytes(pid)} MB, {dict(outcomes)}", flush=True)
 
 
 def kill_and_resume(flags: list[str]) -> None:

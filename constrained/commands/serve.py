@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import socket
 import sys
 import warnings
@@ -64,6 +65,7 @@ def command(
             warnings.filterwarnings("always", category=UserWarning)
             # A thread that computes would otherwise keep the others waiting for 5 ms at a time.
             sys.setswitchinterval(_SWITCH_SECONDS)
+            gc.freeze()  # A full collection stops all threads, and need not visit the model.
             app = create_app(model, name, api_key, origins=origins)
             config = uvicorn.Config(app, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
             uvicorn.Server(config).run([listener])

@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import Any
 
 from ..caching import Cache, cached, charge
+from ..checkpoints import with_checkpoints
 from ..errors import OptionError, collect_warnings, warn
 from ..formats.calls.format import CallFormat
 from ..formats.compile import CompiledFormat, compile_format
@@ -117,7 +118,8 @@ def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings)
 
     def build() -> CallFormat:
         choice, names = read_choice(settings.tool_choice, settings.tool_names)
-        tools = deepcopy(settings.tools)  # The caller may change its tools later.
+        # The caller may change its tools later.
+        tools = map(deepcopy, with_checkpoints(settings.tools))
         schemas = {tool_name(tool): schema_of(tool) for tool in tools}
         return CallFormat(
             vocabulary,

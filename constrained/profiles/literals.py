@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..caching import cached
+from ..checkpoints import checkpoint
 
 # A token's key character is its first punctuation, such as `<`. This leaves out what JSON escapes,
 # and what names and `/no_think` are made of.
@@ -100,6 +101,7 @@ def _map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     """Return a copy of `value` with `change` applied to each string in it, keys included."""
     if isinstance(value, str):
         return change(value)
+    checkpoint()
     if isinstance(value, Mapping):
         return {_map_strings(key, change): _map_strings(value[key], change) for key in value}
     if isinstance(value, list | tuple):

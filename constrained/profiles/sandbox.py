@@ -14,6 +14,8 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ..checkpoints import checkpoint
+
 
 class _GenerationTag(Extension):
     """`{% generation %}` marks text for training masks, and changes nothing in a prompt."""
@@ -44,6 +46,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     code_generator_class = _Compiler
     own_list = _OwnList
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        checkpoint()  # Each turn of a template's loops comes through here or through `getitem`.
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        checkpoint()
+        return super().getitem(obj, argument)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         changes_own_list = isinstance(obj, _OwnList) and attr in ("append", "pop")

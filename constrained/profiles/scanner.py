@@ -12,6 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ..checkpoints import checkpoint
+
 if TYPE_CHECKING:
     from .profile import Profile, StartState
 
@@ -203,10 +205,12 @@ class Scanner:
                 inline | dict.fromkeys(last, self.body) | dict.fromkeys(resumed, named)
             )
         for section in (between, named, *self._first.values()) if start else ():
+            checkpoint()
             # llm-jp's tokenizer writes a space between a control token and the word after it.
             spaced = {_TAG_THEN_WORD.sub(b"|> ", m): to for m, to in section.exits.items()}
             section.exits |= {marker: to for marker, to in spaced.items() if to is not self.call}
         for section in (self.thought, self.body):
+            checkpoint()
             section.watch = _watch(section.exits)
 
 

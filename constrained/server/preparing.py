@@ -17,6 +17,8 @@ from .fields import Ask, Body
 _CHEAP_SECONDS = 0.02
 """A request that has used more CPU time than this to be prepared is a costly one."""
 _SLICE_SECONDS = 0.002
+_MOST_SLOWDOWN = 20
+"""A slice that lasts longer than this many times its CPU time was waiting for the model."""
 _COSTLY_SHARE = 0.5
 """The part of the time that all costly requests get together, while others are being served."""
 
@@ -101,26 +103,27 @@ class _Meter:
     def __init__(self, workers: Workers, limit: float):
         self.abandoned = threading.Event()
         self._workers, self.limit = workers, limit
-        self._started = self._checked = self._spent = 0.0
+        self._cpu_at_start = self._cpu = self._clock = self._spent = 0.0
 
     def start(self) -> None:
-        self._started = self._checked = time.thread_time()
+        self._cpu_at_start = self._cpu = time.thread_time()
+        self._clock = time.monotonic()
         self._stop_if_due()
 
     def check(self) -> None:
-        now, workers = time.thread_time(), self._workers
-        if (used := now - self._checked) < _SLICE_SECONDS:
+        """Count the slice of work that has just ended, and sleep if the request is costly."""
+        cpu, workers = time.thread_time(), self._workers
+        if cpu - self._cpu < _SLICE_SECONDS:
             return
-        self._checked = now
-        if now - self._started > _CHEAP_SECONDS:
+        seconds = min(time.monotonic() - self._clock, (cpu - self._cpu) * _MOST_SLOWDOWN)
+        self._spent += seconds
+        if cpu - self._cpu_at_start > _CHEAP_SECONDS:
             workers.costly.add(self)
-        sharers = len(workers.costly) if self in workers.costly else 1
-        has_others = self in workers.costly and workers.requests > sharers
-        # This is how long the slice lasts by the clock, given the request's share of the time.
-        lasts = used * sharers / (_COSTLY_SHARE if has_others else 1)
-        self._spent += lasts
-        if has_others and self._spent < self.limit:
-            self.abandoned.wait(lasts - used)
+            if workers.requests > (sharers := len(workers.costly)):
+                pause = min(seconds * (sharers / _COSTLY_SHARE - 1), self.limit - self._spent)
+                self.abandoned.wait(max(pause, 0))
+                self._spent += max(pause, 0)
+        self._cpu, self._clock = cpu, time.monotonic()
         self._stop_if_due()
 
     def _stop_if_due(self) -> None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, Literal
 
+from ..checkpoints import checkpoint
 from ..errors import OptionError
 from ..reply import ToolCall
 from .callables import PythonTool
@@ -44,6 +45,7 @@ def read_tools(tools: object) -> tuple[Mapping[str, Any], ...]:
 
 def check_nesting(value: object, what: str) -> None:
     """Raise `OptionError` if `value` nests past `MAX_NESTING`, as one that holds itself does."""
+    checkpoint()
     level = [value]
     for _ in range(MAX_NESTING + 1):
         containers = {id(it): it for it in level if isinstance(it, Mapping | list | tuple)}

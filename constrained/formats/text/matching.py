@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...caching import Cache, charge
+from ...checkpoints import checkpoint
 from ...errors import FormatError
 from ...masks import Mask
 from ...vocabulary import Vocabulary
@@ -145,6 +146,7 @@ class TextMatcher(Matcher):
     def _compute_forced(self) -> bytes:
         machine, position, forced = self._format.machine, self._position, bytearray()
         while len(forced) < _MAX_FORCED and not machine.accepts(position):
+            checkpoint()
             moves = ((byte, machine.step(position, byte)) for byte in range(256))
             legal = list(islice(((b, target) for b, target in moves if target is not None), 2))
             if len(legal) != 1:
