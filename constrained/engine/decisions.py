@@ -192,6 +192,9 @@ class Decider:
         assert self._gate is not None
         mask, cuts = self._less(decision.mask, refused), decision.cuts
         uncapped = self._less(decision.mask, self._gate.refused(step.scan, math.inf))
+        if not len(mask) and len(uncapped):
+            # No call fits any more. One that the cap cuts short is still better than a wrong token.
+            return decision._replace(mask=uncapped)
         if len(mask) < len(uncapped):
             cuts = (*cuts, ("answer_closed", uncapped))
         return decision._replace(mask=mask, cuts=cuts) if len(mask) else decision

@@ -9,7 +9,7 @@ import os
 from collections import Counter
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import constrained
@@ -106,6 +106,12 @@ VALID = [
     (MESSAGES, {"messages": BLOCKS, "thinking": {"type": "enabled", "budget_tokens": 2}}),
     (COUNT, {**ANTHROPIC_TOOLS, "max_tokens": 40}),
 ]
+TIGHT_CALL = {
+    **ANTHROPIC_TOOLS,
+    "tools": [{"name": "weather", "input_schema": {**CITY, "required": ["ú\U00061d4cËák"]}}],
+    "max_tokens": 40,
+}
+"""The cap leaves no opener for this call, and the mask once let an invalid token in."""
 
 
 def places(node):
@@ -163,6 +169,7 @@ def test_no_body_gets_a_500_and_each_payload_has_its_type():
         max_examples=int(os.environ.get("CONSTRAINED_FUZZ_BODIES", 250)), phases=[Phase.generate]
     )
     @given(requests())
+    @example((MESSAGES, json.dumps(TIGHT_CALL)))
     def send(request):
         path, body = request
         response = http.post(path, content=body)

@@ -172,11 +172,14 @@ def test_a_compile_stops_when_its_client_leaves(http, runtime, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
 def test_sigterm_ends_each_request_with_an_error_in_its_protocols_form(tmp_path):
     program = """if True:
+        import time
         from constrained.cli import main
         from constrained.commands import serve
-        from tests.server.test_isolation import Gated
-        runtime = Gated()
-        runtime.evaluate = lambda queries, draft: [runtime.gate.wait(0.01)] * len(queries)
+        from tests.runtimes.scripted import Scripted
+        from tests.runtimes.templates import THINK
+        runtime = Scripted(THINK)
+        runtime.evaluate = lambda queries, draft: time.sleep(0.01) or [False] * len(queries)
+        runtime.close = lambda: None
         serve.open_model, serve._SHUTDOWN_SECONDS = lambda **_: runtime.model, 1
         main(["serve", "--port", "0"])
     """

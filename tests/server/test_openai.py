@@ -59,6 +59,7 @@ def test_a_field_that_cannot_change_the_answer_is_served(http, path, fields, str
         (CHAT, {"modalities": ["audio"]}, "modalities is not supported"),
         (CHAT, {"temprature": 1}, "did you mean temperature"),
         (CHAT, {"logprobs": True, "top_logprobs": 21}, "from 0 to 20"),
+        (CHAT, {"retries": 9}, "from 0 to 8"),
         (RESPONSES, {"previous_response_id": "resp_1"}, "send the whole history"),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "msg_1"}]}, "'msg_1' names no"),
         (RESPONSES, {"tools": [FLAT_TOOL], "tool_choice": {"type": "web_search"}}, "tool_choice"),
@@ -143,6 +144,21 @@ def test_an_invalid_call_says_so(http, runtime, path, stream):
     assert (call["valid"], "regex" in call["error"]) == (False, True)
     assert (list(call["confidence"]), call["overruled"]) == (["/pattern"], [])
     assert "format" in body["constrained"]["warnings"][0]
+
+
+def test_source_reconsider_and_retries_are_fields(http, runtime):
+    def details(text, schema, **fields):
+        runtime.text = text.encode()
+        format = {"type": "object", "properties": {"a": schema}, "required": ["a"]}
+        return post(http, CHAT, response_format=format, **fields).json()["constrained"]
+
+    quote = {"type": "string", "format": "quote"}
+    assert details('{"a": "Oslo"}', quote, source="In Oslo.")["sources"] == {"/a": [3, 7]}
+    bent = '{"a": "null"}', {"type": ["string", "null"]}
+    assert details(*bent)["reconsidered"] == ["/a"]
+    assert details(*bent, constrained={"reconsider": False})["reconsidered"] == []
+    assert not details('{"a": "(("}', {"type": "string", "format": "regex"}, retries=1)["valid"]
+    assert '{"a": "(("}' in runtime.prompt.text  # The second attempt is shown the first.
 
 
 def test_an_item_reference_stands_for_an_earlier_item(http, runtime, monkeypatch):
