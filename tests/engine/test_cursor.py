@@ -87,6 +87,7 @@ def test_a_grammar_with_its_own_thought_gets_a_warning():
         Processor(BYTES, grammar, profile="think")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_walks_that_favour_straddling_tokens_end_validly():
     outcomes = list(map(Walker(data.vocabulary("llama3")).walk, range(300)))

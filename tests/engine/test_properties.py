@@ -84,6 +84,7 @@ def check_agreement(vocabulary, ids, profile, thought, answer):
     assert (captured.reasoning, captured.content) == (reply.reasoning, answer)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.sampled_from(list(WIRES)), thoughts, answers, st.data())
 def test_every_split_gives_the_same_answer(profile, thought, value, draws):
@@ -97,6 +98,7 @@ def test_every_split_gives_the_same_answer(profile, thought, value, draws):
     )
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(WIRES)), thoughts, answers, st.randoms(use_true_random=False))
 def test_every_split_into_real_tokens_gives_the_same_answer(real, profile, thought, value, rng):
     vocabulary = data.vocabulary(real)
@@ -138,6 +140,7 @@ def no_repeated_keys(pairs):
     return dict(pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_stubborn_models_end_validly_within_the_cap(real, kind):
     vocabulary = data.vocabulary(real)
@@ -177,6 +180,7 @@ def test_any_walk_through_the_masks_ends_validly(schema, cap, separators, rng):
     jsonschema.validate(json.loads(reply.content, object_pairs_hook=no_repeated_keys), schema)
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_format_get_what_one_thread_gets(real):
     vocabulary = data.vocabulary(real)
     model = Stubborn(vocabulary, "random")

@@ -83,6 +83,7 @@ def first_mask(format):
         return Processor(BYTES, format, max_tokens=500_000).mask([0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LIMITS)
 def test_just_below_a_limit_works(name):
     make, below, _, _ = LIMITS[name]

@@ -14,6 +14,8 @@ from constrained.errors import ModelError
 from constrained.loading.quantization import Scheme, check_quantization
 from tests.runtimes.mlx.models import read, smollm_folder, text_model, write
 
+pytestmark = pytest.mark.slow
+
 WIDE = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 64}
 MOE = {
     "model_type": "qwen3_moe",

@@ -10,6 +10,8 @@ from constrained.probe.trials import QUESTIONS
 from tests.runtimes.mlx.models import THINKING_TEMPLATE, text_model, tiny_folder, write
 from tests.runtimes.mlx.steering import script
 
+pytestmark = pytest.mark.slow
+
 THOUGHT = "The capital, the sum or the apples."
 ANSWER = "Paris, 42, 210."
 UNDECIDED = THINKING_TEMPLATE.replace(

@@ -71,6 +71,7 @@ def host(request):
     return lambda name, **options: Host(FAMILIES.get(name, name), request.param, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", THINKING)
 @pytest.mark.parametrize("in_prompt", [True, False])
 def test_the_thought_is_free_and_the_answer_is_bound(host, name, in_prompt):
@@ -90,6 +91,7 @@ def test_the_thought_is_free_and_the_answer_is_bound(host, name, in_prompt):
         assert split(reply.raw, name).content == ANSWER
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", THINKING)
 def test_the_answer_may_follow_any_closing_or_none(host, name):
     for closing in ("", *FAMILIES[name].closings):
@@ -100,6 +102,7 @@ def test_the_answer_may_follow_any_closing_or_none(host, name):
         assert (reply.reasoning, reply.content, reply.valid) == ("", ANSWER, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", THINKING)
 def test_a_thought_that_never_ends_is_closed_in_the_familys_own_way(host, name):
     family = FAMILIES[name]
@@ -121,6 +124,7 @@ def call_header(family, opener):
     return thought, opener.replace("{name}", "clock")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLING)
 def test_a_call_takes_the_answers_place_only_with_tools(host, name):
     for opener in FAMILIES[name].tool_openers:

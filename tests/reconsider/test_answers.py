@@ -171,6 +171,7 @@ VALUES = [
 SCHEMAS = [STRING, NUMBER, INTEGER, DATE, NULLABLE, {"type": "array", "items": INTEGER}]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.lists(st.tuples(st.sampled_from(VALUES), st.sampled_from(SCHEMAS)), min_size=1, max_size=3),

@@ -5,8 +5,10 @@ import constrained
 from .ggufs import ONE_THREAD, variant
 from .templates import MARKERS, RENAMES
 
+_SLOW_RUNTIMES = [pytest.param(name, marks=pytest.mark.slow) for name in ("mlx", "transformers")]
 
-@pytest.fixture(scope="session", params=["llama.cpp", "mlx", "transformers"])
+
+@pytest.fixture(scope="session", params=["llama.cpp", *_SLOW_RUNTIMES])
 def runtime(request):
     pytest.importorskip("llama_cpp" if request.param == "llama.cpp" else "mlx_lm")
     pytest.importorskip("torch" if request.param == "transformers" else "numpy")

@@ -172,6 +172,7 @@ def test_usage_counts_each_token_once(tiny, mode):
     assert all(history == last[: len(history)] for history in watcher.histories)
 
 
+@pytest.mark.slow
 def test_the_end_of_the_context_is_a_cap(load_tiny, mode):
     with load_tiny(template=OPENED, context=64) as model:
         reply = model.generate("Who?", Person, mode=mode, max_tokens=500)

@@ -266,6 +266,7 @@ def test_drafted_tokens_are_not_taken_for_history(llm):
     assert replies[1:] == [replies[0]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draft", [None, LlamaPromptLookupDecoding()], ids=["plain", "drafting"])
 def test_it_works_without_the_host_s_private_attributes(monkeypatch, draft):
     monkeypatch.setattr(llama_requests, "_accepted_tokens", lambda llm: None)
@@ -281,6 +282,7 @@ def test_it_works_without_the_host_s_private_attributes(monkeypatch, draft):
         processor.reply()
 
 
+@pytest.mark.slow
 def test_the_model_is_freed_with_its_last_reference():
     llm = open_llama()
     processor = logits_processor(llm, Person, max_tokens=32)

@@ -39,6 +39,7 @@ def test_the_defaults_give_json_from_the_demo_model():
     assert json.loads(result.stdout)["age"] == 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["single-pass", "two-pass"])
 def test_content_goes_to_stdout_and_the_rest_to_stderr(run, mode):
     status, out, err = run("--schema", "person.json", "--mode", mode, "--think-budget", 5)
@@ -60,6 +61,7 @@ def test_the_whole_reply_is_one_json_document(run):
     assert "reasoning_content" not in message
 
 
+@pytest.mark.slow
 def test_regex_choice_and_grammar(run, tmp_path):
     (tmp_path / "yes.gbnf").write_bytes(b'\xef\xbb\xbfroot ::= "yes" end\r\nend ::= "!"\r\n')
     assert run("--no-think", "--regex", "a{3}") == (0, "aaa\n", "")
@@ -113,6 +115,7 @@ def test_an_image(run):
     assert (status, type(json.loads(out))) == (0, dict)
 
 
+@pytest.mark.slow
 def test_mlx_may_read_an_image_as_one_tile(run):
     def prompt_tokens(*flags):
         out = run("--model", tiny_vision_folder(), "--image", "black.png", "--reply", *flags)[1]
@@ -125,6 +128,7 @@ def test_mlx_may_read_an_image_as_one_tile(run):
     assert prompt_tokens("--no-split-images") < prompt_tokens()
 
 
+@pytest.mark.slow
 def test_a_prompt_from_standard_input(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfA\r\nB\r\n")))
     assert run(prompt="-") == run(prompt="A\nB")

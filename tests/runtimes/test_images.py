@@ -18,6 +18,8 @@ from .examples import ADA, PARSED_ADA, Person, user
 from .ggufs import ONE_THREAD, tiny_vision
 from .steering import Script, Watcher
 
+pytestmark = pytest.mark.slow
+
 
 def encoded(image, kind="PNG", **options):
     file = io.BytesIO()

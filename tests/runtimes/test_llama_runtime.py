@@ -17,6 +17,8 @@ from .ggufs import ONE_THREAD, variant
 from .steering import Script, Watcher
 from .templates import GLIMMER, RENAMES
 
+pytestmark = pytest.mark.slow
+
 
 def load(**options):
     return constrained.load(variant(tiny=True, rename=RENAMES), **ONE_THREAD, **options)

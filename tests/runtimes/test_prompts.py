@@ -59,6 +59,7 @@ def test_a_malformed_message_is_named(message, says):
 PARAMETERS = CLOCK["function"]["parameters"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "parameters"),
     [

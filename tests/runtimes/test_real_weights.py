@@ -15,6 +15,8 @@ from .examples import QUESTION, RESULT, Person, primed
 from .ggufs import ONE_THREAD, variant
 from .templates import GLIMMER, OPENED, RENAMES, THINK
 
+pytestmark = pytest.mark.weights
+
 
 @cache
 def single_token_markers():

@@ -13,6 +13,8 @@ pytest.importorskip("llama_cpp")
 
 from constrained import demo
 
+pytestmark = pytest.mark.weights
+
 # Printed on the invoice, and in no prompt that these tests send.
 SEEN = re.compile("Falcon|Northgate|582")
 

@@ -73,6 +73,7 @@ def test_python_escapes_mean_what_they_do_in_python(written, meant):
     assert call.arguments == {"v": meant}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize(
     "parameters",

@@ -42,6 +42,7 @@ def liking(random):
     return random.normal(size=len(VOCABULARY)) + 2 * np.array(is_odd)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AROUND)
 @pytest.mark.parametrize("limits", ROOMY + TIGHT)
 def test_a_mask_allows_only_what_can_be_read_and_far_from_a_limit_all_of_it(name, limits):
@@ -56,6 +57,7 @@ def test_a_mask_allows_only_what_can_be_read_and_far_from_a_limit_all_of_it(name
         ids.append(int(processor(ids, liking(random)).argmax()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AROUND)
 @pytest.mark.parametrize("limits", ROOMY + TIGHT)
 def test_a_string_ends_valid_within_the_cap(name, limits):

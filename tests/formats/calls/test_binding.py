@@ -32,6 +32,7 @@ def reply_to(script, format=INTEGER, profile=HERMES, **options):
     return write(VOCABULARY, format, script, profile=profile, tools=TOOLS, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROFILES)
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_model_makes_only_valid_calls_within_the_cap(name, seed):

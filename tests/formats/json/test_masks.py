@@ -81,6 +81,7 @@ def pick(mask, vocabulary, chance):
     return chance.choice(telling if telling and chance.random() < 0.95 else allowed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VOCABULARIES)
 @given(cases, st.integers(0, 99))
 def test_a_mask_holds_the_tokens_that_pass_one_by_one(name, case, seed):
@@ -166,6 +167,7 @@ def test_one_token_cannot_take_the_last_key_and_ask_for_another():
     assert b'":"",' not in after(vocabulary, {"propertyNames": {"pattern": "^a$"}}, '{"a')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VOCABULARIES)
 @given(cases)
 def test_the_masks_before_an_answer_do_not_depend_on_earlier_schemas(name, case):
@@ -203,6 +205,7 @@ def unique(items):
     return {"type": "array", "uniqueItems": True, "items": items}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("items", "is_flat"),
     [

@@ -65,6 +65,7 @@ def spelled(value, chance):
     return text.replace("/", "\\/") if chance.random() < 0.3 else text
 
 
+@pytest.mark.slow
 @given(values, st.randoms(use_true_random=False))
 def test_any_value_passes_where_anything_may(value, chance):
     text = spelled(value, chance)

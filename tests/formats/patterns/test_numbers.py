@@ -48,6 +48,7 @@ def check_walks(number, walks=8):
             literal += step
 
 
+@pytest.mark.slow
 @given(numbers)
 def test_the_matcher_allows_the_same_literals(number):
     if number.is_empty():

@@ -52,6 +52,7 @@ def test_a_format_tells_valid_from_invalid(name):
     assert [text for text in valid + invalid if allows(matcher, quoted(text))] == valid
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", READERS)
 def test_pydantic_reads_whatever_a_model_can_write(name):
     string, reader = String.of_format(name), pydantic.TypeAdapter(READERS[name])

@@ -76,6 +76,7 @@ def test_a_cap_that_no_match_fits_is_refused():
         Processor(BYTES, Regex(r"\d{10}"), max_tokens=10)
 
 
+@pytest.mark.weights
 def test_real_weights():
     pytest.importorskip("llama_cpp")
     with constrained.load(n_threads=1) as model:

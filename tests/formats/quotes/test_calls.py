@@ -44,6 +44,7 @@ def test_an_argument_is_held_to_the_source_of_its_own_request(name):
         assert b"z" in after(VOCABULARY, None, start, **options(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 @settings(max_examples=15)
 @given(texts, st.integers(50, 90), st.integers(0, 99))
@@ -63,6 +64,7 @@ def test_a_random_model_quotes_the_source_at_any_cap(name, text, cap, seed):
     assert call.arguments["words"] in legal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_no_cache_keeps_the_source_of_a_call(name):
     source = weakref.ref(kept := source_of(TEXT, whole_words=True))

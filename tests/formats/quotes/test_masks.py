@@ -77,6 +77,7 @@ def schemas_with(quote):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("few", [(0, 1), (3, 1), (160, 16)], ids=["trie", "skips", "few"])
 @settings(max_examples=25)
 @given(texts, lengths, st.booleans(), st.integers(0, 5), st.integers(0, 99))

@@ -138,6 +138,7 @@ def test_a_source_that_cannot_work_is_refused(source):
         Processor(WORDS, Quote, source=source)
 
 
+@pytest.mark.slow
 def test_a_schema_is_compiled_once_and_no_cache_keeps_a_source(monkeypatch):
     class Text(str):
         """Unlike a plain string, it can be referred to weakly."""

@@ -132,6 +132,7 @@ FIELDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIELDS)
 def test_a_field_allows_its_usual_values_and_generates_valid_ones(name):
     kind, usual = FIELDS[name]

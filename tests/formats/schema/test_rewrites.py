@@ -22,6 +22,8 @@ from tests.formats.schema.support import (
     plain,
 )
 
+pytestmark = pytest.mark.slow
+
 randoms = st.randoms(use_true_random=True)
 
 

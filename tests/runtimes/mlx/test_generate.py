@@ -18,6 +18,8 @@ from constrained.mlx import generate, stream_generate
 from .models import text_model
 from .steering import ANSWER, END, PROMPT, SCHEMA, Watched, favour, script
 
+pytestmark = pytest.mark.slow
+
 MODES = pytest.mark.parametrize("mode", ["single-pass", "two-pass"])
 HARMONY = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>"]
 

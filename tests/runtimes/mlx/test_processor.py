@@ -21,6 +21,8 @@ from constrained.mlx import generate, logits_processor
 from .models import tiny_vision_folder
 from .steering import ANSWER, END, NOTHING, PROMPT, SCHEMA, favour, script
 
+pytestmark = pytest.mark.slow
+
 CAP = {"max_tokens": 32}
 CLOSED = f"{PROMPT}\n</think>\n\n"
 

@@ -12,6 +12,8 @@ from constrained.mlx import generate
 
 from .models import TEXT_MODEL, smollm_folder
 
+pytestmark = pytest.mark.weights
+
 ASK = "<|im_start|>user\nThe capital of France?<|im_end|>\n<|im_start|>assistant\n"
 OPTIONS = {"profile": "think", "separators": (", ", ": "), "max_tokens": 64}
 

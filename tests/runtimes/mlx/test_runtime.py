@@ -24,6 +24,8 @@ from constrained.runtimes.mlx.vision import VisionContext, VisionInputs
 from .models import read, text_model, tiny_folder, tiny_qwen_vl, tiny_vision_folder, write
 from .steering import PROMPT, SCHEMA
 
+pytestmark = pytest.mark.slow
+
 RED, BLUE = (Image.new("RGB", (64, 64), colour) for colour in ("red", "blue"))
 WINDOWED = {
     "num_hidden_layers": 2,

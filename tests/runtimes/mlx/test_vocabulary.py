@@ -14,6 +14,8 @@ from constrained.mlx import vocabulary_of
 
 from .models import text_model, tiny_vision_folder
 
+pytestmark = pytest.mark.slow
+
 # SmolLM2 has no token for some control characters, nor for the lead bytes of planes 4 to 16.
 TEXT = st.text(st.characters(min_codepoint=32, max_codepoint=0x2FFFF, exclude_categories=["Cs"]))
 

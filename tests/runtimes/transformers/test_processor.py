@@ -11,6 +11,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer  # noqa: E402
 
 from constrained.transformers import logits_processor  # noqa: E402
 
+pytestmark = pytest.mark.weights
+
 QUESTIONS = [
     "Ada is 36. Give her name and age as JSON.",
     "Bo is 4. Name and age as JSON, and be brief.",
