@@ -44,6 +44,15 @@ _FORMATS = {
     "quote": "copied exactly from the text",
 }
 _LONGEST_PATTERN = 60
+_BARE_VALUES = {
+    "integer": "an integer",
+    "number": "a number",
+    "boolean": "true or false",
+    "string": "text in double quotes",
+    'one of "': 'one of "',
+    "one of": "one of",
+    "list of": "a JSON list of",
+}
 
 
 class Instruction(NamedTuple):
@@ -114,6 +123,23 @@ def _choice_instruction(choice: Choice, most: int | None) -> Instruction:
     return Instruction(text, comes_first=True, is_whole=is_whole)
 
 
+def _as_json(kind: str) -> str:
+    return {"object": "a JSON object", "any value": "JSON"}.get(kind, f"JSON ({kind})")
+
+
+def _as_bare_value(kind: str) -> str | None:
+    """Return how to ask for an answer of this `kind`, or None if it is an object.
+
+    A model that is asked for "JSON (integer)" starts an object, and the mask then makes nonsense
+    of it. So a scalar is asked for without that word.
+    """
+    for start, words in _BARE_VALUES.items():
+        if kind.startswith(start):
+            quotes = ", in double quotes" if start == 'one of "' else ""
+            return f"{words}{kind.removeprefix(start)}{quotes}, with no other text"
+    return None
+
+
 def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
     """Yield advice against what the mask allows: undeclared keys, and fillers for absent values."""
     says_more = root.keys() & {"additionalProperties", "patternProperties", "anyOf", "oneOf"}
@@ -142,16 +168,16 @@ class _Sketch:
     def instruction(self) -> Instruction:
         root = self._flatten(self._document.root)
         kind = self._kind(root, 0)
-        kind = {"object": "a JSON object", "any value": "JSON"}.get(kind, f"JSON ({kind})")
         meanings, note = self._take_meanings(""), _note(root)
         lines = list(islice(self._fields(root, ()), _MOST_LINES + 1))
         if len(lines) > _MOST_LINES:
             lines[-1], self._is_whole = "- ...", False
         if not lines:
-            text = f"{_LEAD} {kind}. {note}".rstrip() + meanings
+            text = f"{_LEAD} {_as_bare_value(kind) or _as_json(kind)}. {note}".rstrip() + meanings
             return Instruction(text, self._has_choices, is_whole=self._is_whole)
         closing = filter(None, [note, " ".join(_reminders(root, lines))])
-        text = "\n".join([f"{_LEAD} {kind} with these fields:", *lines, *closing]) + meanings
+        heading = f"{_LEAD} {_as_json(kind)} with these fields:"
+        text = "\n".join([heading, *lines, *closing]) + meanings
         objects = [root, *self._branches(root)]
         keys = frozenset(key for node in objects for key in node.get("properties", ()))
         return Instruction(text, True, keys, self._is_whole)

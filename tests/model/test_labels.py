@@ -75,6 +75,21 @@ def test_each_description_stands_beside_its_choice(format):
         assert [other for other in MEANINGS if f'"{other}"' in line] == [label]
 
 
+@pytest.mark.parametrize(
+    ("format", "told"),
+    [
+        (int, "an integer"),
+        (bool, "true or false"),
+        ({"type": ["number", "null"], "minimum": 0}, "a number or null, at least 0"),
+        (datetime.date, "text in double quotes, YYYY-MM-DD"),
+        (Colour, 'one of "red", "green", in double quotes'),
+        (list[int], "a JSON list of integer"),
+    ],
+)
+def test_a_bare_value_is_asked_for_in_words_that_invite_no_object(format, told):
+    assert describe(format) == f"Give your answer as {told}, with no other text."
+
+
 def test_a_numbered_enum_is_described_by_its_names():
     assert describe(Priority).splitlines()[1:] == ["1 means: LOW", "2 means: HIGH"]
 
