@@ -1,7 +1,7 @@
-"""Caches under one budget. When it is spent, all of them start afresh.
+"""Caches that share one memory budget. When the budget is spent, all of them are emptied.
 
-That keeps memory flat at the price of a rare cold moment, and lets a hit be a plain look-up, with
-no lock and no bookkeeping. Racing threads can only build a value twice.
+That keeps memory flat at the price of a rare cold moment. It also lets a hit be a plain look-up,
+with no lock and no bookkeeping. At worst, racing threads build a value twice.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ V = TypeVar("V")
 F = TypeVar("F", bound=Callable[..., Any])
 
 BUDGET = 256 * 2**20
-"""In bytes, by estimate. The tables that are built once for a vocabulary are outside it."""
+"""The estimated bytes that all caches may hold. A vocabulary's own tables are not counted."""
 
 _spent = 0
 _filled: WeakValueDictionary[int, Cache[Any, Any]] = WeakValueDictionary()
@@ -26,7 +26,9 @@ _functions: list[Any] = []
 
 
 def charge(size: int) -> None:
-    """Count `size` bytes that a cache may keep alive."""
+    """Count `size` bytes that a cache may keep alive, and empty all caches if the
+    budget is spent.
+    """
     global _spent
     _spent += size
     if _spent > BUDGET:
@@ -43,7 +45,10 @@ def charge(size: int) -> None:
 
 
 class Cache(dict[K, V]):
-    """A map whose entries take about `weight` bytes each. It dies with the object that has it."""
+    """A dict under the budget, whose entries take about `weight` bytes each.
+
+    It is freed with its owner.
+    """
 
     __slots__ = ("__weakref__", "_weight")
 
@@ -51,23 +56,32 @@ class Cache(dict[K, V]):
         self._weight = weight
 
     def put(self, key: K, value: V) -> V:
+        """Store `value` unless another thread was first, and return the value that is kept."""
         charge(self._weight)
         if not self:
             _filled[id(self)] = self
         return self.setdefault(key, value)
 
     def fetch(self, key: K, build: Callable[[], V]) -> V:
+        """Return the value of `key`, calling `build` and storing its result if there is none."""
         value = self.get(key)
         return self.put(key, build()) if value is None else value
 
 
 def cached(weight: int = 400) -> Callable[[F], F]:
-    """`functools.cache` under the budget, for a function that lives as long as its module."""
+    """Return a decorator like `functools.cache`, whose entries count `weight` bytes
+    against the budget.
+
+    Use it only on a function that lives as long as its module.
+    """
 
     def decorate(function: F) -> F:
+        """Wrap `function` in a cache, and register that cache to be emptied with the others."""
+
         @functools.cache
         @functools.wraps(function, updated=())
         def charged(*arguments: Any, **keywords: Any) -> Any:
+            """Charge the budget for one new entry, and compute it."""
             charge(weight)
             return function(*arguments, **keywords)
 

@@ -1,4 +1,4 @@
-"""Sets of token ids, kept in the form that is cheapest to apply to a row of scores."""
+"""Masks: sets of token ids, kept in the form that is cheapest to apply to a row of scores."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Scores = NDArray[Any]
 
 _BANNED = -np.inf
 _BANNED_RUN = np.full(2048, _BANNED, dtype=np.float32)
-"""To copy this over a row takes half as long as NumPy's `fill`."""
+"""A block of banned scores. Copying it over a row takes half as long as NumPy's `fill`."""
 MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
 _FEW = 80
@@ -30,7 +30,7 @@ _CEILINGS = np.array(
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
-    """Sorted and distinct."""
+    """Return `ids` as a sorted array with no duplicates."""
     if not isinstance(ids, np.ndarray):
         return np.array(sorted(set(ids)), dtype=np.intp)
     ordered = ids.astype(np.intp)
@@ -40,10 +40,10 @@ def as_ids(ids: Iterable[int]) -> Ids:
 
 
 class Mask:
-    """The tokens that may come next. Immutable, so caches and threads share it.
+    """An immutable set of the tokens that may come next. Caches and threads share it.
 
-    A *sparse* mask lists the few `ids` that it allows, a dense one the few that it bans.
-    Where both are many, `from_flags` packs it into bits.
+    A *sparse* mask lists the few `ids` that it allows, and a dense one the few that it bans. Where
+    both are many, `from_flags` packs the mask into bits.
     """
 
     __slots__ = ("__weakref__", "ids", "size", "sparse")
@@ -56,14 +56,17 @@ class Mask:
 
     @classmethod
     def allowing(cls, size: int, ids: Iterable[int]) -> Mask:
+        """Return a mask over `size` tokens that allows only `ids`."""
         return cls(size, as_ids(ids), sparse=True)
 
     @classmethod
     def banning(cls, size: int, ids: Iterable[int]) -> Mask:
+        """Return a mask over `size` tokens that allows all but `ids`."""
         return cls(size, as_ids(ids), sparse=False)
 
     @classmethod
     def from_flags(cls, flags: Flags) -> Mask:
+        """Return the mask of the tokens whose flag is set, in the form that suits their number."""
         count = int(np.count_nonzero(flags))
         if min(count, len(flags) - count) > MOST_LISTED:
             return _Packed(flags, count)
@@ -74,7 +77,10 @@ class Mask:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
 
     def __bool__(self) -> bool:
-        """Always true, so that `mask or other` tells a mask from None. Use `len` for emptiness."""
+        """Return True, so that `mask or other` tells a mask from None.
+
+        Use `len` to test for emptiness.
+        """
         return True
 
     def __contains__(self, token: int) -> bool:
@@ -83,25 +89,30 @@ class Mask:
         return bool(listed) == self.sparse and 0 <= token < self.size
 
     def flags(self, width: int | None = None) -> Flags:
-        """One flag for each of `width` ids; those past the vocabulary are false."""
+        """Return whether each id is allowed, as an array of `width` flags.
+
+        Ids past the vocabulary are not.
+        """
         flags = np.zeros(max(width or 0, self.size), dtype=np.bool_)
         flags[: self.size] = not self.sparse
         flags[self.ids] = self.sparse
         return flags[:width]
 
     def allowed(self) -> Ids:
+        """Return the sorted ids that are allowed."""
         return self.ids if self.sparse else np.flatnonzero(self.flags())
 
     def first(self, besides: Container[int] | Mask) -> int | None:
+        """Return the lowest allowed id that is not in `besides`, or None if there is none."""
         tokens = self.ids if self.sparse else filter(self.__contains__, range(self.size))
         return next((int(token) for token in tokens if token not in besides), None)
 
     def bits(self, words: int) -> NDArray[np.int32]:
-        """The flags in so many 32-bit `words`, lowest bit first."""
+        """Return the mask as a bitmask of that many 32-bit `words`, with the lowest bit first."""
         return np.packbits(self.flags(32 * words), bitorder="little").view("<i4")
 
     def holds(self, ids: Ids) -> Flags:
-        """Whether each of `ids` is allowed."""
+        """Return a flag for each of `ids` that says whether it is allowed."""
         if not len(self.ids):
             return np.full(len(ids), not self.sparse)
         nearest = self.ids.take(self.ids.searchsorted(ids), mode="clip")
@@ -109,17 +120,22 @@ class Mask:
         return flags
 
     def among(self, ids: Ids) -> Ids:
-        """Those of `ids` that are allowed."""
+        """Return those of `ids` that are allowed."""
         allowed: Ids = ids[self.holds(ids)]
         return allowed
 
     def plus(self, ids: Iterable[int]) -> Mask:
+        """Return a mask that also allows `ids`."""
         return self._changed(ids, listed=self.sparse)
 
     def minus(self, ids: Iterable[int]) -> Mask:
+        """Return a mask that also bans `ids`."""
         return self._changed(ids, listed=not self.sparse)
 
     def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
+        """Return a mask with `ids` added to the stored list if `listed`, or else
+        removed from it.
+        """
         others, own = ids if isinstance(ids, np.ndarray) else as_ids(ids), self.ids
         if not len(others):
             return self
@@ -132,9 +148,10 @@ class Mask:
         return self if len(changed) == len(own) else Mask(self.size, changed, sparse=self.sparse)
 
     def apply(self, scores: Scores) -> None:
-        """Set every other score in the row to minus infinity, in place.
+        """Set the score of every banned token to minus infinity, in place.
 
-        If that leaves nothing to sample, as another processor may cause, the allowed tokens tie.
+        If that leaves nothing to sample, as another processor may cause, all allowed tokens get the
+        same score.
         """
         if len(scores) < self.size:
             # A tokenizer may know tokens that its model cannot produce.
@@ -153,11 +170,12 @@ class Mask:
                 scores[self.allowed()] = 0
 
     def _ban(self, scores: Scores) -> None:
+        """Set the scores of the tokens that a dense mask bans to minus infinity."""
         scores[self.ids] = _BANNED
 
 
 class _Packed(Mask):
-    """A dense mask that bans too many to list. It keeps a bit for each token."""
+    """A dense mask that bans too many tokens to list. It keeps one bit for each token."""
 
     __slots__ = ("_bits", "_count")
 
@@ -168,6 +186,7 @@ class _Packed(Mask):
 
     @property
     def ids(self) -> Ids:  # type: ignore[override]
+        """The banned ids, unpacked on demand."""
         return np.flatnonzero(~self.flags())
 
     def __len__(self) -> int:
@@ -177,23 +196,28 @@ class _Packed(Mask):
         return 0 <= token < self.size and bool(self._bits.item(token >> 3) >> (token & 7) & 1)
 
     def flags(self, width: int | None = None) -> Flags:
+        """Unpack the bits into one flag for each of `width` ids."""
         return np.unpackbits(self._bits, count=width or self.size, bitorder="little").view(np.bool_)
 
     def holds(self, ids: Ids) -> Flags:
+        """Return a flag for each of `ids` that says whether it is allowed."""
         return self.flags()[ids]
 
     def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
+        """Return a mask that bans `ids` if `listed`, or else allows them."""
         flags = self.flags()
         flags[ids if isinstance(ids, np.ndarray) else as_ids(ids)] = not listed
         return self if np.count_nonzero(flags) == self._count else Mask.from_flags(flags)
 
     def _ban(self, scores: Scores) -> None:
+        """Set the scores of the banned tokens to minus infinity, in one pass over the row."""
         row, ceiling = scores[: self.size], _CEILINGS.take(self._bits, axis=0).reshape(-1)
         np.fmin(row, ceiling[: self.size], out=row, casting="unsafe")
 
 
 class Unions(Cache[Any, Mask]):
-    """`unions[parts, refused]` allows `parts`, which are masks and ids, less the `refused` ids.
+    """A cache of unions: `unions[parts, refused]` allows the masks and ids in
+    `parts`, but not `refused`.
 
     Equal arguments give the same object.
     """
@@ -212,6 +236,7 @@ class Unions(Cache[Any, Mask]):
         return self.put(key, union)
 
     def _join(self, masks: list[Mask], singles: list[int]) -> Mask:
+        """Return the union of some `masks` and some single ids."""
         listed = [mask.ids for mask in masks if mask.sparse]
         dense = [mask for mask in masks if not mask.sparse]
         if not dense and sum(map(len, listed)) <= _FEW:

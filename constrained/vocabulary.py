@@ -18,9 +18,25 @@ _COUNTED = 256
 
 
 class Vocabulary:
-    """The bytes of each token id. Build one for a model and keep it: its tables are reused.
+    """The bytes of each token id of a model.
 
-    `special_ids` are the control tokens. They may spell a marker, but never part of an answer.
+    A `Processor` needs one. Build it once for a model and keep it, since the tables that masks are
+    made from are built on first use and live in it. Each local runtime's module has a `vocabulary_of`
+    that builds one from its tokenizer.
+
+    Args:
+        tokens: The bytes that each id adds to the text. Use `b""` for an id that is not in use.
+        eos_ids: The ids that end a generation.
+        special_ids: The control tokens. They may spell a marker, but never part of an answer.
+            The end tokens are always among them.
+
+    Raises:
+        OptionError: A token is not bytes, there is no end token, or an id is out of range.
+
+    Example:
+        >>> vocabulary = Vocabulary([b"<eos>", b"a", b"b", b"ab"], eos_ids=[0])
+        >>> vocabulary.spell(b"aab")
+        [1, 3]
     """
 
     def __init__(
@@ -51,12 +67,15 @@ class Vocabulary:
         return self
 
     def decode(self, ids: Iterable[int]) -> bytes:
-        """The bytes of `ids`. An id outside the vocabulary, such as an image's, has none."""
+        """Return the bytes of `ids`.
+
+        An id outside the vocabulary, such as an image's, adds none.
+        """
         tokens = self.tokens
         return b"".join([tokens[token] for token in ids if 0 <= token < len(tokens)])
 
     def table(self, build: Callable[[Vocabulary], T]) -> T:
-        """`build(self)`, computed once and kept as long as the vocabulary."""
+        """Return `build(self)`, which is computed once and kept as long as the vocabulary."""
         if build not in self._tables:
             with self._lock:
                 if build not in self._tables:
@@ -65,11 +84,11 @@ class Vocabulary:
         return table
 
     def ids_of(self, data: bytes) -> tuple[int, ...]:
-        """The ids that spell exactly `data`. End tokens spell nothing."""
+        """Return the ids whose bytes are exactly `data`. End tokens are never among them."""
         return self._ids.get(data, ())
 
     def starting_with(self, prefix: bytes, enough: float = math.inf) -> list[int]:
-        """The ids whose bytes begin with `prefix`, or at least `enough` of them."""
+        """Return the ids whose bytes begin with `prefix`. The search stops once it has `enough`."""
         spellings = self._sorted.get(prefix[:_BUCKET], ())
         found: list[int] = []
         for at in range(bisect_left(spellings, prefix), len(spellings)):
@@ -79,7 +98,7 @@ class Vocabulary:
         return found
 
     def prefixes_of(self, data: bytes) -> list[int]:
-        """The ids whose bytes `data` begins with, shortest first."""
+        """Return the ids whose bytes are a prefix of `data`, shortest first."""
         found: list[int] = []
         for end in range(1, min(len(data), self.longest) + 1):
             found += self._ids.get(data[:end], ())
@@ -88,7 +107,10 @@ class Vocabulary:
         return found
 
     def spell(self, data: bytes, *, special: bool = False) -> list[int] | None:
-        """The fewest tokens that spell `data`, or None. Control tokens count only if `special`."""
+        """Return the fewest tokens that write `data`, or None if none do.
+
+        Control tokens are used only if `special`.
+        """
         # best[i] is the token count and first token for data[i:].
         best: list[tuple[int, int] | None] = [None] * len(data) + [(0, -1)]
         for start in reversed(range(len(data))):
@@ -107,12 +129,13 @@ class Vocabulary:
         return ids
 
     def containing(self, data: bytes) -> list[int]:
-        """The ids whose bytes hold `data`."""
+        """Return the ids whose bytes contain `data`."""
         tokens = enumerate(self.tokens)
         return self._containing.fetch(data, lambda: [i for i, each in tokens if data in each])
 
     def count(self, data: bytes) -> float:
-        """At least the tokens of `spell(data)`, and exactly so for a short text.
+        """Return the number of tokens that `spell(data)` takes, or an upper bound if
+        `data` is long.
 
         Texts that end alike share the work, as the endings of an answer do.
         """
@@ -137,17 +160,23 @@ class Vocabulary:
 
     @cached_property
     def spells_every_byte(self) -> bool:
-        """Whether a text never takes more tokens than it has bytes, going by printable ASCII."""
+        """Whether each printable ASCII byte is a token, so that a text takes no more
+        tokens than bytes.
+        """
         singles = (self.ids_of(bytes([byte])) for byte in range(32, 127))
         return all(set(ids) - self.special_ids for ids in singles)
 
     def _outranks(self, token: int, other: int) -> bool:
+        """Tell whether `token` is a control token with the same bytes as `other`, and
+        so is preferred.
+        """
         # Of two ids with the same bytes, the later is the real piece and not a byte fallback,
         # and was seen first. Only a control token, which is how a model writes a marker, beats it.
         return self.tokens[token] == self.tokens[other] and token in self.special_ids
 
     @cached_property
     def _ids(self) -> dict[bytes, tuple[int, ...]]:
+        """The ids of each spelling, without the end tokens."""
         # Tuples, as the garbage collector would walk so many lists at each full pass.
         ids: dict[bytes, tuple[int, ...]] = {}
         for token, data in enumerate(self.tokens):
@@ -157,7 +186,9 @@ class Vocabulary:
 
     @cached_property
     def _sorted(self) -> dict[bytes, tuple[bytes, ...]]:
-        """Sorted spellings by their first bytes, as one long list is slow to search."""
+        """The sorted spellings, in buckets by their first bytes, since one long list
+        is slow to search.
+        """
         buckets: dict[bytes, list[bytes]] = {}
         for data in sorted(self._ids):
             for size in range(min(len(data), _BUCKET) + 1):
@@ -166,15 +197,18 @@ class Vocabulary:
 
 
 def unions(vocabulary: Vocabulary) -> Unions:
-    """Get it with `vocabulary.table(unions)`."""
+    """Make a vocabulary's cache of unions of masks. Get it with `vocabulary.table(unions)`."""
     return Unions(len(vocabulary))
 
 
 def marked_spelling(vocabulary: Vocabulary, text: bytes) -> list[int]:
-    """The fewest tokens of `text`, control tokens included. Empty if it cannot be spelled."""
+    """Return the fewest tokens that write `text`, control tokens included, or none if
+    it has no spelling.
+    """
     known = vocabulary.table(_marked_spellings)
     return known.fetch(text, lambda: vocabulary.spell(text, special=True) or [])
 
 
 def _marked_spellings(vocabulary: Vocabulary) -> Cache[bytes, list[int]]:
+    """Make a vocabulary's cache for `marked_spelling`."""
     return Cache()

@@ -1,4 +1,7 @@
-"""From a user's format to a matcher, compiled once and cached."""
+"""Compiling a user's format into matchers.
+
+Each format is compiled once for a vocabulary, and cached.
+"""
 
 from __future__ import annotations
 
@@ -21,23 +24,26 @@ from .types import Choice, Grammar, Regex
 
 @dataclass(eq=False)
 class CompiledFormat:
-    """A format for one vocabulary. Threads may share it; each reply starts from `matcher()`."""
+    """A format compiled for one vocabulary.
+
+    Threads may share it, and each reply starts from `matcher()`.
+    """
 
     vocabulary: Vocabulary
     matcher: Callable[[], Matcher]
     parse: Callable[[str], Any]
-    """Gives an answer's value, or raises a ValueError that says why it is not valid."""
+    """Returns an answer's value, or raises a ValueError that says why the answer is not valid."""
     is_json: bool = False
     unenforced: Sequence[SchemaWarning] = ()
     bound: Callable[[], float] | None = None
-    """At least the tokens of the shortest answer, and quicker to tell than that answer."""
+    """Returns an upper bound on the tokens of the shortest answer, more quickly than finding it."""
     estimate: Callable[[], float] | None = None
-    """Gives `roomy_tokens`."""
+    """Computes `roomy_tokens`."""
     schema: Schema | None = None
 
     def __post_init__(self) -> None:
         self.derived: Cache[Hashable, Any] = Cache()
-        """What the layers above work out for this format, kept only as long as it is."""
+        """A cache for what higher layers work out for this format. It is freed with the format."""
 
     @cached_property
     def shortest(self) -> bytes | None:
@@ -46,18 +52,21 @@ class CompiledFormat:
 
     @cached_property
     def shortest_tokens(self) -> int:
+        """The number of tokens that spell the shortest answer."""
         return len(self.vocabulary.spell(self.shortest or b"") or ())
 
     @cached_property
     def roomy_tokens(self) -> float:
-        """Enough for any ordinary answer, or infinite if the format does not say."""
+        """A number of tokens that is enough for any ordinary answer, or infinity if the format sets
+        no limit.
+        """
         return math.inf if self.estimate is None else self.estimate()
 
 
 def compile_format(
     format: Any, vocabulary: Vocabulary, settings: FormatSettings
 ) -> CompiledFormat | None:
-    """None for a format that constrains nothing."""
+    """Compile any format that a user may give, or return None if it constrains nothing."""
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
         return None
     compiled = vocabulary.table(_compiled_formats)
@@ -94,17 +103,21 @@ def for_request(schema: Schema, settings: FormatSettings) -> Schema:
 
 
 def _compiled_formats(vocabulary: Vocabulary) -> Cache[Hashable, CompiledFormat]:
+    """Make a vocabulary's cache of compiled formats."""
     return Cache(50_000)
 
 
 def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings) -> CompiledFormat:
+    """Wrap a compiled schema as a format. Its JSON states are built on first use."""
     # In a cache, so that its states are let go even if a processor keeps the format for ever.
     kept: Cache[None, JsonFormat] = Cache()
 
     def format() -> JsonFormat:
+        """Return the schema's `JsonFormat`, building it again if the caches were cleared."""
         return kept.fetch(None, lambda: JsonFormat(schema, vocabulary, settings))
 
     def bound() -> float:
+        """Bound the tokens of the shortest answer by its bytes, where that is safe."""
         # Where items must differ, only the search can tell that it will succeed.
         is_plain = vocabulary.spells_every_byte and not schema.has_unique_items
         return format().bounds.size(schema.root) if is_plain else math.inf
@@ -122,6 +135,7 @@ def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings
 
 
 def _compile_text(format: Regex | Choice | Grammar, vocabulary: Vocabulary) -> CompiledFormat:
+    """Compile a format whose answer is plain text."""
     # Imported here, so that JSON does not pay for the other engines.
     from .grammar import compile_grammar
     from .regular import compile_regular, longest_answer

@@ -1,4 +1,7 @@
-"""llguidance, which masks grammars and large patterns, behind an interface of bytes and masks."""
+"""An adapter for llguidance, which masks grammars and large patterns.
+
+It takes bytes and gives masks.
+"""
 
 from __future__ import annotations
 
@@ -55,6 +58,10 @@ class GuidanceTokens:
         self.tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(source), slices=_SLICES)
 
     def decode_mask(self, bits: bytes) -> Mask:
+        """Turn llguidance's bitmask into a `Mask` that holds no control token.
+
+        The result is cached.
+        """
         mask = self._masks.get(bits)
         if mask is None:
             packed = np.frombuffer(bits, dtype=np.uint8)
@@ -65,7 +72,10 @@ class GuidanceTokens:
 
 
 class _ByteSpeller:
-    """The tokenizer that llguidance asks for. Its choices are kept out of every mask."""
+    """The tokenizer that llguidance asks for.
+
+    It spells byte by byte, and has no effect on any mask.
+    """
 
     bos_token_id = None
 
@@ -79,7 +89,7 @@ class _ByteSpeller:
 
 
 class GuidanceGrammar:
-    """A compiled Lark grammar, which threads may share."""
+    """A Lark grammar compiled by llguidance. Threads may share it."""
 
     def __init__(self, vocabulary: Vocabulary, lark: str):
         self._tokens = vocabulary.table(GuidanceTokens)
@@ -92,13 +102,17 @@ class GuidanceGrammar:
             raise FormatError(_one_line(self._start.get_error()))
 
     def masker(self) -> Callable[[bytes], Mask]:
-        """A function from a legal text to the tokens that may follow it.
+        """Return a function that maps a legal text to the tokens that may follow it.
 
-        It is quick for a text that is like the last one. The forks of a reply take turns in it.
+        The function is quick for a text that is close to the last one. The forks of a reply share
+        it under a lock.
         """
         matcher, fed, lock = self._start.deep_copy(), b"", threading.Lock()
 
         def mask(text: bytes) -> Mask:
+            """Roll llguidance back to the shared prefix, feed it the rest of `text`,
+            and return its mask.
+            """
             nonlocal fed
             with lock:
                 shared = len(fed) if text.startswith(fed) else len(commonprefix([fed, text]))  # noqa: RUF071
@@ -115,4 +129,5 @@ class GuidanceGrammar:
 
 
 def _one_line(message: str) -> str:
+    """Shorten an error message of llguidance to one line."""
     return re.sub(r"\s+", " ", message.partition("<non-verbose>")[0]).strip()[:500]

@@ -1,4 +1,7 @@
-"""`Regex` and `Choice`: on outlines-core where an index is quick to build, else on llguidance."""
+"""Compiling `Regex` and `Choice`.
+
+outlines-core computes their masks where its index is quick to build, and llguidance otherwise.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,7 @@ _CANDIDATES = 16
 
 
 def compile_regular(format: Regex | Choice, vocabulary: Vocabulary) -> TextFormat:
+    """Compile a `Regex` or a `Choice` for one vocabulary."""
     if isinstance(format, Regex):
         term = parse(format.pattern, Dialect.PYTHON, search=False)
         return compile_term("Regex", term, vocabulary)
@@ -47,7 +51,7 @@ def longest_answer(format: Regex | Choice, vocabulary: Vocabulary) -> float:
 
 
 def compile_term(name: str, term: Term, vocabulary: Vocabulary) -> TextFormat:
-    """The format of a term, which errors call `name`."""
+    """Compile a parsed regular expression into a text format, which error messages call `name`."""
     parts = [plain(part) for part in conjuncts(term)]
     automaton = automaton_of(all_of(parts))
     if len(parts) > 1 and automaton.explored(MAX_STATES) is None:
@@ -64,6 +68,7 @@ def compile_term(name: str, term: Term, vocabulary: Vocabulary) -> TextFormat:
 
 
 def _guidance(patterns: Iterable[str], vocabulary: Vocabulary) -> Engine:
+    """Return an llguidance engine for the texts that match all of `patterns`."""
     every = " & ".join(f"/(?:{pattern})/" for pattern in patterns)
     return GuidanceEngine(vocabulary, f"start: TEXT\nTEXT: {every}")
 
@@ -71,6 +76,9 @@ def _guidance(patterns: Iterable[str], vocabulary: Vocabulary) -> Engine:
 def _index_automaton(
     automaton: Automaton, machine: ByteMachine, vocabulary: Vocabulary
 ) -> Engine | None:
+    """Build outlines-core's index for a pattern's automaton, or return None if that
+    would be slow.
+    """
     if (whole := automaton.explored(MAX_INDEXED_STATES)) is None:
         return None
     # The index is over bytes, so it has states inside characters too.
@@ -90,6 +98,9 @@ def _index_automaton(
 
 
 def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary) -> Engine | None:
+    """Build outlines-core's index for the options of a `Choice`, or return None if
+    that would be slow.
+    """
     spellings = [option.encode() for option in options]
     if (states := sum(map(len, spellings))) > MAX_INDEXED_STATES:
         return None
@@ -100,7 +111,7 @@ def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary)
 
 
 class _Pattern:
-    """The machine of a plain term, or of an intersection that is small enough to search."""
+    """The `Machine` of a plain term, or of an intersection that is small enough to search."""
 
     def __init__(self, automaton: Automaton):
         self._automaton = automaton
@@ -110,19 +121,22 @@ class _Pattern:
         self.longest_ending = automaton.longest_ending(MAX_STATES)
 
     def step(self, state: AutomatonState, character: str) -> AutomatonState | None:
+        """Return the state after `character`, or None if no match goes on with it."""
         target = self._automaton.step(state, character)
         live = target.term is not NOTHING if target.term.plain else self.ending(target) is not None
         return target if live else None
 
     def accepts(self, state: AutomatonState) -> bool:
+        """Tell whether the text so far is a whole match."""
         return self._automaton.accepts(state)
 
     def ending(self, state: AutomatonState) -> str | None:
+        """Return the shortest text that completes a match."""
         return self._completer.shortest(state)
 
 
 class _Options:
-    """The machine of a list of texts. Its state is the text so far."""
+    """The `Machine` of a `Choice`. Its state is the text so far."""
 
     start = ""
 
@@ -133,21 +147,26 @@ class _Options:
         self.longest_ending = max(map(len, self._options))
 
     def step(self, state: str, character: str) -> str | None:
+        """Append `character` to the text, or return None if no option starts that way."""
         text = state + character
         return text if self._first_from(text).startswith(text) else None
 
     def accepts(self, state: str) -> bool:
+        """Tell whether the text so far is one of the options."""
         return self._first_from(state) == state
 
     def ending(self, state: str) -> str:
+        """Return the rest of the option that takes the fewest tokens, among the shortest few."""
         options = self._options
         later = (options[at] for at in range(bisect_left(options, state), len(options)))
         shortest = nsmallest(_CANDIDATES, takewhile(lambda o: o.startswith(state), later), key=len)
         return min((option[len(state) :] for option in shortest), key=self._tokens)
 
     def _first_from(self, text: str) -> str:
+        """Return the first option that does not sort before `text`, or else the last option."""
         return self._options[min(bisect_left(self._options, text), len(self._options) - 1)]
 
     def _tokens(self, text: str) -> tuple[bool, int]:
+        """Return a sort key that prefers a text which can be spelled, and in few tokens."""
         ids = self._vocabulary.spell(text.encode())
         return ids is None, len(ids or ())

@@ -1,4 +1,13 @@
-"""`Grammar`: read from Lark or GBNF into one form, which llguidance runs and endings come from."""
+"""Compiling a `Grammar`.
+
+This package takes a grammar in Lark or GBNF, and gives a `TextFormat`. llguidance computes the
+masks. A small parser of our own follows the same text, to find how it can end. Read `rules.py`
+first.
+
+    notation, lark, gbnf   the readers of the two notations
+    rules                  the one form that both are read into
+    chart, lexer           the Earley parser and its lexer, which find endings
+"""
 
 from __future__ import annotations
 
@@ -22,6 +31,7 @@ _GBNF = re.compile(r"(?:\s|#[^\n]*\n)*[\w-]+\s*::=")
 
 
 def compile_grammar(format: Grammar, vocabulary: Vocabulary) -> TextFormat:
+    """Compile a Lark or GBNF grammar for one vocabulary, or raise `FormatError`."""
     if len(format.text) > MAX_LENGTH:
         raise FormatError(f"a Grammar may have at most {MAX_LENGTH:,} characters")
     gbnf = _GBNF.match(format.text)

@@ -1,4 +1,6 @@
-"""Earley rows that know the cheapest way to finish. llguidance's parser does not tell."""
+"""An Earley parser that knows the cheapest way to finish, which llguidance's parser
+does not tell.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +20,10 @@ _TOP: Symbol = 0
 
 
 class Item(NamedTuple):
-    """Once `rest` is read, `head` is complete since `origin`; None is the row that holds it."""
+    """An Earley item: once `rest` is read, the rule `head`, which began at `origin`, is complete.
+
+    An `origin` of None stands for the set that holds the item.
+    """
 
     rest: Term
     head: Symbol
@@ -26,7 +31,10 @@ class Item(NamedTuple):
 
 
 class EarleySet:
-    """The parses between two lexemes. Rows are interned, so a loop comes back to the same one."""
+    """The parses that are open between two lexemes.
+
+    Sets are interned, so a loop returns to the same one.
+    """
 
     __slots__ = ("__weakref__", "accepts", "plans", "waiting")
 
@@ -37,6 +45,8 @@ class EarleySet:
 
 
 class Chart:
+    """Builds the Earley sets of one grammar, as far as a text reaches."""
+
     def __init__(self, rules: Rules):
         self._rules = rules
         self._plans: Cache[Term, Plan] = Cache()
@@ -46,7 +56,7 @@ class Chart:
         self.start = self._build(frozenset({Item(self._skippable(rules.start), _TOP, None)}))
 
     def scan(self, earley_set: EarleySet, lexemes: tuple[Symbol, ...]) -> EarleySet:
-        """The row after a text that each of `lexemes` matches."""
+        """Return the set that follows `earley_set` after a text which each of `lexemes` matches."""
         kernel = frozenset(self._advanced(earley_set, lexemes))
         following = self._sets.get(kernel)
         if following is None:
@@ -56,19 +66,24 @@ class Chart:
         return following
 
     def _skippable(self, body: Term) -> Term:
-        """Rules that may be empty become optional, so that none has to complete where it began."""
+        """Make optional each mention of a rule that may be empty, so that no rule completes where
+        it began.
+        """
 
         def mention(symbol: Characters) -> Term:
+            """Return the term of one symbol, as an optional one if it may be empty."""
             term = terms.one_of(symbol)
             return term if self._plan(term)[0] else terms.repeat(term, 0, 1)
 
         return terms.substituted(body, mention)
 
     def _advanced(self, earley_set: EarleySet, symbols: tuple[Symbol, ...]) -> list[Item]:
+        """Return the items of `earley_set` that wait for one of `symbols`, moved past it."""
         items = (item for symbol in symbols for item in earley_set.waiting.get(symbol, ()))
         return [Item(rest, head, origin or earley_set) for rest, head, origin in items]
 
     def _build(self, kernel: frozenset[Item]) -> EarleySet:
+        """Build the Earley set of the `kernel` items, by prediction and completion."""
         earley_set, seen, pending = EarleySet(), set(kernel), list(kernel)
         bodies = self._bodies
         while pending:
@@ -93,6 +108,9 @@ class Chart:
         return earley_set
 
     def _make_plans(self, earley_set: EarleySet) -> None:
+        """Find, for each symbol that the set waits for, the cheapest way to finish
+        the text after it.
+        """
         changed = True
         while changed:
             changed = False
@@ -106,7 +124,10 @@ class Chart:
                     changed |= symbol in self._bodies
 
     def _plan(self, term: Term) -> Plan:
+        """Return the cheapest lexemes that `term` derives. The result is cached."""
+
         def make() -> Plan:
+            """Compute the plan of a sequence from those of its parts, or else ask the rules."""
             # What is left of a long rule shares its parts with the rest of it.
             parts = term.items if term.kind is Kind.SEQUENCE else ()
             return joined(*map(self._plan, parts)) if parts else self._rules.plan(term)
@@ -116,7 +137,7 @@ class Chart:
 
 @cached()
 def _firsts(term: Term) -> tuple[tuple[Symbol, Term], ...]:
-    """Each symbol that `term` may start with, and what is then left of it."""
+    """Return each symbol that `term` may start with, paired with what is then left of the term."""
     match term.kind:
         case Kind.CHARACTER:
             return ((symbol_of(term), EMPTY),)

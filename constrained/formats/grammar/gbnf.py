@@ -1,6 +1,6 @@
-"""Reads llama.cpp's GBNF.
+"""Reading llama.cpp's GBNF notation.
 
-GBNF has no lexer, so each character is a lexeme. Longer ones would be matched greedily, and then
+GBNF has no lexer, so each character is a lexeme. Longer lexemes would be matched greedily, and then
 `[a-z]+ "x"` could never end.
 """
 
@@ -19,6 +19,7 @@ _RANGE = re.compile(f"{_MEMBER}(?:-{_MEMBER})?", re.DOTALL)
 
 
 def read_gbnf(text: str) -> Rules:
+    """Parse a GBNF grammar into rules that start at `root`."""
     reader = _GbnfReader(text)
     while reader.peek().kind != "end":
         name = reader.expect("head").text.removesuffix("::=").strip()
@@ -27,6 +28,8 @@ def read_gbnf(text: str) -> Rules:
 
 
 class _GbnfReader(NotationReader):
+    """The parser of GBNF's names, literals and classes."""
+
     notation = "GBNF"
     tokens = re.compile(
         r"""(?P<space>\s+|\#.*)
@@ -40,6 +43,7 @@ class _GbnfReader(NotationReader):
     )
 
     def atom(self, token: Token) -> Term:
+        """Return the term of a rule's name, a literal, a class or a dot."""
         match token.kind, token.text:
             case "name", name:
                 return self.rules.rule(name)
@@ -53,9 +57,11 @@ class _GbnfReader(NotationReader):
         return self.unexpected(token)
 
     def other_escape(self, token: Token, symbol: str) -> str:
+        """Read an escaped punctuation mark as itself, and refuse an unknown letter."""
         return self.fail(token, f"unknown escape \\{symbol}") if symbol.isalnum() else symbol
 
     def _members(self, token: Token) -> Characters:
+        """Return the characters of a class such as `[^a-z]`."""
         negated = token.text.startswith("[^")
         ranges = []
         for first, last in _RANGE.findall(token.text[1 + negated : -1]):

@@ -1,4 +1,7 @@
-"""Reads Lark. What shapes only its tree, such as aliases and priorities, is passed over."""
+"""Reading Lark's notation.
+
+What only shapes the parse tree, such as aliases and priorities, is skipped.
+"""
 
 from __future__ import annotations
 
@@ -51,10 +54,13 @@ _LAZY = re.compile(r"[*+]\?|,[0-9]*\}\?")
 
 
 def read_lark(text: str) -> Rules:
+    """Parse a Lark grammar into rules that start at `start`."""
     return _LarkReader(text).read()
 
 
 class _LarkReader(NotationReader):
+    """The parser of Lark's rules, terminals and directives."""
+
     notation = "Lark"
     tokens = re.compile(
         rf"""(?P<head>(?:\A|\n)[ \t]*[?!]{{0,2}}{_NAME}(?:\.-?[0-9]+)?[ \t]*:)
@@ -76,6 +82,9 @@ class _LarkReader(NotationReader):
         self._open: list[str] = []  # The terminals that are being read, one within the other.
 
     def read(self) -> Rules:
+        """Find each definition of the grammar, and then parse the rules and the
+        terminals that they use.
+        """
         # Terminals may be used before they are defined, so the first pass only finds each part.
         rules, ignored = [], []
         while (token := self.next()).kind != "end":
@@ -100,6 +109,7 @@ class _LarkReader(NotationReader):
         return self.rules.finish("start")
 
     def atom(self, token: Token) -> Term:
+        """Return the term of an optional group, a rule's name or a terminal."""
         if token.text == "[":
             return terms.repeat(self.group("]"), 0, 1)
         if token.kind == "name" and not token.text.isupper():
@@ -112,13 +122,16 @@ class _LarkReader(NotationReader):
         return text if self._open else self.rules.lexeme(text)
 
     def other_escape(self, token: Token, symbol: str) -> str:
+        """Read an escaped quote or backslash as itself, and keep any other escape whole."""
         return symbol if symbol in '"\\' else "\\" + symbol
 
     def _declare(self, token: Token, name: str) -> None:
+        """Record where the terminal `name` is defined, and refuse a second definition."""
         if self._definitions.setdefault(name, self.at) != self.at:
             self.fail(token, f"the terminal {name} is defined twice")
 
     def _import(self, token: Token, imported: re.Match[str]) -> None:
+        """Define the terminals that an `%import common` directive names."""
         single, alias, listed = imported.groups("")
         for name in re.findall(r"\w+", single + listed):
             if name not in _COMMON:
@@ -127,6 +140,9 @@ class _LarkReader(NotationReader):
             self._terminals[alias or name] = parse(_COMMON[name], Dialect.PYTHON, search=False)
 
     def _body(self, at: int) -> Term:
+        """Parse the definition that starts at token `at`, and then return to the
+        current position.
+        """
         resume, self.at = self.at, at
         body = self.alternatives()
         if self.peek().kind == "mark":
@@ -135,6 +151,7 @@ class _LarkReader(NotationReader):
         return body
 
     def _text_of(self, token: Token) -> Term:
+        """Return the regular expression of a terminal's name, a pattern, a literal or a range."""
         if token.kind == "name":
             return self._terminal(token)
         if token.kind == "pattern":
@@ -152,9 +169,13 @@ class _LarkReader(NotationReader):
         return terms.literal(text)
 
     def _literal(self, token: Token) -> str:
+        """Return the characters of a string literal, without its quotes and its flag."""
         return self.unescape(token, token.text.removesuffix("i")[1:-1])
 
     def _terminal(self, token: Token) -> Term:
+        """Return the regular expression of a named terminal, parsing its definition
+        on first use.
+        """
         name = token.text
         if name not in self._terminals:
             if name not in self._definitions:
@@ -167,6 +188,7 @@ class _LarkReader(NotationReader):
         return self._terminals[name]
 
     def _pattern(self, token: Token) -> Term:
+        """Parse a `/pattern/flags` token into a plain term."""
         source, _, flags = token.text[1:].rpartition("/")
         try:
             text = parse(f"(?{flags.replace('l', '')}){source}", Dialect.PYTHON, search=False)

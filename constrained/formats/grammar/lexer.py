@@ -1,4 +1,4 @@
-"""A grammar as a machine over characters, which cuts lexemes where llguidance does.
+"""A grammar as a machine over characters, which ends each lexeme where llguidance does.
 
 It tries only the lexemes that may come next, goes on while any of them can, and never backs up.
 """
@@ -20,16 +20,24 @@ _IGNORED: Symbol = -1
 _TRIES = 4
 
 _OpenLexemes = tuple[tuple[Symbol, AutomatonState], ...]
+"""The lexemes that the text since the last boundary may still become, each with its state."""
 
 
 class LexerState(NamedTuple):
-    """After the lexemes of `row`, and within each of `reading`; between lexemes if none."""
+    """The parser's state after the finished lexemes, with the lexemes that are still
+    open, if any.
+    """
 
     earley_set: EarleySet
     open_lexemes: _OpenLexemes = ()
 
 
 class Lexer:
+    """The `Machine` of a grammar.
+
+    It cuts the text into lexemes, and feeds them to the Earley parser.
+    """
+
     longest_ending = UNBOUNDED
 
     def __init__(self, rules: Rules):
@@ -51,13 +59,16 @@ class Lexer:
         self._separator = next((text for text in separators if self._ignores(text)), "")
 
     def step(self, place: LexerState, character: str) -> LexerState | None:
+        """Return the state after `character`, or None if it is illegal. The result is cached."""
         return self._steps.fetch((place, character), lambda: (self._step(place, character),))[0]
 
     def accepts(self, place: LexerState) -> bool:
+        """Tell whether the text so far is a whole sentence of the grammar."""
         earley_set = self._cut(place)
         return earley_set is not None and earley_set.accepts
 
     def ending(self, place: LexerState) -> str | None:
+        """Return a short text that completes the sentence, or None if the cheapest plans fail."""
         if self.accepts(place):
             return ""
         options = []
@@ -75,6 +86,7 @@ class Lexer:
         return next((text for text in texts if text is not None), None)
 
     def _plan(self, earley_set: EarleySet) -> tuple[float, str]:
+        """Return the cheapest lexemes that finish the text from `earley_set`, with their length."""
         if earley_set.accepts:
             return 0, ""
         return min(
@@ -84,7 +96,11 @@ class Lexer:
         )
 
     def _spell(self, start: LexerState, rest: str, lexemes: str) -> str | None:
-        """The text of a plan, with a separator where two lexemes would run together."""
+        """Write out `rest` and then the planned `lexemes`, with a separator where two
+        would run together.
+
+        The result is None if the grammar does not accept that text.
+        """
         place, pieces = self._walk(start, rest), [rest]
         for symbol in map(ord, lexemes):
             if place is None:
@@ -97,11 +113,15 @@ class Lexer:
         return "".join(pieces) if place is not None and self.accepts(place) else None
 
     def _walk(self, place: LexerState | None, text: str) -> LexerState | None:
+        """Return the state after `text`, or None if the grammar does not allow it."""
         for character in text:
             place = place and self.step(place, character)
         return place
 
     def _step(self, place: LexerState, character: str) -> LexerState | None:
+        """Continue the open lexemes with `character`, or else end them and begin new
+        ones with it.
+        """
         earley_set, open_lexemes = place.earley_set, self._advance(place.open_lexemes, character)
         if not open_lexemes:
             if (cut := self._cut(place)) is None:
@@ -115,11 +135,12 @@ class Lexer:
         return place
 
     def _advance(self, open_lexemes: _OpenLexemes, character: str) -> _OpenLexemes:
+        """Move each open lexeme past `character`, and drop those that do not allow it."""
         moved = ((s, self._automata[s].step(state, character)) for s, state in open_lexemes)
         return tuple((symbol, state) for symbol, state in moved if state != DEAD)
 
     def _cut(self, place: LexerState) -> EarleySet | None:
-        """The row if the lexeme ends here."""
+        """Return the Earley set that results if the open lexeme ends here, or None if it cannot."""
         earley_set, open_lexemes = place
         matched = tuple(symbol for symbol, state in open_lexemes if state.term.shortest == 0)
         if not open_lexemes or _IGNORED in matched:
@@ -131,14 +152,17 @@ class Lexer:
         )
 
     def _beginnings(self, earley_set: EarleySet) -> _OpenLexemes:
+        """Return the lexemes that may come next in `earley_set`, each at its start."""
         symbols = sorted(earley_set.waiting.keys() & self._automata.keys())
         if symbols and _IGNORED in self._automata and earley_set is not self._chart.start:
             symbols.append(_IGNORED)
         return tuple((symbol, self._automata[symbol].start) for symbol in symbols)
 
     def _filler(self, symbol: Symbol) -> str:
+        """Return the shortest text of a lexeme that is not empty."""
         return self._completer[symbol].shortest(self._automata[symbol].start, least=1) or ""
 
     def _ignores(self, text: str) -> bool:
+        """Tell whether the grammar's `%ignore` matches `text`."""
         automaton = self._automata.get(_IGNORED)
         return automaton is not None and automaton.accepts(automaton.walk(automaton.start, text))

@@ -1,4 +1,6 @@
-"""What the readers of Lark and GBNF share: tokens, alternatives, groups and repeats."""
+"""The parts that the readers of Lark and GBNF share: tokenizing, alternatives, groups
+and repeats.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +20,19 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 
 
 class Token(NamedTuple):
+    """One lexical token of a grammar's source text. It has nothing to do with a model's tokens."""
+
     kind: str
     text: str
     offset: int
 
 
 class NotationReader(ABC):
+    """A recursive-descent parser of a grammar's source.
+
+    A subclass gives the tokens and the atoms.
+    """
+
     notation: ClassVar[str]
     # One named group for each kind of token. `space` is dropped, and `head` starts a definition.
     tokens: ClassVar[re.Pattern[str]]
@@ -47,35 +56,43 @@ class NotationReader(ABC):
         self._tokens.append(Token("end", "", len(text)))
 
     @abstractmethod
-    def atom(self, token: Token) -> Term: ...
+    def atom(self, token: Token) -> Term:
+        """Return the term of the name, literal or class that starts with `token`."""
 
     def peek(self) -> Token:
+        """Return the next token without consuming it."""
         return self._tokens[self.at]
 
     def next(self) -> Token:
+        """Consume and return the next token. At the end it stays there."""
         token = self.peek()
         self.at += token.kind != "end"
         return token
 
     def take(self, text: str) -> bool:
+        """Consume the next token if it is `text`, and tell whether it was."""
         if found := self.peek().text == text:
             self.at += 1
         return found
 
     def expect(self, kind: str) -> Token:
+        """Consume and return the next token, failing unless it is of this `kind`."""
         token = self.next()
         return token if token.kind == kind else self.unexpected(token)
 
     def fail(self, token: Token, problem: str) -> NoReturn:
+        """Raise a `FormatError` that names `problem` and the line of `token`."""
         line = self._text.count("\n", 0, token.offset) + 1
         raise FormatError(f"line {line} of the Grammar, read as {self.notation}: {problem}")
 
     def unexpected(self, token: Token) -> NoReturn:
+        """Raise a `FormatError` for a token that cannot stand here."""
         self.fail(
             token, f"unexpected {token.text.strip()[:40]!r}" if token.text else "it ends early"
         )
 
     def alternatives(self) -> Term:
+        """Parse branches that are separated by `|`."""
         self._nesting += 1
         if self._nesting > MAX_NESTING:
             self.fail(self.peek(), f"it nests more than {MAX_NESTING} deep")
@@ -86,11 +103,15 @@ class NotationReader(ABC):
         return terms.choice(branches)
 
     def group(self, closer: str) -> Term:
+        """Parse alternatives up to the bracket `closer`."""
         body = self.alternatives()
         return body if self.take(closer) else self.unexpected(self.peek())
 
     def unescape(self, token: Token, text: str) -> str:
+        """Replace the backslash escapes in the `text` of a literal by their characters."""
+
         def character(escape: re.Match[str]) -> str:
+            """Return the character that one escape stands for."""
             if (symbol := escape[4]) is not None:
                 return _CONTROLS.get(symbol) or self.other_escape(token, symbol)
             code = int(escape[escape.lastindex or 0], 16)
@@ -100,9 +121,10 @@ class NotationReader(ABC):
 
     @abstractmethod
     def other_escape(self, token: Token, symbol: str) -> str:
-        """What a backslash and `symbol` stand for in a literal."""
+        """Return what a backslash and `symbol` stand for in this notation's literals."""
 
     def _branch(self) -> Term:
+        """Parse a sequence of atoms and groups with their quantifiers."""
         checkpoint()
         items: list[Term] = []
         while (token := self.peek()).kind not in ("head", "directive", "end"):
@@ -118,6 +140,7 @@ class NotationReader(ABC):
         return terms.sequence(*items)
 
     def _count(self, token: Token) -> tuple[int, float]:
+        """Return the least and the greatest count of a quantifier."""
         if token.text in QUANTIFIERS:
             return QUANTIFIERS[token.text]
         bounds = re.split(r",|\.\.", re.sub(r"[\s{}~]", "", token.text))

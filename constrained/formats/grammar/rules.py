@@ -1,4 +1,7 @@
-"""A context-free grammar. A rule's body is a term whose characters stand for symbols."""
+"""A context-free grammar.
+
+Each rule's body is a regular expression whose characters stand for symbols.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,10 @@ NO_PLAN: Plan = (UNBOUNDED, "")
 
 
 class Rules:
-    """Filled by a reader, then `finish`ed and never changed again."""
+    """The rules and lexemes of a grammar.
+
+    A reader fills it and calls `finish`, after which it never changes.
+    """
 
     def __init__(self) -> None:
         self.bodies: dict[Symbol, Term] = {}
@@ -38,12 +44,15 @@ class Rules:
         self._plans: dict[Symbol, Plan] = {}
 
     def rule(self, name: str) -> Term:
+        """Return a term that refers to the rule `name`, which may be defined later."""
         symbol = self._symbol(name)
         self._names[symbol] = name
         return _mention(symbol)
 
     def lexeme(self, text: Term) -> Term:
-        """The symbol that matches `text`, a term over real characters."""
+        """Register `text`, a term over real characters, as a lexeme, and return a term that refers
+        to it.
+        """
         text = plain(text)
         if text.longest == 0:
             return text
@@ -52,12 +61,16 @@ class Rules:
         return terms.repeat(_mention(symbol), int(text.shortest > 0), 1)
 
     def define(self, name: str, body: Term) -> None:
+        """Give the rule `name` its `body`, and refuse a second definition."""
         symbol = symbol_of(self.rule(name))
         if symbol in self.bodies:
             raise FormatError(f"the Grammar defines the rule {name!r} twice")
         self.bodies[symbol] = body
 
     def finish(self, start: str) -> Rules:
+        """Check the grammar from the rule `start`, simplify it, and find each rule's
+        cheapest text.
+        """
         self.start = self.rule(start)
         if self._levels() > MAX_LEVELS:
             raise FormatError(
@@ -74,7 +87,7 @@ class Rules:
         return self
 
     def plan(self, term: Term) -> Plan:
-        """The cheapest lexemes that `term` derives."""
+        """Return the cheapest lexemes that `term` derives, with the number of their characters."""
         match term.kind:
             case Kind.SEQUENCE:
                 return joined(*map(self.plan, term.items))
@@ -87,7 +100,9 @@ class Rules:
         return self._plans.get(symbol_of(term), NO_PLAN)
 
     def inlined(self) -> Term | None:
-        """The start rule over real characters; None if it is recursive or grows too large."""
+        """Return the whole grammar as one regular expression, or None if it is
+        recursive or too large.
+        """
         texts = dict(self.lexemes)
         order = TopologicalSorter({s: _mentioned(body) for s, body in self.bodies.items()})
         try:
@@ -102,6 +117,7 @@ class Rules:
         return texts[symbol_of(self.start)]
 
     def to_lark(self) -> str:
+        """Write the grammar in the Lark notation that llguidance reads."""
         lines = [f"start: {self._write(self.start)}"]
         lines += [f"r{symbol}: {self._write(body)}" for symbol, body in self.bodies.items()]
         lines += [f"T{symbol}: /{write(text)}/" for symbol, text in self.lexemes.items()]
@@ -110,7 +126,9 @@ class Rules:
         return "\n".join(lines)
 
     def _levels(self) -> int:
-        """At least the levels of any chain of different rules."""
+        """Bound the nesting along any chain of different rules, through which
+        llguidance would recurse.
+        """
         order = TopologicalSorter({s: _mentioned(body) for s, body in self.bodies.items()})
         with suppress(CycleError):  # It then goes as far as the cycles allow.
             order.prepare()
@@ -125,12 +143,15 @@ class Rules:
         return recurring + max(levels.values(), default=0)
 
     def _symbol(self, key: str | Term) -> Symbol:
+        """Return the symbol of a rule's name or of a lexeme, numbering it on first use."""
         if len(self._symbols) > MAX_SYMBOLS:
             raise FormatError(f"a Grammar may have at most {MAX_SYMBOLS:,} rules and terminals")
         return self._symbols.setdefault(key, _FIRST_CODE + len(self._symbols))
 
     def _disambiguate(self, symbol: Symbol) -> None:
-        """Make `e: e "+" e | n` into `e: e "+" n | n`: the same texts, without cubic parsing."""
+        """Rewrite `e: e "+" e | n` as `e: e "+" n | n`, which has the same texts and parses in
+        linear time.
+        """
         itself = _mention(symbol)
         branches = []
         for branch in _parts(Kind.CHOICE, self.bodies[symbol]):
@@ -150,6 +171,7 @@ class Rules:
         self.bodies[symbol_of(operand)] = terms.choice(operands)
 
     def _drop_unreachable(self) -> None:
+        """Remove the rules and lexemes that the start rule never uses."""
         reached, pending = set[Symbol](), [self.start]
         while pending:
             fresh = _mentioned(pending.pop()) - reached
@@ -159,6 +181,7 @@ class Rules:
         self.lexemes = {s: text for s, text in self.lexemes.items() if s in reached}
 
     def _make_plans(self) -> None:
+        """Find the cheapest lexemes of each rule, and refuse a rule that matches no text."""
         self._plans = {s: (max(text.shortest, 1), chr(s)) for s, text in self.lexemes.items()}
         users: dict[Symbol, set[Symbol]] = {}
         for symbol, body in self.bodies.items():
@@ -179,6 +202,7 @@ class Rules:
                 )
 
     def _write(self, term: Term) -> str:
+        """Write the body of a rule in Lark's notation."""
         parts = [self._write(item) for item in term.items]
         match term.kind:
             case Kind.SEQUENCE:
@@ -192,20 +216,25 @@ class Rules:
 
 
 def symbol_of(term: Term) -> Symbol:
+    """Return the symbol that a one-symbol term refers to."""
     return term.characters.bounds[0]
 
 
 def joined(*plans: Plan) -> Plan:
+    """Return the plan that follows each of `plans` in turn."""
     return sum(length for length, _ in plans), "".join(lexemes for _, lexemes in plans)
 
 
 def _mention(symbol: Symbol) -> Term:
+    """Return the term that refers to `symbol`."""
     return terms.character(chr(symbol))
 
 
 def _mentioned(term: Term) -> set[Symbol]:
+    """Return all the symbols that `term` refers to."""
     return {symbol_of(part) for part in term.parts() if part.kind is Kind.CHARACTER}
 
 
 def _parts(kind: Kind, term: Term) -> tuple[Term, ...]:
+    """Return the items of `term` if it is of this `kind`, or else `term` alone."""
     return term.items if term.kind is kind else (term,)

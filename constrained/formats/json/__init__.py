@@ -1,9 +1,32 @@
-"""Generating JSON under a schema's shapes, a token at a time.
+"""Generating JSON under a schema, one token at a time.
 
-    names, frames -> states -> endings, outlines -> walks -> masking -> matcher
-      texts -> trie -> sorting --------------------/
+This package takes the shapes of a compiled schema, a vocabulary and the layout options. It gives a
+`Matcher`. Read `states.py` first: it defines which bytes are allowed, and everything else is worked
+out from it.
 
-`states` says what is allowed. The lower row groups a vocabulary's tokens, for all schemas.
+Following a text:
+
+    frames, names   the open containers, and the fixed keys and values
+    states          the state after each byte
+    escapes         how a string's characters are spelled
+    matcher         the `Matcher` that the engine calls
+
+Ending it in time:
+
+    shortest        the shortest text of each shape
+    distinct        different short items, for `uniqueItems`
+    endings         the shortest way to finish from a state
+    bounds, costs   how many tokens that may take
+
+Masking. Tokens that act alike form groups, which serve all schemas:
+
+    trie, texts        the vocabulary, arranged by what its tokens do to JSON
+    grouping           the groups inside a string or a number
+    quotes             the tokens that continue a quote
+    walks              the walk through the trie, which collects the allowed groups
+    signatures         the keys under which states share a walk
+    context_dependent  the tokens that have to be tried one by one
+    masking            the mask, as the union of what a walk found
 """
 
 from __future__ import annotations
@@ -18,7 +41,7 @@ from .states import VALUE, between
 
 
 def shortest(root: Union) -> str:
-    """The shortest valid document."""
+    """Return the shortest valid JSON text of `root`, or raise `SchemaError` if none is found."""
     syntax = Syntax(FormatSettings())
     first = between(Frame.top(syntax, root), VALUE)
     text = Endings(syntax, has_unique_items=True).find(first)

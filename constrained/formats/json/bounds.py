@@ -1,4 +1,4 @@
-"""A quick bound on the ending after any token, which tells that the cap is far off."""
+"""Quick upper bounds on the length of an ending. They show that the token cap is still far off."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _VARIATION = 8  # What an item may have to grow by, to differ from the others.
 
 
 class Bounds:
-    """In bytes. A size counts as infinite while it is being worked out, so that cycles end."""
+    """Computes upper bounds, in bytes, on the texts that one schema may need in order to end.
+
+    A size counts as infinite while it is being computed, so that a recursive schema ends.
+    """
 
     def __init__(self, syntax: Syntax, openings: int):
         self._punctuation = len(syntax.comma) + len(syntax.colon) + 2
@@ -27,13 +30,14 @@ class Bounds:
         self._syntax = syntax
         self._depth = 0
         self._openings = openings
-        """The most containers that one token opens."""
+        """The greatest number of containers that one token can open."""
         self._spare_members = cache(_spare_members)
         self._inner_member = cache(self._longest_inner_member)
         self._sizes: dict[Union | Shape, float] = {}
         self._longest: dict[tuple[Union, int], float] = {}
 
     def after_any_token(self, frame: Frame) -> float:
+        """Bound the bytes of the ending after any one token that is written in `frame`."""
         bound = frame.container.bound or self._bound(frame)
         if frame.item is None:
             return bound[1]
@@ -98,7 +102,7 @@ class Bounds:
         )
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
-        """On what ends the open containers, and on that with a member that a token has begun."""
+        """Bound the bytes that end all open containers: as they are, and with one member begun."""
         # From the outside in, so that deep nesting needs no recursion.
         unknown = list(takewhile(lambda level: level.container.bound is None, frame.outward()))
         bound = (unknown[-1].parent or frame).container.bound or (_ESCAPE, 0)
@@ -109,7 +113,7 @@ class Bounds:
         return bound
 
     def size(self, union: Union) -> float:
-        """At least the bytes of its shortest value."""
+        """Bound the bytes of the shortest value of `union`."""
         size = self._sizes.get(union)
         if size is None:
             self._sizes[union] = math.inf
@@ -124,6 +128,7 @@ class Bounds:
         return size
 
     def _shape(self, shape: Shape) -> float:
+        """Bound the bytes that end a value of `shape`, however much of it has been written."""
         if isinstance(shape, Array | Object):
             return self._container(shape)
         if isinstance(shape, Literals):
@@ -131,6 +136,7 @@ class Bounds:
         return 2 + shape.longest_ending
 
     def _container(self, shape: Array | Object) -> float:
+        """Bound the bytes of an array or object that has only the members which it needs."""
         size = self._sizes.get(shape)
         if size is None:
             if self._depth > _DEEPEST:
@@ -154,7 +160,10 @@ class Bounds:
         return size
 
     def _member(self, shape: Array | Object, openings: int) -> float:
-        """At least the bytes that end any one member, once a token has begun it."""
+        """Bound the bytes that end any one member of `shape`, after a token has begun it.
+
+        That token may also have opened up to `openings` containers inside the member.
+        """
         value = max((self._longest_ending(union, openings) for union in members(shape)), default=0)
         if isinstance(shape, Array):
             return self._punctuation + value + _VARIATION * shape.unique
@@ -162,6 +171,9 @@ class Bounds:
         return self._punctuation + max([0, *map(_width, shape.properties), *extras]) + value
 
     def _longest_ending(self, union: Union, openings: int) -> float:
+        """Bound the bytes that end a begun value of `union`, in which up to `openings` containers
+        are open.
+        """
         longest = self._longest.get((union, openings))
         if longest is None:
             longest = 0
@@ -176,11 +188,14 @@ class Bounds:
 
 
 def _width(text: str) -> int:
+    """Bound the bytes that `text` takes inside a JSON string."""
     return len(text) if text.isascii() and text.replace(" ", "_").isidentifier() else 6 * len(text)
 
 
 def _spare_members(shape: Array | Object) -> float:
-    """At least the members that it takes to make an item of `shape` differ from any others."""
+    """Bound the members that must be added to an item of `shape` to make it differ
+    from all others.
+    """
     if not _holds_unique_containers(shape):
         return 0
     spare = 1.0
@@ -195,10 +210,12 @@ def _spare_members(shape: Array | Object) -> float:
 
 
 def _is_endless(union: Union) -> bool:
+    """Tell whether `union` allows any string, any number or any integer."""
     return any(it in (String(), Number(), Number(integer=True)) for it in union.shapes)
 
 
 def _holds_unique_containers(shape: Array | Object) -> bool:
+    """Tell whether `shape` is an array of unique items that may be arrays or objects."""
     shapes = (each for union in members(shape) for each in union.shapes)
     is_unique = isinstance(shape, Array) and shape.unique
     return is_unique and any(isinstance(each, Array | Object) for each in shapes)

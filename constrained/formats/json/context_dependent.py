@@ -1,4 +1,8 @@
-"""The tokens that may act unlike their group, as the text that they write has a meaning."""
+"""Finding context-dependent tokens: those that may act unlike the rest of their group.
+
+A group is judged as if its tokens wrote a text that is new. That is wrong for a token that spells a
+declared key, or an item that a unique array already has. Such tokens are tried one by one.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,11 @@ from .trie import ScalarTokens
 def context_dependent_tokens(
     state: InScalar, scalars: ScalarTokens, inner: Mask, thorough: bool
 ) -> list[int]:
-    """The tokens that may make the text one that is declared or taken, or leave it no other."""
+    """List the tokens that may turn the open text into a declared or used one, or
+    leave it no other.
+
+    With `thorough`, the list also holds the tokens whose ending may differ from their group's.
+    """
     text, dependent = state.text, list(scalars.into_next_key)
     if thorough or state.frame.is_risky:
         dependent += scalars.into_next_member
@@ -49,7 +57,7 @@ def context_dependent_tokens(
 
 
 def is_known(state: InScalar) -> bool:
-    """Whether the text is declared or taken."""
+    """Tell whether the open text equals a declared name, or a key or item that was already used."""
     for names in _declared(state):
         if state.text in names.bits:
             return True
@@ -57,7 +65,9 @@ def is_known(state: InScalar) -> bool:
 
 
 def closable(names: Names, text: str, scalars: ScalarTokens) -> list[str]:
-    """What is left of each of `names` that one token could both finish and close."""
+    """Return the rest after `text` of each of `names` that a single token could both
+    finish and close.
+    """
     if names.lasts.isdisjoint(scalars.lasts):
         return []
     rests = (name[len(text) :] for name in names.matching(text) if name[-1:] in scalars.lasts)
@@ -65,13 +75,14 @@ def closable(names: Names, text: str, scalars: ScalarTokens) -> list[str]:
 
 
 def _declared(state: InScalar) -> Sequence[Names]:
-    """All the fixed texts that have a meaning here, allowed or not."""
+    """Return the fixed texts that have a meaning here: the declared keys, or the enum's values."""
     if state.mode == IN_KEY:
         return state.frame.container.keys
     return [names for _, names, _ in state.listed]
 
 
 def _taken(state: InScalar) -> Seen:
+    """Return the keys or values that were already used, where repeating one would matter."""
     frame = state.frame
     if frame.item and frame.item.is_new and frame.is_object and not frame.item.is_picky:
         # The item differs already, whatever else it holds.
@@ -80,18 +91,22 @@ def _taken(state: InScalar) -> Seen:
 
 
 def known_texts(state: InScalar) -> Iterator[str]:
-    """The declared and the taken texts that start with that of `state`."""
+    """Yield the declared and the already used texts that start with the open text."""
     for names in _declared(state):
         yield from names.matching(state.text)
     yield from _starting(_taken(state), state.text)
 
 
 def _starting(values: Iterable[object], text: str) -> list[str]:
+    """Return the strings among `values` that start with `text`."""
     return [it for it in values if type(it) is str and it.startswith(text) and it != NOVEL]
 
 
 def _is_last(progress: StringState | Numeral, rest: str) -> bool:
-    """Whether the text may be unable to go on after `rest`. Only such a one uses up a prefix."""
+    """Tell whether the scalar cannot grow after `rest`.
+
+    Only such a used text can make a prefix a dead end.
+    """
     moved = progress.after(rest)
     if isinstance(moved, Numeral):
         return not moved.after("0")
@@ -101,6 +116,9 @@ def _is_last(progress: StringState | Numeral, rest: str) -> bool:
 def _dependent_in_number(
     state: InScalar, scalars: ScalarTokens, inner: Mask, thorough: bool
 ) -> Iterator[int]:
+    """Yield the tokens that may make the open number equal to one that a unique array
+    already has.
+    """
     frame, text = state.frame, state.text
     yield from (token for stem, it in scalars.closing.items() if stem for _, token in it.entries)
     if frame.item is None or not _taken(state):

@@ -27,7 +27,7 @@ class _Prices(NamedTuple):
     """What the fillers of one array cost, whichever of them an ending uses."""
 
     start: bytes
-    """The bytes that all of them start with. Tokens tend to join these to the comma before."""
+    """The bytes that all fillers start with. Tokens tend to join these to the comma before."""
     totals: list[float]
     """For each number of fillers, an upper bound on their tokens, without the first `start`."""
 
@@ -112,6 +112,7 @@ class EndingCosts:
         return fillers + min(outside, default=math.inf)
 
     def _prices_of(self, shape: Array) -> _Prices:
+        """Count the tokens of the fillers of a unique array, once for each shape."""
         if shape not in self._prices:
             count, comma = self._vocabulary.count, self._syntax.comma
             texts = list(self._shortest.fillers(shape).values())

@@ -1,4 +1,4 @@
-"""The cap on the digits of a number, which no schema has to set."""
+"""The guard that limits the digits of a number, so that a model cannot write them for ever."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ _DIGITS = re.compile(rb"\d+")
 _AS_ONES = bytes.maketrans(b"0123456789E", b"1111111111e")
 
 Caps = tuple[int, int, int]
-"""The most digits before the point, after it, and in the exponent."""
+"""The most digits that a number may have before its point, after it, and in its exponent."""
 
 
 class Digits:
-    """Get it with `vocabulary.table(Digits)`."""
+    """The tokens of a vocabulary that hold digits. Get it with `vocabulary.table(Digits)`."""
 
     def __init__(self, vocabulary: Vocabulary):
         self._forms: dict[bytes, list[int]] = {}
@@ -27,10 +27,11 @@ class Digits:
         self._capped: Cache[tuple[Mask, bytes, Caps], Mask] = Cache()
 
     def capped(self, mask: Mask, number: str, caps: Caps) -> Mask:
-        """`mask` less the tokens that would take the start of a `number` past a cap."""
+        """Return `mask` without the tokens that would give the begun `number` too many digits."""
         form = number.encode().translate(_AS_ONES)
 
         def trim() -> Mask:
+            """Remove each token that makes a run of digits longer than its cap."""
             pattern = rb'[^"]*?(?:(?<![1.e+-])-?1{%d}|\.1{%d}|e[+-]?1{%d})'
             too_long = re.compile(pattern % tuple(cap + 1 for cap in caps))
             excess = (ids for rest, ids in self._forms.items() if too_long.match(form + rest))

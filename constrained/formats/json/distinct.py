@@ -39,10 +39,12 @@ class Distinct:
         return found
 
     def _of_union(self, union: Union, depth: int) -> Iterator[bytes]:
+        """Yield JSON texts of the values of `union`, short ones first. Some may repeat."""
         shapes = union.shapes if depth < _DEEPEST else ()
         return _by_length(self._of_shape(shape, depth + 1) for shape in shapes)
 
     def _of_shape(self, shape: Shape, depth: int) -> Iterator[bytes]:
+        """Yield JSON texts of the values of `shape`, short ones first."""
         if isinstance(shape, Literals):
             strings = (b'"%s"' % encode(text) for text in values_of(shape, True).texts)
             return _by_length([strings, map(str.encode, values_of(shape, False).texts)])
@@ -55,6 +57,9 @@ class Distinct:
         return map(str.encode, shape.completions(""))
 
     def _arrays(self, shape: Array, depth: int) -> Iterator[bytes]:
+        """Yield the shortest array of `shape`, and then arrays with one item changed
+        or more added.
+        """
         least = shape.min_items
         if shape.unique and least > 1:
             # Each rotation of the same items is another array.
@@ -65,10 +70,12 @@ class Distinct:
         items = [self._shortest(item(shape, index)) or b"" for index in range(least)]
 
         def changed(index: int) -> Iterator[bytes]:
+            """Yield the shortest array with each other value at `index`."""
             for text in self._of_union(item(shape, index), depth):
                 yield self._joined(b"[%s]", [*items[:index], text, *items[index + 1 :]])
 
         def longer() -> Iterator[bytes]:
+            """Yield the shortest array with one more item each time."""
             more = list(items)
             for index in count(least):
                 if not (text := self._shortest(item(shape, index))):
@@ -85,6 +92,9 @@ class Distinct:
                 yield from _by_length([*map(changed, places), longer()])
 
     def _objects(self, shape: Object, depth: int) -> Iterator[bytes]:
+        """Yield the shortest object of `shape`, and then objects with one member
+        changed or added.
+        """
         if shape.min_properties > len(shape.required):
             return
         values = {
@@ -94,6 +104,7 @@ class Distinct:
         }
 
         def written(key: str | None = None, text: bytes = b"") -> bytes:
+            """Write the shortest object, with `text` as the value of `key` if that is given."""
             members = values if key is None else values | {key: text}
             keys = [name for name in shape.properties if name in members]
             keys += members.keys() - shape.properties.keys()
@@ -103,9 +114,11 @@ class Distinct:
             )
 
         def changed(key: str) -> Iterator[bytes]:
+            """Yield the shortest object with each value of the declared `key`."""
             return (written(key, text) for text in self._of_union(shape.properties[key], depth))
 
         def extended(keys: String, value: Union) -> Iterator[bytes]:
+            """Yield the shortest object with one undeclared key added, another each time."""
             if text := self._shortest(value):
                 names = (key for key in keys.completions("") if key not in shape.properties)
                 yield from (written(key, text) for key in names)
@@ -119,6 +132,7 @@ class Distinct:
             )
 
     def _joined(self, brackets: bytes, members: Iterable[bytes]) -> bytes:
+        """Put `members` between the `brackets`, with commas between them."""
         return brackets % self._syntax.comma.join(members)
 
 
@@ -126,6 +140,7 @@ def value_of(text: bytes) -> Hashable:
     """Return the value of a JSON text in the form in which a frame remembers its items."""
 
     def frozen(value: Any) -> Hashable:
+        """Turn a parsed JSON value into a hashable one, in which true differs from 1."""
         if isinstance(value, dict):
             return frozenset((key, frozen(member)) for key, member in value.items())
         if isinstance(value, list):
@@ -136,4 +151,5 @@ def value_of(text: bytes) -> Hashable:
 
 
 def _by_length(sources: Iterable[Iterator[bytes]]) -> Iterator[bytes]:
+    """Merge streams of texts so that shorter texts come first."""
     return iter(heapq.merge(*sources, key=len))

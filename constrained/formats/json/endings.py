@@ -1,4 +1,4 @@
-"""The shortest known way to finish a JSON text from any state."""
+"""Finding the shortest known bytes that finish a JSON text from any state."""
 
 from __future__ import annotations
 
@@ -40,16 +40,20 @@ from .states import (
 
 _MOST_MOVES = 150_000
 _PATIENCE = 256
-_COMPARED = 4  # Of the ways to finish a key, as the shortest key may have a long value.
+_COMPARED = 4  # Several keys are compared, as the shortest may have a long value.
 
 Parts = tuple[bytes, Between | None]
-"""An ending up to the end of the unique item under way, and the state there. With no state, the
-bytes are the whole ending."""
+"""An ending up to the end of the unique item under way, and the state there.
+
+With no state, the bytes are the whole ending.
+"""
 
 
 class Endings:
-    """The shortest remainder of each open container is known outright. Only where that repeats an
-    item of a unique array is there a search.
+    """Finds and caches the endings of the states of one schema.
+
+    An ending joins the shortest remainder of each open container. A search is needed only where
+    that would repeat an item of a unique array.
     """
 
     def __init__(self, syntax: Syntax, *, has_unique_items: bool):
@@ -103,7 +107,10 @@ class Endings:
         return None
 
     def is_live(self, state: JsonState) -> bool:
-        """Whether the text can end from here. Only keys and unique items can leave it no way."""
+        """Tell whether the text can still be finished from `state`.
+
+        Only running out of keys, or of unique items, can leave it no way.
+        """
         frame = state.frame
         if frame.item is None and (state.mode in (VALUE, AFTER) or _has_endless_keys(state)):
             return True
@@ -114,7 +121,7 @@ class Endings:
         )
 
     def _guess(self, state: JsonState | None) -> bytes | None:
-        """The shortest ending, if items did not have to be unique."""
+        """Return the shortest ending, without checking that the item under way is unique."""
         if state is None:
             return None
         frame, mode = state.frame, state.mode
@@ -143,6 +150,7 @@ class Endings:
         return _joined(b'"', self._guess(start(frame, IN_KEY)))
 
     def _after_key(self, state: InScalar, completion: bytes) -> bytes | None:
+        """Return the shortest ending that follows once `completion` has finished the open key."""
         match state.described, state.frame.alternatives:
             # Keys that are not declared all end alike, unless a pattern or a count parts them.
             case [(shape, progress)], [(Object(min_properties=0), _, _)] if progress is ANY_TEXT:
@@ -151,7 +159,9 @@ class Endings:
         return self._guess(walk(state, completion))
 
     def rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
-        """For what the current member may be, the text that must follow it."""
+        """List the unions that the current member of `frame` may be of, each with the text that
+        must follow it.
+        """
         # From the outside in, so that deep nesting needs no recursion.
         unknown = []
         for level in frame.outward():
@@ -164,6 +174,9 @@ class Endings:
         return rests
 
     def _remainders(self, frame: Frame, members: int) -> Iterator[tuple[Union, bytes]]:
+        """Yield, for each alternative of `frame`, the text that ends the answer after
+        that many `members`.
+        """
         for shape, used, value in frame.alternatives:
             if shape is None or frame.parent is None:
                 yield value, b""
@@ -174,9 +187,10 @@ class Endings:
                 yield value, text
 
     def _search(self, first: JsonState, *, whole: bool) -> Parts | None:
-        """Best first, by the guess that is left. Unless `whole`, only until an ending is sure.
+        """Search for an ending that repeats no unique item, trying the shortest guesses first.
 
-        A guess that keeps failing counts as longer, or the search could try it for ever.
+        Unless `whole` is set, the search stops as soon as some ending is sure to exist. A guess
+        that keeps failing counts as longer, or the search could try it for ever.
         """
         order, failures = count(), Counter[bytes]()
         queue: list[tuple[int, int, int, bytes, bytes, JsonState]] = [(0, 0, 0, b"", b"", first)]
@@ -195,7 +209,9 @@ class Endings:
         return None
 
     def _moves(self, state: JsonState) -> Iterator[tuple[bytes, JsonState]]:
-        """One step each way: the rest of a key or value, or punctuation."""
+        """Yield each next step of the search with its state: the rest of a key or
+        value, or punctuation.
+        """
         syntax, moves = self._syntax, list[bytes]()
         scalar = state.bare() if isinstance(state, Between) else state
         if isinstance(scalar, InScalar):
@@ -227,7 +243,9 @@ def _awaits_filler(state: JsonState) -> bool:
 
 
 def _is_whole_item(state: InScalar) -> bool:
-    """Whether it is an item of a unique array, and of nothing else that has to differ."""
+    """Tell whether the open scalar is itself an item of an outermost unique array
+    with no prefix.
+    """
     frame, (shape, _, _) = state.frame, state.frame.alternatives[0]
     is_outermost = frame.parent is not None and frame.parent.item is None
     is_plain = isinstance(shape, Array) and shape.unique and not shape.prefix
@@ -235,6 +253,7 @@ def _is_whole_item(state: InScalar) -> bool:
 
 
 def _is_taken(state: InScalar, completion: bytes) -> bool:
+    """Tell whether the open scalar, finished with `completion`, is already an item of its array."""
     if state.mode == IN_BARE:
         text = state.text + completion.decode()
         return text.isdigit() and int(text) in state.frame.seen
@@ -242,7 +261,7 @@ def _is_taken(state: InScalar, completion: bytes) -> bool:
 
 
 def _first_completions(state: InScalar) -> Iterator[tuple[object, bytes]]:
-    """The shortest way to finish a value in each of its shapes."""
+    """Yield each shape that the open value may have, with the shortest bytes that finish it so."""
     for shape, names, chosen in state.listed:
         yield shape, _spelled(state, next(names.among(chosen))[len(state.text) :])
     for shape, progress in state.described:
@@ -251,7 +270,9 @@ def _first_completions(state: InScalar) -> Iterator[tuple[object, bytes]]:
 
 
 def _completions(state: InScalar, width: int) -> Iterator[bytes]:
-    """At least `width` ways to finish a key or value in each of its shapes, if it has as many."""
+    """Yield ways to finish the open key or value: `width` for each of its shapes, if
+    it has that many.
+    """
     frame, text = state.frame, state.text
     for shape, names, chosen in state.listed:
         missing = chosen & frame.syntax.keys(shape).required if isinstance(shape, Object) else 0
@@ -269,13 +290,16 @@ def _completions(state: InScalar, width: int) -> Iterator[bytes]:
 
 
 def rests_of(progress: StringState | Numeral, pending: bytes) -> Iterator[str]:
-    """Its completions that begin with the `pending` character."""
+    """Yield the texts that complete a scalar, and that start with the `pending` character if there
+    is one.
+    """
     if not pending or isinstance(progress, Numeral):
         return progress.completions()
     # After a bare backslash, the best characters are those with a short escape.
     possible = possible_characters(pending, needless=progress.is_free and pending != b"\\")
 
     def through(first: str) -> Iterator[str]:
+        """Yield the completions whose first character is `first`."""
         moved = progress.after(first)
         return (first + rest for rest in (moved.completions() if moved else ()))
 
@@ -285,15 +309,19 @@ def rests_of(progress: StringState | Numeral, pending: bytes) -> Iterator[str]:
 
 @cached()
 def _best(characters: Characters, possible: Characters) -> str:
+    """Return the most readable characters that are in both sets, up to 64."""
     return "".join(islice(characters & possible, 64))
 
 
 def _spelled(state: InScalar, rest: str) -> bytes:
+    """Encode the `rest` of the open scalar as JSON bytes, with the closing quote if
+    it is a string.
+    """
     return rest.encode() if state.mode == IN_BARE else encode(rest, state.pending) + b'"'
 
 
 def _has_endless_keys(state: JsonState) -> bool:
-    """Whether an object is not inside a key that could run out, and needs no count of them."""
+    """Tell whether the open object is sure not to run out of legal keys from `state` on."""
     frame = state.frame
     if not frame.container.may_run_out or IN_BARE <= state.mode < IN_KEY:
         return True
@@ -306,9 +334,10 @@ def _has_endless_keys(state: JsonState) -> bool:
 
 
 def _can_differ(state: JsonState) -> bool:
-    """Whether no unique item is under way, or it is new, or it can go on in endless ways.
+    """Tell whether the item under way is sure to be able to differ from the earlier items.
 
-    The shapes ensure that there are enough other items.
+    It can if it is not in a unique array, differs already, or can go on in endless ways. The shapes
+    ensure that there are enough other items.
     """
     frame, mode = state.frame, state.mode
     if frame.item is None:
@@ -328,15 +357,20 @@ def _can_differ(state: JsonState) -> bool:
 
 
 def _is_roomy(progress: StringState | Numeral) -> bool:
-    """Whether it can go on in more ways than a reply has items. More decimals may be one float."""
+    """Tell whether a scalar can go on in more ways than a reply has items.
+
+    A number with decimals does not count, since more decimals may give the same float.
+    """
     if not isinstance(progress, Numeral):
         return progress.is_free and progress.most > 1
     return not progress.text.strip("-0123456789") and progress.is_endless
 
 
 def _least(texts: Iterable[bytes | None]) -> bytes | None:
+    """Return the shortest of the texts that are not None."""
     return min((text for text in texts if text is not None), key=len, default=None)
 
 
 def _joined(first: bytes | None, rest: bytes | None) -> bytes | None:
+    """Concatenate two texts, or return None if either is missing."""
     return None if first is None or rest is None else first + rest

@@ -1,4 +1,4 @@
-"""How JSON spells the characters of a string, of which a token may hold any part."""
+"""Reading and writing the characters of a JSON string. A token may hold any part of a character."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from ..patterns.characters import EVERY, Characters
 _PLAIN = frozenset(string.printable[:95]) - set("\"\\/<>&'=+`")
 is_plain = _PLAIN.issuperset
 PLAIN = Characters.of(_PLAIN)
-"""No program escapes these. Where the schema restricts a character they have to stand for
-themselves, or a model that was overruled would go on to choose among them by hex digits."""
+"""The characters that no JSON writer escapes.
+
+Where the schema restricts a string, they must stand for themselves. Otherwise a model that was
+overruled would go on to choose among them by their hex digits.
+"""
 
 _PLAIN_BYTES = re.compile(rb'[^"\\\x00-\x1f]*').fullmatch
 _HEX = rb"[0-9a-fA-F]"
@@ -28,24 +31,27 @@ _UTF8_SIZES = {2: (0x80, 0x7FF), 3: (0x800, 0xFFFF), 4: (0x10000, 0x10FFFF)}
 
 
 class Stretch(NamedTuple):
-    """What some bytes add to a scalar."""
+    """The result of reading some bytes inside a string or another scalar."""
 
     text: str
     pending: bytes = b""
-    """The start of one more character."""
+    """The first bytes of one more character, or of its escape."""
     rest: bytes | None = None
-    """What follows the scalar, if it ends."""
+    """The bytes after the scalar's end, or None if it does not end here."""
     needless: bool = False
-    """Whether a `PLAIN` character is escaped."""
+    """Whether the bytes escape a `PLAIN` character, which needs no escape."""
 
 
 def is_plain_bytes(data: bytes) -> bool:
-    """Whether `data` is ASCII that stands for itself in a string."""
+    """Tell whether `data` is ASCII that needs no escape inside a JSON string."""
     return data.isascii() and _PLAIN_BYTES(data) is not None
 
 
 def read_string(data: bytes) -> Stretch | None:
-    """`data` as it goes on with a string. None if JSON or UTF-8 forbids that."""
+    """Read `data` as the next bytes of an open string.
+
+    Return None if JSON or UTF-8 forbids them.
+    """
     if is_plain_bytes(data):
         return Stretch(data.decode())
     end = _BODY.match(data).end()  # type: ignore[union-attr]
@@ -71,7 +77,10 @@ def read_string(data: bytes) -> Stretch | None:
 
 @cached()
 def possible_characters(pending: bytes, *, needless: bool = True) -> Characters:
-    """The characters whose spelling may start with `pending`."""
+    """Return the characters whose UTF-8 bytes or JSON escape can start with `pending`.
+
+    Unless `needless` is set, the escapes of `PLAIN` characters are left out.
+    """
     if pending[0] >= 0x80:
         size = 2 + (pending[0] >= 0xE0) + (pending[0] >= 0xF0)
         bits = pending[0] & 0x7F >> size
@@ -89,7 +98,9 @@ def possible_characters(pending: bytes, *, needless: bool = True) -> Characters:
 
 
 def typical(pending: bytes) -> bytes:
-    """One start of a character for all that go on alike in a free string."""
+    """Return one stand-in for all the begun characters that go on like `pending` in a
+    free string.
+    """
     if pending.startswith(b"\\u"):
         if re.match(rb"\\u[dD](?![0-7])", pending):
             return pending[:3].lower() + rb"\ud800\udc00"[3 : len(pending)]
@@ -101,7 +112,9 @@ def typical(pending: bytes) -> bytes:
 
 
 def encode(text: str, pending: bytes = b"") -> bytes:
-    """`text` between quotes, less the `pending` start of its first character."""
+    """Encode `text` as the inside of a JSON string, leaving out the `pending` bytes
+    already written.
+    """
     if pending[:1] == b"\\":
         code = ord(text[0])
         escaped = json.dumps(text[0]).encode()[1:-1].replace(b"/", b"\\/")
@@ -116,6 +129,6 @@ _BARE = re.compile(rb"[-+.0-9A-Za-z]*")
 
 
 def read_bare(data: bytes) -> Stretch:
-    """`data` as it goes on with a number, `true`, `false` or `null`."""
+    """Read `data` as the next bytes of a scalar with no quotes: a number, a boolean or null."""
     end = _BARE.match(data).end()  # type: ignore[union-attr]
     return Stretch(data[:end].decode(), b"", data[end:] or None)

@@ -1,7 +1,7 @@
-"""The open containers of a JSON text: which shapes each may still have, and what it holds.
+"""The open containers of a JSON text: the shapes that each may still have, and what it holds.
 
-Frames are immutable, and remember those that follow from them. So the replies to one schema meet
-in the same frames, whatever their values, and find their masks there.
+Frames are immutable, and each remembers the frames that follow from it. So the replies to one
+schema pass through the same frames, whatever their values, and find their masks cached there.
 """
 
 from __future__ import annotations
@@ -16,13 +16,14 @@ from ..schema.shapes import EMPTY, Array, Object, Shape, Union, item
 from .names import Keys
 
 NOVEL = "\ud800"
-"""Stands for a key or value that is neither declared nor taken. No text can spell it."""
+"""A stand-in for any key or value that is neither declared nor used yet. No text can spell it."""
 
 _CROWD = 32
+"""A unique array with more items than this is crowded."""
 
 
 class Syntax:
-    """What is the same in every frame of a schema."""
+    """The layout options of one JSON format, with the tables that all its frames share."""
 
     def __init__(self, settings: FormatSettings):
         self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
@@ -34,12 +35,16 @@ class Syntax:
         self.memo: dict[Hashable, Any] = {}
 
     def keys(self, shape: Object) -> Keys:
+        """Return the declared keys of an object's `shape`, numbered for use in bit sets."""
         keys: Keys = self.memo.get(shape) or self.memo.setdefault(shape, Keys(shape))
         return keys
 
 
 class Seen:
-    """A persistent set. Adding copies only its recent part, so long containers stay cheap."""
+    """An immutable set of values.
+
+    Adding one copies only the recent part, so long containers stay cheap.
+    """
 
     __slots__ = ("_older", "_recent")
 
@@ -57,6 +62,7 @@ class Seen:
         yield from self._recent
 
     def plus(self, value: Hashable) -> Seen:
+        """Return a new set that also holds `value`."""
         if len(self._recent) < 64:
             return Seen(self._older, self._recent | {value})
         return Seen(self._older | self._recent, frozenset([value]))
@@ -69,26 +75,27 @@ class Alternative(NamedTuple):
     """One shape that an open container may still have."""
 
     shape: Array | Object | None
-    """None at the top level."""
+    """The container's shape, or None at the top level."""
     used: int
-    """The set of the declared keys that can no longer come."""
+    """The bit set of the declared keys that can no longer come."""
     value: Union
-    """What the current member may be."""
+    """The shapes that the current member may have."""
 
 
 class Uniqueness(NamedTuple):
-    """What is kept inside an array of unique items, at any depth."""
+    """What a frame must remember inside an array of unique items, at any depth."""
 
     members: tuple[Hashable, ...]
-    """The keys and values of the container so far."""
+    """The keys and values that this container has so far."""
     taken: Seen
-    """Every key and scalar in the outermost such array. Any other makes an item new."""
+    """Every key and scalar in the outermost unique array. Any other one makes an item new."""
     is_new: bool
     """Whether the items that this container is part of are sure to differ from those before."""
     is_picky: bool
-    """Whether being new may not be enough, as a later position may need this very value."""
+    """Whether being new may not be enough, since a later position may need this very value."""
 
     def plus(self, value: Hashable, *, keep: bool) -> Uniqueness:
+        """Record one more key or scalar. With `keep`, it also joins the container's `members`."""
         is_new = self.is_new or value not in self.taken
         members = (*self.members, value) if keep else ()
         return Uniqueness(members, self.taken.plus(value), is_new, self.is_picky)
@@ -96,25 +103,25 @@ class Uniqueness(NamedTuple):
 
 @dataclass(slots=True)
 class Container:
-    """What is the same in all the frames of one container."""
+    """The facts about one open container that stay the same in all of its frames."""
 
     depth: int
     is_object: bool
     may_run_out: bool
-    """Whether a key may leave no way to end, as others are few or it skips too many."""
+    """Whether a legal key may leave no way to end, as the other keys are few or it skips them."""
     is_plain: bool = False
     """Whether it closes into the same state whatever it holds, and any text in it can end."""
     keys: Sequence[Keys] = ()
-    """Of each shape that an object had when it opened."""
+    """The declared keys of each shape that an object could have when it opened."""
     bound: tuple[float, float] | None = None
     sizes: tuple[float, float] | None = None
     """`Bounds` keeps its results for this container in these two."""
 
 
 class Frame:
-    """An open container after `count` whole members. The top level is one with no parent.
+    """An open container after `count` whole members. The top level is a frame with no parent.
 
-    A method gives None where no valid text goes on so.
+    A method that returns a frame returns None where no valid text goes on that way.
     """
 
     __slots__ = (
@@ -138,20 +145,22 @@ class Frame:
         self.alternatives = alternatives
         self.container = container
         self.count = count
-        """It stops growing once it no longer matters."""
+        """The number of whole members. It stops growing once the schema no longer cares."""
         self.seen = seen
-        """An object's undeclared keys, or the items of an array in which they must differ."""
+        """The undeclared keys of an object so far, or the items so far of a unique array."""
         self.item = item
         self.depth, self.is_object = container.depth, container.is_object
         self.is_risky = container.may_run_out or item is not None
-        """Whether a text can be legal in itself, and yet have no way to end."""
+        """Whether a text here can be legal byte by byte, and yet have no way to end."""
         self.memo: dict[Hashable, Any] = {}
 
     @classmethod
     def top(cls, syntax: Syntax, root: Union) -> Frame:
+        """Return the frame outside any container, whose one member is the whole answer."""
         return cls(syntax, None, [Alternative(None, 0, root)], Container(0, False, False))
 
     def outward(self) -> Iterator[Frame]:
+        """Yield this frame and then each frame around it, up to the top level."""
         frame: Frame | None = self
         while frame is not None:
             yield frame
@@ -174,7 +183,9 @@ class Frame:
         return None if frame.item is None else frame
 
     def open_keys(self, shape: Object, used: int) -> tuple[int, bool]:
-        """The set of the declared keys that may come next, and whether another may."""
+        """Return the bit set of the declared keys that may come next, and whether an
+        undeclared one may.
+        """
         keys, order = self.syntax.keys(shape), self.syntax.key_order
         free, missing = keys.usable & ~used, keys.required & ~used
         if missing and order != "any":
@@ -186,7 +197,9 @@ class Frame:
         return free, not missing or order == "any"
 
     def keyed(self, key: str, matched: Collection[Shape]) -> Frame | None:
-        """After `key`, which is one of the `matched` strings."""
+        """Return the frame after `key`, where `matched` holds the string shapes that
+        the key fits.
+        """
         alternatives, syntax, is_extra = [], self.syntax, False
         for shape, used, _ in self.alternatives:
             assert type(shape) is Object
@@ -211,11 +224,18 @@ class Frame:
         return Frame(syntax, self.parent, alternatives, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
+        """Return the frame of a new array or object that starts as the current member.
+
+        It is cached.
+        """
         key, memo = kind.__name__, self.memo
         frame: Frame | None = memo.get(key) or memo.setdefault(key, self._opened(kind))
         return frame
 
     def _opened(self, kind: type[Array | Object]) -> Frame | None:
+        """Build the frame for `opened`, with one alternative for each allowed shape
+        of that `kind`.
+        """
         alternatives = []
         for alternative in self.alternatives:
             for shape in alternative.value.shapes:
@@ -239,6 +259,7 @@ class Frame:
         return Frame(self.syntax, self, alternatives, container, item=kept)
 
     def closed(self) -> Frame | None:
+        """Return the parent's frame after this container's closing bracket."""
         whole = [
             alternative.shape for alternative in self.alternatives if self._is_whole(alternative)
         ]
@@ -255,7 +276,7 @@ class Frame:
         return parent._with_member(whole, value, before._replace(members=members))
 
     def filled(self, matched: Collection[Shape | None], value: Hashable) -> Frame | None:
-        """After a value that has the `matched` shapes."""
+        """Return the frame after one more `value`, which fits the `matched` shapes."""
         if self.item is not None:
             return self._with_member(matched, value, self.item.plus(value, keep=self._is_part()))
         key = tuple(matched) if len(self.alternatives) > 1 else None
@@ -267,6 +288,9 @@ class Frame:
     def _with_member(
         self, matched: Collection[Shape | None], value: Hashable, kept: Uniqueness | None
     ) -> Frame | None:
+        """Count one more member, and drop the alternatives that do not allow its
+        shapes or its repetition.
+        """
         alternatives, seen, count = self.alternatives, self.seen, self.count + 1
         if len(alternatives) > 1:
             alternatives = [
@@ -289,7 +313,7 @@ class Frame:
         return Frame(self.syntax, self.parent, alternatives, self.container, count, seen, kept)
 
     def _counts(self, alternative: Alternative) -> bool:
-        """Whether one more member makes a difference to what `option` allows."""
+        """Tell whether one more member changes what `alternative` allows."""
         shape = alternative.shape
         if isinstance(shape, Array):
             least = max(shape.min_items, len(shape.prefix), 1)
@@ -299,10 +323,15 @@ class Frame:
         return self.count < max(shape.min_properties, 1)
 
     def _is_part(self) -> bool:
-        """Whether this container is in a unique item, and so has to keep its members."""
+        """Tell whether this container is inside a unique item, and so has to remember
+        its members.
+        """
         return self.parent is not None and self.parent.item is not None
 
     def _is_whole(self, alternative: Alternative) -> bool:
+        """Tell whether the container has all the members that `alternative` requires, so that it
+        may close.
+        """
         shape = alternative.shape
         if isinstance(shape, Object):
             missing = self.syntax.keys(shape).required & ~alternative.used

@@ -1,4 +1,4 @@
-"""Sorting tokens by where they take a string or a number. The results serve every schema."""
+"""Grouping tokens by where they take a string or a number. The groups serve every schema."""
 
 from __future__ import annotations
 
@@ -23,7 +23,11 @@ _CLOSES = "closes"
 
 
 class TokenGroups:
-    """What the tokens of `scalars` do in a scalar that has come this far in each of its shapes."""
+    """The tokens that are legal inside a scalar, split into those that stay in it and those that
+    end it.
+
+    `shapes` holds the scalar's state under each shape that it may still have.
+    """
 
     def __init__(
         self, scalars: ScalarTokens, shapes: tuple[StringState | Numeral, ...], apart: bool
@@ -40,7 +44,10 @@ class TokenGroups:
         self.inner = scalars.mask(inner)
         """The tokens that stay inside the scalar."""
         self.closing = [(way, scalars.branch(subset)) for way, subset in ways.items() if way]
-        """Those that end it, by the shapes that it then has. If `apart`, only after more text."""
+        """The tokens that end the scalar, grouped by the indexes of the shapes that it then fits.
+
+        With `apart`, tokens that end it without adding text are left to the caller.
+        """
         self._alike: list[Mask] | None = None
 
     def alike(self, vocabulary: Vocabulary) -> list[Mask]:
@@ -50,6 +57,7 @@ class TokenGroups:
         return self._alike
 
     def _split(self, vocabulary: Vocabulary) -> list[Mask]:
+        """Compute `alike`, by intersecting the groups of every shape."""
         parts, inner = [-1], 0
         for progress in self._shapes:
             outcomes = _outcomes(self._scalars, progress)
@@ -66,7 +74,9 @@ class TokenGroups:
 def group_tokens(
     scalars: ScalarTokens, shapes: tuple[StringState | Numeral, ...], apart: bool
 ) -> TokenGroups | QuoteTokens:
-    """Sort the tokens for a scalar that has come this far in each of its `shapes`."""
+    """Return the groups of tokens for a scalar that is in these states, one for each
+    of its `shapes`.
+    """
     if len(shapes) == 1 and isinstance(shapes[0], QuoteState):
         return quote_tokens(scalars, shapes[0], apart)
     key = (

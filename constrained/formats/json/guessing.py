@@ -1,4 +1,4 @@
-"""What a model is likely to write up to its next value, so that one batch can score it all."""
+"""Guessing the keys and punctuation up to the next value, so that one batch can score them all."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ _MOST = 200  # Bytes. Objects that start with an object may nest for ever.
 
 
 def guess(state: JsonState | None, head: bytes) -> bytes:
-    """In the layout of the answer's `head`, or else indented by two spaces, as most models do."""
+    """Return the bytes that a model is likely to write from `state` up to its next value.
+
+    The guess copies the layout of `head`, the start of the answer. If that shows none, it indents
+    by two spaces, as most models do.
+    """
     first = _FIRST_GAP.match(head)
     newline, indent = first.groups(b"") if first else (b"\n", b"  ")
     text = b""
@@ -22,6 +26,9 @@ def guess(state: JsonState | None, head: bytes) -> bytes:
 
 
 def _next(state: Between, newline: bytes, indent: bytes) -> bytes:
+    """Return the likely next colon, key or opening mark with its whitespace, or
+    nothing if it is unclear.
+    """
     frame, mode = state.frame, state.mode
     if mode == COLON:
         return b":"

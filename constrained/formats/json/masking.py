@@ -1,7 +1,7 @@
-"""The tokens that may follow a state.
+"""Computing the mask of a JSON state.
 
-A mask is the union of the groups that a `Walk` finds, so schemas that allow the same groups share
-it. A suspect is tried by itself.
+A mask is the union of the groups of tokens that a `Walk` finds, so schemas that allow the same
+groups share it. Context-dependent tokens are tried one by one.
 """
 
 from __future__ import annotations
@@ -23,10 +23,13 @@ from .trie import root
 from .walks import Found, Walk, shared_walks
 
 _Costs = list[tuple[Mask | int, float]]
-"""The tokens of an ending, after each group and each single token."""
+"""Each group of tokens or single token, with the number of tokens that the ending after it takes.
+"""
 
 
 class Masks:
+    """Computes and caches the masks of one JSON format."""
+
     def __init__(
         self,
         syntax: Syntax,
@@ -48,11 +51,13 @@ class Masks:
         self._known_costs: Cache[JsonState, tuple[_Costs, float]] = Cache(4000)
 
     def after(self, state: JsonState, data: bytes) -> JsonState | None:
+        """Return the state after `data`, or None if that is illegal or leaves no way to end."""
         moved = walk(state, data)
         is_dead = moved is None or (moved.frame.is_risky and not self._endings.is_live(moved))
         return None if is_dead else moved
 
     def mask(self, state: JsonState) -> Mask:
+        """Return the tokens that may follow `state`."""
         if type(state) is InScalar and state.is_in_quote:
             return self._quote_mask(state)
         if type(state) is not Between:
@@ -63,7 +68,9 @@ class Masks:
         return self._within_gap(state, self._tight[tight])
 
     def fitting(self, state: JsonState, room: int) -> Mask | None:
-        """The tokens after which an ending takes at most `room` more. None if all do."""
+        """Return the tokens after which an ending takes at most `room` tokens, or
+        None if all qualify.
+        """
         if state.frame.item is not None and self._ending_costs.is_out_of_room(state, room):
             return self._unions[(), ()]
         tight = between(state.frame, state.mode) if type(state) is Between else state
@@ -89,6 +96,7 @@ class Masks:
         return tokens.with_others(closers)
 
     def _union(self, state: JsonState, found: Found) -> Mask:
+        """Join what a walk found into one mask, trying each context-dependent token in `state`."""
         if tuple not in map(type, found):
             return self._unions[tuple(found), ()]
         allowed, refused = [part for part in found if not isinstance(part, tuple)], list[int]()
@@ -98,7 +106,10 @@ class Masks:
         return self._unions[tuple(allowed), tuple(refused)]
 
     def _costs(self, state: JsonState) -> tuple[_Costs, float]:
-        """And the greatest, of a token that is allowed."""
+        """Price the ending after each group of allowed tokens, by trying one token of the group.
+
+        The second result is the highest price after any allowed token.
+        """
         found, tokens = self._thorough_walk(state), self._vocabulary.tokens
         apart = {part for part in found if isinstance(part, int)}
         apart.update(*(part for part in found if isinstance(part, tuple)))
@@ -114,7 +125,9 @@ class Masks:
         return costs, worst
 
     def _within_gap(self, state: JsonState, mask: Mask) -> Mask:
-        """`mask` less the tokens that start with more whitespace than is left to `state`."""
+        """Remove from `mask` the tokens that start with more whitespace than `state`
+        still allows.
+        """
         if type(state) is not Between or (state.frame.parent and not state.gap):
             return mask
         width = (self._syntax.max_whitespace or 0) - state.gap if state.frame.parent else 0

@@ -1,4 +1,4 @@
-"""The `Matcher` for JSON."""
+"""The `Matcher` for JSON under a schema."""
 
 from __future__ import annotations
 
@@ -45,7 +45,10 @@ _BYTES = [bytes([byte]) for byte in sorted(range(256), key=lambda b: chr(b) not 
 
 
 class JsonFormat:
-    """What the replies to one schema share. Its states grow with use, from `start`."""
+    """One schema compiled for one vocabulary.
+
+    Replies begin at `start`, and share the states that they reach.
+    """
 
     def __init__(self, schema: Schema, vocabulary: Vocabulary, settings: FormatSettings):
         syntax = Syntax(settings)
@@ -53,7 +56,7 @@ class JsonFormat:
         self.digit_caps = settings.max_digits
         self.digits = vocabulary.table(Digits)
         self.safe_digits = min((settings.max_digits or (0,))[:2]) - self.digits.longest
-        """No token takes a number of this length past a cap, unless it has an exponent."""
+        """The length up to which no token can take a number with no exponent past `max_digits`."""
         self.endings = Endings(syntax, has_unique_items=schema.has_unique_items)
         self.bounds = Bounds(syntax, vocabulary.table(root).openings)
         self.costs = EndingCosts(syntax, self.endings, self.bounds, vocabulary)
@@ -61,15 +64,21 @@ class JsonFormat:
         self.masks = Masks(syntax, self.endings, self.costs, vocabulary, is_private=is_private)
         self._matchers: dict[JsonState, JsonMatcher] = {}
         self.moves: dict[tuple[int, bytes], JsonMatcher] = {}
-        """By a matcher's id. One table of plain keys leaves the garbage collector little to do."""
+        """The cached transitions, by a matcher's id and the bytes.
+
+        One table with plain keys leaves the garbage collector little to do.
+        """
         self.start = self.matcher(between(Frame.top(syntax, schema.root), VALUE))
 
     def matcher(self, state: JsonState) -> JsonMatcher:
+        """Return the one matcher of `state`, creating it on first use."""
         known = self._matchers
         return known.get(state) or known.setdefault(state, JsonMatcher(self, state))
 
 
 class JsonMatcher(Matcher):
+    """A JSON state behind the `Matcher` interface, with its mask and forced bytes cached."""
+
     __slots__ = (
         *("_bound", "_forced", "_format", "_in_quote", "_is_free", "_mask", "_state"),
         *("complete", "in_layout"),
@@ -88,6 +97,7 @@ class JsonMatcher(Matcher):
         self.in_layout = mode < IN_STRING and not state.frame.syntax.is_fixed
 
     def after(self, data: bytes) -> JsonMatcher | None:
+        """Return the matcher after `data`, or None if it is illegal. Transitions are cached."""
         if self._is_free and is_plain_bytes(data):
             return self
         format, move = self._format, (id(self), data)
@@ -102,22 +112,27 @@ class JsonMatcher(Matcher):
         return matcher
 
     def mask(self) -> Mask:
+        """Return the tokens that may come next, computing them on first use."""
         if self._mask is None:
             self._mask = self._format.masks.mask(self._state)
         return self._mask
 
     def ending(self) -> bytes | None:
+        """Return the shortest known bytes that complete the JSON text."""
         return self._format.endings.find(self._state)
 
     def has_room(self, room: float) -> bool:
+        """Tell whether a quick bound shows that `room` tokens end the text after any token."""
         if self._bound < 0:
             self._bound = self._format.costs.after_any_token(self._state.frame)
         return self._bound <= room
 
     def fitting(self, room: int) -> Mask | None:
+        """Return the tokens after which an ending fits in `room` tokens, or None for all."""
         return None if self.has_room(room) else self._format.masks.fitting(self._state, room)
 
     def capped(self, mask: Mask) -> Mask:
+        """Remove from `mask` the tokens that give a number more digits than `max_digits`."""
         state, caps, digits = self._state, self._format.digit_caps, self._format.digits
         if caps is None or state.mode > IN_BARE:
             return mask
@@ -133,6 +148,7 @@ class JsonMatcher(Matcher):
         return capped
 
     def forced(self) -> bytes:
+        """Return the bytes that every continuation starts with, such as a required key."""
         if self._forced is None:
             matcher: JsonMatcher | None = self
             forced = b""
@@ -142,9 +158,11 @@ class JsonMatcher(Matcher):
         return self._forced
 
     def likely(self, head: bytes) -> bytes:
+        """Guess the keys and punctuation up to the next value, in the layout of `head`."""
         return guess(self._state, head) if self.in_layout else b""
 
     def before_scalar(self, data: bytes) -> bytes:
+        """Return the start of `data` that writes only keys, punctuation and whitespace."""
         state: JsonState | None = self._state
         for at in range(len(data) if self.after(data) else 0):
             in_string = state is not None and state.mode == IN_STRING
@@ -154,6 +172,7 @@ class JsonMatcher(Matcher):
         return data
 
     def escape(self, repeated: bytes) -> bytes | None:
+        """Return the bytes that close the string or container in which `repeated` is a loop."""
         states = [self._state]
         for at in range(len(repeated)):
             states.append(walk(states[-1], repeated[at : at + 1]) or states[-1])
@@ -173,6 +192,7 @@ class JsonMatcher(Matcher):
         return matcher._ending_until(depth) if is_free or is_deep else None
 
     def value_spans(self, text: bytes) -> list[ValueSpan]:
+        """Return the pointer and the place of each scalar in `text`."""
         return json_spans(text)
 
     def _after_in_quote(self, data: bytes) -> JsonMatcher | None:
@@ -185,7 +205,9 @@ class JsonMatcher(Matcher):
         return None if moved is None else format.matcher(moved)
 
     def _next_forced(self) -> bytes:
-        """Some bytes with which every continuation starts."""
+        """Return the next few bytes that every continuation starts with, or none if
+        there is a choice.
+        """
         state = self._state
         if self.complete:
             return b""
@@ -202,7 +224,9 @@ class JsonMatcher(Matcher):
         return legal[0] if len(legal) == 1 else b""
 
     def _ending_until(self, depth: int | None) -> bytes | None:
-        """The start of the ending, until it closes the container at `depth`, or else a string."""
+        """Return the start of the ending that closes the container at `depth`, or the open string
+        if that is None.
+        """
         ending, state = self.ending() or b"", walk(self._state, b"")
         for end in range(1, len(ending) + 1):
             state = walk(state, ending[end - 1 : end])
@@ -212,7 +236,7 @@ class JsonMatcher(Matcher):
 
 
 def _is_endless_string(state: InScalar, span: int) -> bool:
-    """Whether the schema neither asks for more of this string nor sets it a limit."""
+    """Tell whether the schema neither asks for more of the open string nor limits its length."""
     return any(
         not isinstance(it, Numeral) and it.may_loop and len(it.ending or "") < span
         for _, it in state.described
@@ -220,7 +244,9 @@ def _is_endless_string(state: InScalar, span: int) -> bool:
 
 
 def _is_endless(shape: Array | Object | None, count: int) -> bool:
-    """Whether the schema neither asks for more members nor limits their number."""
+    """Tell whether a container with `count` members neither needs more of them nor
+    limits their number.
+    """
     if isinstance(shape, Array):
         open_ended = shape.max_items is None and bool(shape.items.shapes)
         return open_ended and count >= max(shape.min_items, len(shape.prefix))

@@ -1,4 +1,6 @@
-"""Fixed texts of which one has to be written: an object's declared keys, or an enum's values."""
+"""Sets of fixed texts of which one must be written: an object's declared keys, or an
+enum's values.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +16,10 @@ from ..schema.strings import ANY_TEXT
 
 
 class Names:
-    """A set of them is a number, with one bit for each name in the order given."""
+    """A list of fixed texts.
+
+    A subset of it is an integer, with one bit for each text in the order given.
+    """
 
     __slots__ = ("_sorted", "_starting", "bits", "every", "lasts", "memo", "texts")
 
@@ -29,17 +34,19 @@ class Names:
         self._starting = {"": self.every}
 
     def matching(self, prefix: str) -> list[str]:
+        """Return the texts that start with `prefix`, in sorted order."""
         first = bisect_left(self._sorted, prefix)
         return self._sorted[first : bisect_left(self._sorted, prefix + "\U0010ffff" * 2, first)]
 
     def starting(self, prefix: str) -> int:
-        """The set of those that start with `prefix`."""
+        """Return the bit set of the texts that start with `prefix`."""
         found = self._starting.get(prefix)
         if found is None and (found := sum(map(self.bits.__getitem__, self.matching(prefix)))):
             self._starting[prefix] = found
         return found or 0
 
     def among(self, chosen: int) -> Iterator[str]:
+        """Yield the texts whose bits are set in `chosen`."""
         while chosen:
             lowest = chosen & -chosen
             yield self.texts[lowest.bit_length() - 1]
@@ -55,14 +62,19 @@ class Keys(Names):
         super().__init__(shape.properties)
         self.required = sum([self.bits[name] for name in shape.required])
         self.are_counted = shape.min_properties > len(shape.required)
+        """Whether `minProperties` asks for more keys than the required ones."""
         self.are_few = any(names.start is not ANY_TEXT for names, _ in shape.extras)
-        """Whether a pattern or a length restricts the other keys."""
+        """Whether a pattern or a length restricts the undeclared keys."""
         self.usable = sum([self.bits[key] for key, it in shape.properties.items() if it.shapes])
+        """The bit set of the keys for which some value exists."""
 
 
 @cached()
 def values_of(shape: Literals, quoted: bool) -> Names:
-    """The strings of `shape`, or else the spellings of its other values. Shortest first."""
+    """Return an enum's strings if `quoted`, or else the spellings of its other values.
+
+    The shortest come first.
+    """
     if quoted:
         return Names(sorted((value for value in shape.values if isinstance(value, str)), key=len))
     texts = [json.dumps(value) for value in shape.values if not isinstance(value, str)]

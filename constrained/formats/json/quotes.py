@@ -32,7 +32,7 @@ _BASE = LAST + 1
 
 
 class QuoteTokens:
-    """What the tokens of `scalars` do in a quote. It has the interface of `sorting.Sorted`."""
+    """The tokens that are legal inside a quote. It has the interface of `grouping.TokenGroups`."""
 
     def __init__(self, scalars: ScalarTokens, state: QuoteState, apart: bool):
         self._scalars, self._state = scalars, state
@@ -191,7 +191,9 @@ def _visit(trie: _Trie, state: QuoteState) -> _Visits:
 
 
 def _walk_trie(scalars: ScalarTokens, state: QuoteState) -> tuple[Ids, set[str]]:
-    """Find what `_look_up` does, for any number of occurrences."""
+    """Find the inner tokens and the closing stems as `_look_up` does, for any number
+    of occurrences.
+    """
     trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
     tokens, is_special = trie.token[nodes], trie.is_special[nodes]

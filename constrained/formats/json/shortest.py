@@ -1,4 +1,4 @@
-"""The shortest text of each shape, and of what is left of an open container."""
+"""The shortest JSON text of each shape, and of what is left of an open container."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class Shortest:
         """False once a text repeats an item of a unique array, for want of enough fillers."""
 
     def value(self, union: Union) -> bytes | None:
+        """Return the shortest JSON text of any shape of `union`, or None if it has none."""
         if union not in self._texts:
             with self._lock:
                 self._solve(union)
@@ -57,7 +58,11 @@ class Shortest:
     def remainder(
         self, shape: Array | Object, used: int, count: int, seen: Container[Any]
     ) -> bytes | None:
-        """What must follow `count` whole members, up to the closing bracket."""
+        """Return the shortest text that closes a container after `count` whole members.
+
+        `used` holds the declared keys that can no longer come, and `seen` the other keys or the
+        items.
+        """
         if isinstance(shape, Array):
             return self._items(shape, count, seen, self.value)
         if count < shape.min_properties:
@@ -68,7 +73,10 @@ class Shortest:
         return self._remainders[key]
 
     def _solve(self, root: Union) -> None:
-        """Shorten the texts of all that `root` needs until none changes, as cycles demand."""
+        """Find the shortest text of `root` and of all unions that it needs.
+
+        A schema may be recursive, so the texts are improved in rounds until none changes.
+        """
         found: dict[Union, bytes | None] = {}
         pending = [root]
         while pending:
@@ -78,6 +86,9 @@ class Shortest:
                 pending += (needed for shape in union.shapes for needed in _needed(shape))
 
         def lookup(union: Union) -> bytes | None:
+            """Return the best text of `union` so far, and note if it may still
+            improve in this round.
+            """
             text = found[union] if union in found else self._texts[union]
             if union in unsettled:
                 early.add(union)
@@ -98,6 +109,7 @@ class Shortest:
         self._texts.update(found)
 
     def _text(self, shape: Shape, lookup: Lookup) -> bytes | None:
+        """Return the shortest text of `shape`, where `lookup` gives the texts of its members."""
         if isinstance(shape, Literals):
             strings, others = (values_of(shape, way).texts[:1] for way in (True, False))
             texts = [*(b'"%s"' % encode(text) for text in strings), *map(str.encode, others)]
@@ -115,6 +127,7 @@ class Shortest:
     def _items(
         self, shape: Array, count: int, seen: Container[Any], lookup: Lookup
     ) -> bytes | None:
+        """Return the items that an array still needs after `count`, with its closing bracket."""
         if shape.min_items > MAX_LENGTH:
             return None
         if shape.unique and shape.min_items > max(count, 1):
@@ -128,11 +141,15 @@ class Shortest:
     def _properties(
         self, shape: Object, used: int, count: int, seen: Container[str], lookup: Lookup
     ) -> bytes | None:
+        """Return the members that an object still needs after `count`, with its closing brace."""
+
         def member(name: str, value: Union) -> bytes | None:
+            """Write the key `name` with the shortest text of `value`."""
             text = lookup(value)
             return text and b'"%s"%s%s' % (encode(name), self._syntax.colon, text)
 
         def declared(chosen: int) -> list[tuple[int, bytes | None]]:
+            """Write each declared key in the bit set `chosen` as a member, paired with its bit."""
             return [
                 (keys.bits[key], member(key, shape.properties[key])) for key in keys.among(chosen)
             ]
@@ -151,6 +168,10 @@ class Shortest:
         return self._joined([text for _, text in chosen], count, b"}")
 
     def _joined(self, texts: list[bytes | None], count: int, bracket: bytes) -> bytes | None:
+        """Join the members that follow `count` earlier ones, and close the container.
+
+        The result is None if a member has no text, or if the whole is too long.
+        """
         whole = [text for text in texts if text]
         if len(whole) < len(texts) or sum(map(len, whole)) > MAX_LENGTH:
             return None
@@ -166,13 +187,15 @@ def shortest_of(syntax: Syntax) -> Shortest:
 
 
 def fresh_keys(shape: Object, names: String, prefix: str, seen: Container[str]) -> Iterator[str]:
-    """The extra keys that start with `prefix` and are still free, shortest first."""
+    """Yield the unused, undeclared keys that start with `prefix` and fit `names`,
+    shortest first.
+    """
     keys = (prefix + rest for rest in names.completions(prefix))
     return (key for key in keys if key not in shape.properties and key not in seen)
 
 
 def _needed(shape: Shape) -> Iterator[Union]:
-    """The members that the shortest text of `shape` may hold."""
+    """Yield the unions of the members that the shortest text of `shape` may hold."""
     if isinstance(shape, Array):
         yield from (item(shape, at) for at in range(min(shape.min_items, len(shape.prefix) + 1)))
     elif isinstance(shape, Object):

@@ -1,7 +1,8 @@
-"""As much of a state as a token can tell. States of all schemas that agree in it share a walk.
+"""Signatures of JSON states: keys that hold only as much of a state as one token can observe.
 
-A token that crosses some punctuation can begin few texts, such as `","#`. So it seldom matters
-which names lie ahead, only that some do. What has no outline stands for itself.
+States with equal signatures allow the same tokens, so they share one walk, even across schemas. A
+token that crosses punctuation, such as `","`, seldom goes on into a key. So it rarely matters which
+keys lie ahead, only that some do. Where it does matter, the state is its own signature.
 """
 
 from __future__ import annotations
@@ -18,7 +19,10 @@ from .trie import Branch
 
 
 class Signatures:
-    """`known` gives equal outlines one short name."""
+    """Computes the signatures of one format.
+
+    The cache `known` interns them, so they compare quickly.
+    """
 
     def __init__(self, syntax: Syntax, root: Branch, known: Cache[Hashable, object]):
         self._syntax, self._known, self._openings = syntax, known, root.openings
@@ -26,7 +30,9 @@ class Signatures:
         self._shapes: dict[tuple[Shape, int], Hashable] = {}
 
     def of(self, state: JsonState) -> Hashable:
-        """For tokens that do not begin in a key, or in a string that may be a listed one."""
+        """Return the signature of `state`, which must not be inside a key or a string
+        with fixed values.
+        """
         frame, mode = state.frame, state.mode
         around = self.around(frame)
         if type(state) is InScalar and around is not frame:
@@ -38,7 +44,9 @@ class Signatures:
         return mode, around
 
     def around(self, frame: Frame) -> Hashable:
-        """What may follow the current member, until its container closes."""
+        """Return the signature of what may follow the current member, until its
+        container closes.
+        """
         signature: Hashable = frame.memo.get("signature")
         if signature is not None:
             return signature
@@ -56,9 +64,11 @@ class Signatures:
         return signature
 
     def _union(self, union: Union, openings: int) -> list[Hashable]:
+        """Return the signatures of the shapes of `union`, looking `openings` containers deep."""
         return [ANY] if union is ANY else [self._shape(shape, openings) for shape in union.shapes]
 
     def _shape(self, shape: Shape, openings: int) -> Hashable:
+        """Return the signature of `shape`, looking `openings` containers deep."""
         if not isinstance(shape, Array | Object | Literals):
             return shape.start
         signature = self._shapes.get((shape, openings))
@@ -69,6 +79,9 @@ class Signatures:
         return signature
 
     def _parts(self, shape: Array | Object | Literals, openings: int) -> Hashable:
+        """Describe what a token can observe of `shape`, or return None if it could
+        observe its very names.
+        """
         if isinstance(shape, Literals):
             strings, others = (values_of(shape, way) for way in (True, False))
             return (strings.every > 0, *others.texts) if self._is_out_of_reach(strings) else None
@@ -83,5 +96,6 @@ class Signatures:
         return Object, keys.usable > 0, keys.required > 0, *extras
 
     def _is_out_of_reach(self, names: Names) -> bool:
+        """Tell whether no token can cross punctuation and then begin one of `names`."""
         initials = {text[:1] for text in names.texts}
         return is_plain(initials) and self._initials.isdisjoint(initials)

@@ -1,5 +1,6 @@
-"""Where a JSON text stands, and where each byte takes it. This is the one definition of what a
-schema allows: masks and endings are both worked out from these steps.
+"""The states of a JSON text, and the state to which each byte leads.
+
+This is the one definition of what a schema allows. Masks and endings are worked out from it.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from .escapes import Stretch, possible_characters, read_bare, read_string
 from .frames import NOVEL, Frame
 from .names import Names, values_of
 
-# What comes next. Plain numbers, as an enum's look-up would show in the cost of a token.
+# A state's mode says what comes next. These are plain numbers, since an enum is slower.
 VALUE: Final = 0
 KEY: Final = 1
 COLON: Final = 2
@@ -34,13 +35,16 @@ _OBJECT_MARKS = {VALUE: b"", KEY: b'"', COLON: b":", OPENED: b'"}', AFTER: b",}"
 _ARRAY_MARKS = {VALUE: b"", OPENED: b"]", AFTER: b",]"}
 
 Listed: TypeAlias = tuple[tuple[Shape, Names, int], ...]
-"""The fixed texts that a scalar may still become: a set for each shape that has some."""
+"""The fixed texts that a scalar may still become: each shape with its texts and a bit set of them.
+"""
 Described: TypeAlias = tuple[tuple[Shape, StringState | Numeral], ...]
-"""How far it has come in each of its other shapes."""
+"""The other shapes that a scalar may still have, each with the scalar's state under it."""
 
 
 class Starts:
-    """How a value of some shapes may start, wherever it stands."""
+    """The ways in which a value of some shapes may start: its first marks, and its
+    scalars' first states.
+    """
 
     __slots__ = ("marks", "scalars")
 
@@ -52,14 +56,17 @@ class Starts:
 
 
 class Between:
-    """Outside any scalar, after `gap` bytes of whitespace."""
+    """The state outside any scalar, after `gap` bytes of whitespace.
+
+    `mode` says what comes next.
+    """
 
     __slots__ = ("frame", "gap", "marks", "mode", "starts")
 
     def __init__(self, frame: Frame, mode: int, gap: int = 0):
         self.frame, self.mode, self.gap = frame, mode, gap
         self.marks = (_OBJECT_MARKS if frame.is_object else _ARRAY_MARKS)[mode]
-        """All the punctuation that may come next, and perhaps more."""
+        """The punctuation bytes that may come next. It may hold some that then turn out illegal."""
         self.starts = None
         if mode == VALUE or (mode == OPENED and not frame.is_object):
             self.starts = _starts(frame)
@@ -68,18 +75,20 @@ class Between:
             self.marks += WHITESPACE  # A separator may start with it.
 
     def bare(self) -> InScalar | None:
-        """At the start of a bare scalar, if one may come."""
+        """Return the state at the start of a number, a boolean or null, or None if
+        none may come.
+        """
         return start(self.frame, IN_BARE) if self.starts else None
 
     def spaced(self, width: int) -> Between | None:
-        """After so many bytes of whitespace, in a layout that is not fixed."""
+        """Return the state after `width` more bytes of whitespace, or None if that is too many."""
         frame, limit = self.frame, self.frame.syntax.max_whitespace
         if frame.parent is None or (limit is not None and self.gap + width > limit):
             return None
         return self if limit is None else Between(frame, self.mode, self.gap + width)
 
     def step(self, byte: int) -> JsonState | None:
-        """After a byte of punctuation, or of a fixed separator."""
+        """Return the state after one byte of punctuation, or None if it is illegal here."""
         frame, mode, syntax = self.frame, self.mode, self.frame.syntax
         if mode == COLON:
             return _after(syntax.colon, between(frame, VALUE)) if byte == syntax.colon[0] else None
@@ -100,7 +109,9 @@ class Between:
 
 
 class InSeparator:
-    """Inside a fixed separator, of which `rest` is to come."""
+    """The state inside a comma or colon whose whitespace is fixed, with the bytes
+    `rest` still to come.
+    """
 
     __slots__ = ("frame", "marks", "rest", "then")
     mode: Final = SEPARATOR
@@ -110,11 +121,15 @@ class InSeparator:
         self.frame, self.marks, self.rest, self.then = then.frame, rest[:1], rest, then
 
     def step(self, byte: int) -> JsonState | None:
+        """Return the state after the separator's next byte, or None for any other byte."""
         return _after(self.rest, self.then) if byte == self.rest[0] else None
 
 
 class InScalar:
-    """Inside a key or a value. Its `text` is kept only where it matters."""
+    """The state inside a key, a string or another scalar.
+
+    Its `text` is kept only where it matters.
+    """
 
     __slots__ = ("described", "frame", "listed", "mode", "pending", "text")
 
@@ -132,12 +147,16 @@ class InScalar:
 
     @property
     def keeps_text(self) -> bool:
-        """Whether the text matters even once it is none of the listed ones."""
+        """Whether the text must be remembered even if it is no fixed one: in a key,
+        or in a unique item.
+        """
         return self.mode == IN_KEY or self.frame.item is not None
 
     @property
     def is_free(self) -> bool:
-        """Whether any more text leaves it as it is."""
+        """Whether this is a string with no restriction, so that more text leaves the
+        state as it is.
+        """
         is_open = len(self.described) == 1 and self.described[0][1] is ANY_TEXT
         return is_open and not (self.listed or self.pending or self.keeps_text)
 
@@ -148,6 +167,7 @@ class InScalar:
         return is_quote and not (self.listed or self.pending or self.keeps_text)
 
     def extended(self, stretch: Stretch) -> InScalar | None:
+        """Return the state after more characters, or None if no shape allows them."""
         added, pending, _, needless = stretch
         text = self.text + added
         listed: Listed = ()
@@ -172,7 +192,7 @@ class InScalar:
         return InScalar(self.frame, self.mode, listed, described, text, pending)
 
     def closed(self) -> Between | None:
-        """After the closing quote, or before the byte that ends a bare scalar."""
+        """Return the state after the scalar ends here, or None if it is not complete."""
         matched = []
         for shape, names, left in self.listed:
             if names.bits.get(self.text, 0) & left:
@@ -183,7 +203,9 @@ class InScalar:
         return self.closed_as(self.text, matched) if matched and not self.pending else None
 
     def closed_as(self, text: str, matched: list[Shape]) -> Between | None:
-        """After the whole scalar `text`, which has the `matched` shapes."""
+        """Return the state after the scalar ends, taking it to be `text` and to fit
+        the `matched` shapes.
+        """
         frame = self.frame
         if self.mode == IN_KEY:
             key = "keyed", text, *map(id, matched)
@@ -203,7 +225,10 @@ JsonState: TypeAlias = Between | InSeparator | InScalar
 
 
 def walk(state: JsonState | None, data: bytes) -> JsonState | None:
-    """After `data`. It may be a dead end: `Endings.is_live` tells."""
+    """Return the state after `data`, or None if it is illegal.
+
+    The result may still be a dead end, which `Endings.is_live` tells.
+    """
     at = 0
     while at < len(data) and state is not None:
         if type(state) is InScalar:
@@ -227,12 +252,15 @@ def walk(state: JsonState | None, data: bytes) -> JsonState | None:
 
 
 def between(frame: Frame, mode: int) -> Between:
+    """Return the one state of `frame` that expects `mode` and has seen no whitespace."""
     state: Between = frame.memo.get(mode) or frame.memo.setdefault(mode, Between(frame, mode))
     return state
 
 
 def start(frame: Frame, mode: int) -> InScalar | None:
-    """Before the first character of a key, a string or a bare scalar."""
+    """Return the state before the first character of a key, a string or another
+    scalar, if one may come.
+    """
     if mode not in frame.memo:
         listed, described = _keys(frame) if mode == IN_KEY else _starts(frame).scalars[mode]
         frame.memo[mode] = InScalar(frame, mode, listed, described) if listed or described else None
@@ -241,16 +269,20 @@ def start(frame: Frame, mode: int) -> InScalar | None:
 
 
 def is_free(progress: StringState | Numeral) -> TypeGuard[StringState]:
+    """Tell whether `progress` is a string in which any characters may follow."""
     return not isinstance(progress, Numeral) and progress.is_free
 
 
 def admits(progress: StringState | Numeral, pending: bytes) -> bool:
-    """Whether a character that starts with `pending` may follow."""
+    """Tell whether the string may go on with a character whose first bytes are `pending`."""
     assert not isinstance(progress, Numeral)
     return progress.admits(possible_characters(pending, needless=False))
 
 
 def _keys(frame: Frame) -> tuple[Listed, Described]:
+    """Return the declared keys that may come next in `frame`, and the shapes of the
+    undeclared ones.
+    """
     listed, described = [], {}
     for shape, used, _ in frame.alternatives:
         assert type(shape) is Object
@@ -263,6 +295,7 @@ def _keys(frame: Frame) -> tuple[Listed, Described]:
 
 
 def _starts(frame: Frame) -> Starts:
+    """Return how the current member of `frame` may start. The result is cached."""
     memo, alternatives = frame.syntax.memo, frame.alternatives
     key = (
         alternatives[0].value
@@ -279,6 +312,7 @@ def _starts(frame: Frame) -> Starts:
 
 
 def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
+    """Pick from `shapes` the strings, or the other scalars, as fixed texts and as start states."""
     listed: Listed = ()
     described: Described = ()
     for shape in shapes:
@@ -291,12 +325,16 @@ def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
 
 
 def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:
-    """Those of `chosen` whose character `at` may start with `pending`."""
+    """Return the bit set of the `chosen` texts whose character at index `at` may
+    start with `pending`.
+    """
     possible = possible_characters(pending, needless=False)
     texts = (text for text in names.among(chosen) if len(text) > at and ord(text[at]) in possible)
     return sum(names.bits[text] for text in texts)
 
 
 def _after(separator: bytes, then: Between) -> JsonState:
-    """After the first byte of `separator`."""
+    """Return the state after the first byte of `separator`, which leads to `then`
+    once it is whole.
+    """
     return InSeparator(separator[1:], then) if len(separator) > 1 else then

@@ -1,7 +1,7 @@
-"""The texts that tokens add to a scalar, run through a machine all at once.
+"""Running the texts of all tokens through a state machine at once.
 
-Each token is a row, and a set of rows is a number with one bit for each. So one `&` finds all the
-tokens that take a move: those in its state whose next character is among the move's.
+A set of tokens is an integer with one bit for each. So a single `&` finds all the tokens that take
+a transition: those that are in its state, and whose next character is one of its characters.
 """
 
 from __future__ import annotations
@@ -21,11 +21,15 @@ from ..patterns.characters import LAST, Characters
 
 S = TypeVar("S")
 TokenSet = int
+"""A set of tokens, as an integer with one bit for each text of a `TokenTexts`."""
 _WIDE = 0x80  # Patterns part the characters below it in many ways, and the others in few.
 
 
 class TokenTexts:
-    """Short texts should come last: the sets then shrink as a run goes on."""
+    """The texts that tokens add to a scalar, stored position by position.
+
+    Short texts should come last, so that the integers shrink as a run goes on.
+    """
 
     def __init__(self, texts: Sequence[str]):
         lengths = np.array(list(map(len, texts)), dtype=np.intp)
@@ -48,9 +52,10 @@ class TokenTexts:
         least: int,
         most: float,
     ) -> dict[tuple[S, int], TokenSet]:
-        """The rows of up to `most` characters that a machine survives, by state and length.
+        """Run all texts of up to `most` characters through a machine, from its state `first`.
 
-        Where there is no `most`, all lengths from `least` on count as that.
+        The result maps each final state and length to the tokens that reach it. If `most` is
+        infinite, all lengths from `least` on are reported as `least`.
         """
         alive, found = {first: self.every}, defaultdict[tuple[S, int], TokenSet](int)
         for length, column in enumerate(self._columns):
@@ -73,7 +78,9 @@ class TokenTexts:
         return found
 
     def _within(self, bounds: tuple[int, ...]) -> list[TokenSet]:
-        """For each position, the rows that have only these characters from there on."""
+        """Return, for each position, the tokens that have only characters within `bounds` from
+        there on.
+        """
         tails = self._tails.get(bounds)
         if tails is None:
             subset, tails = 0, []
@@ -85,12 +92,14 @@ class TokenTexts:
 
 
 class _Column(Cache[tuple[int, ...], TokenSet]):
-    """By the bounds of some characters, the rows that have one of them at one position."""
+    """Maps the bounds of a set of characters to the tokens that have one of them at
+    one position.
+    """
 
     def __init__(self, letters: NDArray[np.uint32], ended: TokenSet):
         super().__init__(200)
         self.ended = ended
-        """The rows that have no character there, but have one just before."""
+        """The tokens whose text ends exactly at this position."""
         self._wide = np.flatnonzero((letters >= _WIDE) & (letters <= LAST))
         self._wide_letters = letters[self._wide]
         present = set(np.unique(letters).tolist())
@@ -115,9 +124,11 @@ class _Column(Cache[tuple[int, ...], TokenSet]):
 
 
 def set_of(flags: Flags) -> TokenSet:
+    """Pack an array of flags into a set of tokens."""
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
 def indexes_of(subset: TokenSet) -> Ids:
+    """Return the indexes of the bits that are set in `subset`."""
     packed = np.frombuffer(subset.to_bytes(subset.bit_length() // 8 + 1, "little"), np.uint8)
     return np.unpackbits(packed, bitorder="little").view(np.bool_).nonzero()[0]

@@ -1,4 +1,4 @@
-"""A vocabulary's tokens, sorted by what they do to a JSON text. No schema is involved."""
+"""A vocabulary's tokens, arranged by what they do to a JSON text. No schema is involved."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .texts import TokenSet, TokenTexts, indexes_of, set_of
 
 T = TypeVar("T")
 Entries = Sequence[tuple[bytes, int]]
-"""Tokens, each as what is left of its bytes, and its id."""
+"""Some tokens, each as the bytes that are left of it and its id."""
 
 _WORD = rb"[-+.\deE]+|true|false|null"
 _STRING = rb'"(?:[^"\\]|\\.)*'
@@ -41,13 +41,16 @@ _OPENING = re.compile(rb"\[|\{+")  # A brace is followed by a key, so a run of t
 
 
 class Branch:
-    """The tokens that share a start. The root is `vocabulary.table(root)`."""
+    """A node of the vocabulary's trie: the tokens that share a prefix.
+
+    The root is `vocabulary.table(root)`.
+    """
 
     def __init__(self, tokens: Sequence[bytes], entries: Entries):
         self._tokens, self.size = tokens, len(tokens)
         self.entries = tuple(entries)  # The garbage collector skips a tuple of plain values.
         self.here = Mask.allowing(self.size, [token for data, token in entries if not data])
-        """Those that end with that start."""
+        """The tokens that consist of the prefix alone."""
         self.has_here = len(self.here) > 0
         self.goes_on = len(self.here) < len(entries)
         self.has_bare = any(data[:1] in _BARE_STARTS for data, _ in entries)
@@ -58,6 +61,7 @@ class Branch:
 
     @cached_property
     def children(self) -> dict[int, Branch]:
+        """The branch for each byte that follows the prefix in some token."""
         by_byte: dict[int, list[tuple[bytes, int]]] = {}
         for data, token in self.entries:
             if data:
@@ -66,14 +70,18 @@ class Branch:
 
     @cached_property
     def unpadded(self) -> Mask:
-        """`here`, less those that end with whitespace, which may not follow the whole text."""
+        """The tokens of `here` that do not end in whitespace, which may not follow a
+        finished answer.
+        """
         ids = self.here.ids.tolist()
         return self.here.minus(token for token in ids if self._tokens[token][-1:].isspace())
 
     def squeezed(self, limit: int | None) -> Branch:
-        """From outside a scalar: those that could be JSON, less their whitespace.
+        """Return a branch of the tokens that could be JSON outside a scalar, with
+        their whitespace removed.
 
-        Hundreds of tokens then come to a few dozen. Those with a run over `limit` are left out.
+        Hundreds of tokens then share a few dozen paths. A token with more than `limit` bytes of
+        whitespace in a row is left out.
         """
         if limit not in self._squeezed:
             legal = (entry for entry in self.entries if _LEXEMES.fullmatch(entry[0]))
@@ -83,13 +91,17 @@ class Branch:
         return self._squeezed[limit]
 
     def wider(self, width: int) -> Mask:
-        """Those that start with more whitespace than `width`."""
+        """Return the tokens that start with more than `width` bytes of whitespace."""
         return self._wider.fetch(
             width, lambda: Mask.allowing(self.size, [i for n, i in self._indented if n > width])
         )
 
     def scalars(self, pending: bytes | None) -> ScalarTokens:
-        """From inside a string, after the `pending` start of a character. None: a bare scalar."""
+        """Return these tokens as read inside a string, after the `pending` first
+        bytes of a character.
+
+        If `pending` is None, they are read inside a number, a boolean or null.
+        """
         if pending and pending != typical(pending):
             return self._begun.fetch(pending, lambda: self._read(pending))
         if pending not in self._scalars:
@@ -98,13 +110,15 @@ class Branch:
 
     @cached_property
     def openings(self) -> int:
-        """The most containers that one token opens."""
+        """An upper bound on the number of containers that one token opens."""
         entries = self.squeezed(None).entries
         return 1 + max((len(_OPENING.findall(data)) for data, _ in entries), default=0)
 
     @cached_property
     def opened_strings(self) -> tuple[set[str], set[str]]:
-        """Of the strings that tokens open after punctuation: the initials, and the whole ones."""
+        """The strings that tokens open after punctuation: their first characters, and
+        the whole ones.
+        """
         quoted = (data for data, _ in self.entries if b'"' in data)
         rests = {data[it.end() :] for data in quoted for it in _STRING_OPENING.finditer(data)}
         strings = list(filter(None, map(read_string, rests)))
@@ -112,18 +126,22 @@ class Branch:
 
     @cached_property
     def _indented(self) -> list[tuple[int, int]]:
+        """Each token that starts with whitespace, paired with the length of that whitespace."""
         widths = ((len(data) - len(data.lstrip(b" \t\r\n")), token) for data, token in self.entries)
         return [entry for entry in widths if entry[0]]
 
     def _read(self, pending: bytes | None) -> ScalarTokens:
+        """Build the table for `scalars`, from the tokens that are legal JSON in that place."""
         found: Iterable[tuple[Stretch | None, int]]
         if pending is None:
             entries = (entry for entry in self.entries if _MAY_BE_BARE.match(entry[0]))
             found = ((read_bare(data), token) for data, token in entries if data)
         else:
             found = self._continuing(pending)
-        subset = [(*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")]
-        return ScalarTokens(self._tokens, subset)
+        stretches = [
+            (*it, token) for it, token in found if it and _FOLLOWS.fullmatch(it.rest or b"")
+        ]
+        return ScalarTokens(self._tokens, stretches)
 
     def _continuing(self, pending: bytes) -> Iterator[tuple[Stretch | None, int]]:
         """Read each token as it goes on with a string. Few can go on with a begun character."""
@@ -141,29 +159,34 @@ class Branch:
 
 
 class ScalarTokens:
-    """Tokens as they go on with a scalar: looked up by their text, or all at once as rows."""
+    """Tokens as they continue a scalar.
 
-    def __init__(self, tokens: Sequence[bytes], subset: list[tuple[Any, ...]]):
-        """Each of the `rows` is a `Stretch` and its token's id."""
-        subset.sort(key=_rank)
-        texts = [entry[0] for entry in subset]
+    They can be looked up by their text, or handled as bit sets.
+    """
+
+    def __init__(self, tokens: Sequence[bytes], stretches: list[tuple[Any, ...]]):
+        """Each entry of `stretches` holds the fields of a `Stretch`, and then its token's id."""
+        stretches.sort(key=_rank)
+        texts = [entry[0] for entry in stretches]
         self._tokens, self.size = tokens, len(tokens)
         self._tables: dict[Callable[[ScalarTokens], Any], Any] = {}
         self.memo: Cache[Hashable, Any] = Cache(1000)
         self.longest = max(map(len, texts), default=0)
         self.firsts = {text[:1] for text in texts}
         self.texts, self._sorted = TokenTexts(texts), tuple(sorted(texts))
-        self._ids = np.array([entry[4] for entry in subset], dtype=np.intp)
+        self._ids = np.array([entry[4] for entry in stretches], dtype=np.intp)
         self._stops: dict[Stretch, TokenSet] = {}
         self.inner: dict[str, tuple[int, ...]] = {}
+        """The tokens that only add whole characters to the scalar, by their text."""
         self._odd: dict[tuple[str, bool], list[tuple[bytes, bool, int]]] = {}
         closing: dict[str, list[tuple[bytes, int]]] = {}
         self._rests: dict[int, bytes] = {}
         self.into_next_key: list[int] = []
-        """The tokens that end a key and go on into another, or end it in a disguise."""
+        """The tokens that end a key and go on into another key, or end it with a needless escape.
+        """
         self.into_next_member: list[int] = []
-        """Those that add to the scalar, end it, and go on to another or to a comma."""
-        for at, (text, pending, rest, needless, token) in enumerate(subset):
+        """The tokens that add text to the scalar, end it, and go on into another member."""
+        for at, (text, pending, rest, needless, token) in enumerate(stretches):
             if rest is None and not (pending or needless):
                 self.inner[text] = (*self.inner.get(text, ()), token)
                 continue
@@ -181,7 +204,10 @@ class ScalarTokens:
                 closing.setdefault(text, []).append((rest, token))
         self._stops[Stretch("")] = self.texts.every - sum(self._stops.values())
         self.closing = {text: Branch(tokens, entries) for text, entries in closing.items()}
-        """What follows the scalar in the tokens that end it, by the text that they add first."""
+        """The tokens that end the scalar, by the text that they add first.
+
+        Each branch holds their rests.
+        """
         self.lasts = {text[-1] for text in closing if text}
         self.unfinished = {text for text, _ in self._odd}
         """The texts after which some token stops inside a character."""
@@ -195,9 +221,11 @@ class ScalarTokens:
         return table
 
     def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, TokenSet]]:
-        """The rows by how they stop: all of a `Stretch` but its text and its rest.
+        """Group the tokens by how they stop: between characters, inside one, or past
+        the scalar's end.
 
-        Begun characters that go on alike, and that none of the `borders` parts, count as one.
+        Begun characters that go on alike count as one group, unless one of the `borders` parts
+        them.
         """
         alike: dict[Hashable, tuple[Stretch, TokenSet]] = {}
         for stop, subset in self._stops.items():
@@ -212,27 +240,34 @@ class ScalarTokens:
 
     @cached_property
     def _flags(self) -> Flags:
+        """One flag for each id of the vocabulary, which is set for the tokens of this table."""
         return Mask.allowing(len(self._tokens), self._ids).flags()
 
     @cached_property
     def unlike_digits(self) -> Ids:
-        """The tokens that stay in a bare scalar, other than those that only add to its digits."""
+        """The tokens that stay inside a number, except for those that only add digits.
+
+        "0" is kept.
+        """
         texts = (text for text in self.inner if not text.isdigit() or text == "0")
         return as_ids(token for text in texts for token in self.inner[text])
 
     @cached_property
     def digits(self) -> list[tuple[str, int]]:
-        """The tokens that only add digits to a bare scalar, each after its text."""
+        """The tokens that only add digits to a number, each paired with its text."""
         return [(text, i) for text, ids in self.inner.items() if text.isdigit() for i in ids]
 
     def reach(self, text: str) -> int:
-        """How many of the first characters of `text` some token starts with."""
+        """Return the length of the longest prefix of `text` that some token starts with."""
         at = bisect_left(self._sorted, text)
         neighbours = self._sorted[max(at - 1, 0) : at + 1]
         return max(len(commonprefix([text, it])) for it in neighbours)  # noqa: RUF071
 
     def along(self, text: str, *, needless: bool = False) -> list[int]:
-        """The tokens that write a start of `text`, and do not end the scalar."""
+        """Return the tokens that write a prefix of `text` and do not end the scalar.
+
+        With `needless`, a character that could stand for itself may be written as an escape.
+        """
         inner, found = self.inner, list[int]()
         last = min(len(text), self.longest) if text[:1] in self.firsts else 0
         for end in range(1, last + 1):
@@ -264,13 +299,14 @@ class ScalarTokens:
         return found
 
     def subset(self, mask: Mask) -> TokenSet:
-        """Return the rows of the tokens in `mask`."""
+        """Turn the tokens of `mask` into a bit set over this table."""
         return set_of(mask.holds(self._ids))
 
     def mask(self, subset: TokenSet) -> Mask:
-        """The tokens of some `rows` of `texts`. Equal rows give the same object."""
+        """Turn a bit set over this table into a mask. Equal sets give the same object."""
 
         def build() -> Mask:
+            """Make the mask in whichever form is quickest for its size."""
             charge(subset.bit_length() // 8)
             size, count = len(self._tokens), subset.bit_count()
             if count <= MOST_LISTED:
@@ -286,9 +322,10 @@ class ScalarTokens:
         return mask
 
     def branch(self, subset: TokenSet) -> Branch:
-        """What follows the scalar in the tokens of some `rows`."""
+        """Return a branch of the bytes that follow the scalar's end, in the tokens of `subset`."""
 
         def build() -> Branch:
+            """Collect what is left of each token after the scalar."""
             ids = self._ids[indexes_of(subset)].tolist()
             return Branch(self._tokens, [(self._rests[token], token) for token in ids])
 
@@ -297,8 +334,10 @@ class ScalarTokens:
 
 
 def _rank(entry: tuple[Any, ...]) -> tuple[int, int]:
-    """What patterns most often allow comes first, so that sets of it are small numbers: the few
-    tokens that are long or do more than add text, then digits and signs, then ASCII words.
+    """Return a token's sort key, which puts first what patterns most often allow.
+
+    The usual bit sets are then small integers. The order is: the few tokens that are long or do
+    more than add text, then digits and signs, then ASCII words, then the rest.
     """
     text = entry[0]
     if entry[1:4] != _PLAIN_STOP or len(text) > 9:
@@ -308,12 +347,15 @@ def _rank(entry: tuple[Any, ...]) -> tuple[int, int]:
 
 @cached(200)
 def _squeeze(data: bytes) -> tuple[bytes, int]:
-    """`data` without its layout, and the longest run of that."""
+    """Return `data` without its whitespace between values, and the length of the
+    longest such run.
+    """
     text = _LAYOUT.sub(lambda it: it[1] or (b"" if it[2] is None else b" "), data)
     return text, max((len(run) for _, _, run in _LAYOUT.findall(data)), default=0)
 
 
 def root(vocabulary: Vocabulary) -> Branch:
+    """Build the trie of all ordinary tokens. Get it with `vocabulary.table(root)`."""
     tokens, special = vocabulary.tokens, vocabulary.special_ids
     branch = Branch(tokens, [(it, i) for i, it in enumerate(tokens) if it and i not in special])
     for pending in (b"", b"\\", None):  # Now, so that no step of a reply has to wait for them.

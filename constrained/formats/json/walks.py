@@ -1,4 +1,4 @@
-"""Walking the vocabulary's trie beside a state, to take whole groups of tokens at once."""
+"""Walking the vocabulary's trie beside a JSON state, to collect whole groups of allowed tokens."""
 
 from __future__ import annotations
 
@@ -35,18 +35,27 @@ _MANY = 32
 
 
 class Found(list[Mask | int | tuple[int, ...]]):
-    """Allowed groups of tokens, single ones, and suspects, which may be unlike their group."""
+    """The result of a walk: masks of allowed groups, single allowed ids, and tuples of
+    context-dependent ids.
+    """
 
     __slots__ = ("exits",)
 
     def __init__(self) -> None:
         self.exits: tuple[Branch, ...] = ()
-        """Those that close the innermost plain container. They are walked on from outside it, so
-        that what was found inside serves wherever such a container stands."""
+        """The branches of the tokens that close the innermost plain container.
+
+        Their walk goes on outside it, so that what was found inside serves wherever such a
+        container stands.
+        """
 
 
 class Walk:
-    """If it is `thorough`, the tokens of a group have the same ending."""
+    """Finds the tokens that may follow a state.
+
+    A `thorough` walk makes finer groups, in which all tokens leave the same ending. The cap guard
+    needs those.
+    """
 
     def __init__(
         self,
@@ -66,6 +75,7 @@ class Walk:
         self._signatures = Signatures(syntax, self._root, self._known)
 
     def __call__(self, state: JsonState) -> Found:
+        """Return the groups of the tokens that may follow `state`."""
         found, frame = Found(), state.frame
         if _meets_names(state):
             self._enter(state, self._root, found)
@@ -87,7 +97,9 @@ class Walk:
         return found
 
     def _recall(self, state: JsonState | None, found: Found, *branches: Branch) -> None:
-        """`_enter`, for tokens that cross punctuation before they reach any name."""
+        """Do `_enter` through the cache of signatures, for tokens that cross
+        punctuation before any name.
+        """
         if state is None:
             return
         key = self._signatures.of(state), *branches
@@ -102,13 +114,14 @@ class Walk:
         found.exits += known.exits
 
     def _leave(self, frame: Frame, found: Found) -> None:
+        """Continue the walk of the tokens that closed `frame`, in the container around it."""
         if frame.container.is_plain and frame.parent is not None:
             exits, found.exits = found.exits, ()
             outside = frame.parent.filled([frame.alternatives[0].shape], None)
             self._recall(between(outside, AFTER) if outside else None, found, *exits)
 
     def _enter(self, state: JsonState | None, branch: Branch, found: Found) -> None:
-        """Add the tokens of `branch`, whose start has led to `state`."""
+        """Add to `found` the allowed tokens of `branch`, whose shared prefix has led to `state`."""
         if state is None or (state.frame.is_risky and not self._endings.is_live(state)):
             return
         if state.mode == AFTER and state.frame.parent is None:
@@ -141,6 +154,7 @@ class Walk:
                 self._enter(moved, children[byte], found)
 
     def _scalar(self, state: InScalar, branch: Branch, found: Found) -> None:
+        """Add to `found` the tokens of `branch` that continue or end the open key or scalar."""
         mode, described, listed, frame = state.mode, state.described, state.listed, state.frame
         pending: bytes | None = None if mode == IN_BARE else state.pending
         is_open, thorough = len(described) == 1 and described[0][1] is ANY_TEXT, self._thorough
@@ -179,7 +193,10 @@ class Walk:
             found.append(tuple(dependent))
 
     def _past_new_key(self, state: InScalar, branch: Branch, found: Found) -> None:
-        """What follows a key that is neither declared nor taken hangs on the object alone."""
+        """Add the tokens that end a key which is neither declared nor used.
+
+        They depend only on the object.
+        """
         known = self._known.get(key := (branch, self._signatures.around(state.frame)))
         if known is None:
             self._enter(state.closed_as(NOVEL, [state.described[0][0]]), branch, known := Found())
@@ -190,6 +207,7 @@ class Walk:
     def _names(
         self, state: InScalar, names: Names, chosen: int, scalars: ScalarTokens, found: Found
     ) -> None:
+        """Add the tokens that continue or finish one of the `chosen` fixed texts."""
         text = state.text
         if state.frame.is_risky:
             chosen = self._live_names(state, names, chosen)
@@ -201,7 +219,7 @@ class Walk:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
 
     def _live_names(self, state: InScalar, names: Names, chosen: int) -> int:
-        """Those of `chosen` after which the text can end."""
+        """Return the bit set of the `chosen` texts after which the answer can still end."""
         if state.mode == IN_KEY and not (state.frame.item or self._syntax.key_order == "schema"):
             return chosen
         ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
@@ -214,12 +232,14 @@ def shared_walks(vocabulary: Vocabulary, syntax: Syntax) -> Cache[Hashable, Any]
 
 
 def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
-    """For each way to lay JSON out, the outlines and what was found beside them."""
+    """Make a vocabulary's table of shared walks, which holds one cache for each JSON layout."""
     return Cache()
 
 
 def _meets_names(state: JsonState) -> bool:
-    """Whether a token can write a text that has a meaning, with no punctuation before it."""
+    """Tell whether a token can write a fixed, remembered or quoted text with no
+    punctuation before it.
+    """
     if isinstance(state, InScalar):
         return bool(state.listed) or state.keeps_text or type(state.described[0][1]) is QuoteState
     if state.starts is not None:
@@ -228,12 +248,15 @@ def _meets_names(state: JsonState) -> bool:
 
 
 def _closed(state: InScalar, rest: str) -> Between | None:
+    """Return the state after the open scalar gains the text `rest` and ends."""
     moved = state.extended(Stretch(rest)) if rest else state
     return moved.closed() if moved else None
 
 
 def _along(names: Names, text: str, scalars: ScalarTokens) -> Iterable[tuple[int, int]]:
-    """Each token that goes on with some of `names` from `text`, and the set of those."""
+    """Yield each token that continues some of `names` from `text`, with the bit set
+    of those names.
+    """
     sets: dict[int, int] | None = None if text else names.memo.get(scalars)
     if sets is None:
         sets, matching, at = {}, names.matching(text), 0

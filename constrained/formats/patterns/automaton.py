@@ -1,4 +1,4 @@
-"""A term as a deterministic automaton, built only as far as it is walked."""
+"""A regular expression as a deterministic automaton, which is built only as far as it is walked."""
 
 from __future__ import annotations
 
@@ -22,11 +22,17 @@ _WORK_PER_STATE = 60
 
 
 class AutomatonState(NamedTuple):
+    """A state: the term that the rest of the text must match, and the last character
+    for a look-behind.
+    """
+
     term: Term
     before: int = NO_CHARACTER
 
 
 class Edge(NamedTuple):
+    """A transition on a class of `characters`, of which `filler` is the most readable one."""
+
     characters: Characters
     filler: str
     target: AutomatonState
@@ -36,11 +42,14 @@ DEAD = AutomatonState(NOTHING)
 
 
 class _TooLargeError(Exception):
-    pass
+    """Raised to stop exploring an automaton that has passed its limit."""
 
 
 class Automaton:
-    """States are values and every table is a memo, so threads share one without a lock."""
+    """The lazily built automaton of one term.
+
+    States are plain values and every table is a cache, so threads share it without a lock.
+    """
 
     def __init__(self, term: Term):
         self.term = term
@@ -57,21 +66,29 @@ class Automaton:
 
     @cached_property
     def classes(self) -> list[tuple[Characters, str]]:
-        """The characters that act alike, each class with its best filler, and the best first."""
+        """The classes of characters that the term treats alike, each with its most
+        readable character.
+
+        The most readable class comes first.
+        """
         sets = {part.characters for part in self.term.parts() if part.characters}
         classes = [(characters, next(iter(characters))) for characters in partition(sets)]
         return sorted(classes, key=lambda entry: rank(entry[1]))
 
     @cached_property
     def borders(self) -> tuple[int, ...]:
-        """Where one class gives way to another, beyond ASCII."""
+        """The code points beyond ASCII at which one class of characters gives way to another."""
         return tuple(sorted({at for it, _ in self.classes for at in it.bounds if at > 0x7F}))
 
     def accepts(self, state: AutomatonState) -> bool:
+        """Tell whether the text may end in `state`."""
         return ends(*state)
 
     def step(self, state: AutomatonState, character: str) -> AutomatonState:
-        """`DEAD` has no ending. Unless the term is plain, other states may have none either."""
+        """Return the state after `character`.
+
+        `DEAD` has no ending. Unless the term is plain, other states may have none either.
+        """
         moves = self._moves.get(state) or self._moves.setdefault(state, {})
         filler = self._fillers.get(character) or self._filler(character)
         target = moves.get(filler)
@@ -82,11 +99,15 @@ class Automaton:
         return target
 
     def walk(self, state: AutomatonState, text: str) -> AutomatonState:
+        """Return the state after all the characters of `text`."""
         for character in text:
             state = self.step(state, character)
         return state
 
     def edges(self, state: AutomatonState) -> tuple[Edge, ...]:
+        """Return the transitions out of `state`, one for each class of characters
+        that is not dead.
+        """
         edges = self._edges.get(state)
         if edges is None:
             moves = (Edge(*entry, self.step(state, entry[1])) for entry in self.classes)
@@ -94,7 +115,7 @@ class Automaton:
         return edges
 
     def moves(self, state: AutomatonState) -> list[tuple[Characters, AutomatonState]]:
-        """`edges`, with one for each target. Classes that the state treats alike derive once."""
+        """Return the transitions out of `state`, merged so that there is one for each target."""
         moves = self._merged.get(state)
         if moves is None:
             targets: dict[AutomatonState, int] = {}
@@ -106,13 +127,17 @@ class Automaton:
         return moves
 
     def explored(self, limit: int) -> FSM | None:
-        """The whole automaton over the indexes of `classes`, or None past `limit` states."""
+        """Build the whole automaton, over the indexes of `classes`.
+
+        Return None if it passes `limit` states.
+        """
         # Imported here, as plain patterns in a schema never need it.
         from interegular.fsm import Alphabet, OblivionError, crawl
 
         seen, work = {self.start}, 0
 
         def follow(state: AutomatonState, index: int) -> AutomatonState:
+            """Return the state after the class at `index`, and count it against the limit."""
             nonlocal work
             target = self.step(state, self.classes[index][1])
             if target == DEAD:
@@ -131,7 +156,7 @@ class Automaton:
             return None
 
     def longest_ending(self, limit: int) -> float:
-        """At least the most characters that any state needs to end; unbounded if not known."""
+        """Bound the characters that any state needs to end, exploring at most `limit` states."""
         if self.term.plain:
             return self.plain_longest_ending
         machine = self.explored(limit)
@@ -141,12 +166,15 @@ class Automaton:
 
     @cached_property
     def plain_longest_ending(self) -> float:
-        """`longest_ending`, where it can be told without exploring."""
+        """The result of `longest_ending` for a plain term, which needs no exploring.
+
+        Otherwise infinite.
+        """
         return _longest_ending(self.term) if self.term.plain else UNBOUNDED
 
     @cached_property
     def filler_width(self) -> int:
-        """At least the bytes that a character of a shortest ending takes in JSON."""
+        """An upper bound on the JSON bytes of each character of a shortest ending."""
         if self.term.plain:
             fillers = [next(iter(part.characters)) for part in self.term.parts() if part.characters]
         else:
@@ -155,7 +183,9 @@ class Automaton:
         return max(_width(f) for _, f in self.classes if rank(f) <= worst or not fillers)
 
     def _alike(self, term: Term) -> list[int]:
-        """Sets of classes, a bit for each, that `term` does not tell apart and may start with."""
+        """Group the classes that `term` may start with into bit sets that it does not
+        tell apart.
+        """
         if not term.plain:
             return [1 << at for at in range(len(self.classes))]
         parts, rest = list[int](), -1
@@ -165,7 +195,7 @@ class Automaton:
         return parts
 
     def _first(self, term: Term) -> frozenset[int]:
-        """The set of classes of each character that a plain `term` may start with."""
+        """Return a bit set of classes for each character set that a plain `term` may start with."""
         heads = self._heads.get(term)
         if heads is None:
             heads = frozenset()
@@ -180,13 +210,14 @@ class Automaton:
         return heads
 
     def _union(self, chosen: int) -> Characters:
+        """Return the characters of all the classes in the bit set `chosen`."""
         if chosen not in self._unions:
             members = (it for at, (it, _) in enumerate(self.classes) if chosen >> at & 1)
             self._unions[chosen] = Characters.between(*(r for it in members for r in it.ranges()))
         return self._unions[chosen]
 
     def _filler(self, character: str) -> str:
-        """The character that stands for all that act like this one."""
+        """Return the character that stands for the whole class of `character`."""
         code = ord(character)
         filler = next((filler for group, filler in self.classes if code in group), character)
         if len(self._fillers) < _MEMORY:
@@ -194,6 +225,10 @@ class Automaton:
         return filler
 
     def _derive(self, state: AutomatonState, code: int) -> AutomatonState:
+        """Compute the state after the character `code`.
+
+        Old results are dropped when they are too many.
+        """
         checkpoint()
         if self._held > _MEMORY:
             self._moves, self._states, self._edges, self._derived = {}, {}, {}, {}
@@ -207,21 +242,23 @@ class Automaton:
         )
 
     def _as_seen_behind(self, code: int) -> int:
-        """One character for all that no look-behind tells from `code`."""
+        """Return one stand-in for all the characters that no look-behind tells from `code`."""
         return next((group.bounds[0] for group in self._behind if code in group), code)
 
     @cached_property
     def _behind(self) -> list[Characters]:
+        """The classes of characters that the term's look-behinds tell apart."""
         return partition({p.characters for p in self.term.parts() if p.kind >= Kind.BEHIND})
 
 
 @cached(2000)
 def automaton_of(term: Term) -> Automaton:
+    """Return the cached automaton of `term`."""
     return Automaton(term)
 
 
 def distances(machine: FSM) -> dict[int, int]:
-    """The fewest characters from each state to an ending. A state with no ending is left out."""
+    """Map each state that can end to the fewest characters that it needs to do so."""
     sources: dict[int, set[int]] = {}
     for state, moves in machine.map.items():
         for target in moves.values():
@@ -238,6 +275,9 @@ def distances(machine: FSM) -> dict[int, int]:
 
 
 def _longest_ending(term: Term) -> float:
+    """Bound the characters needed to finish a match of a plain `term`, wherever in it
+    a text stops.
+    """
     match term.kind:
         case Kind.SEQUENCE:
             most = rest = 0.0
@@ -253,11 +293,12 @@ def _longest_ending(term: Term) -> float:
 
 
 def _breadth(term: Term) -> int:
-    """How many alternatives a state tracks."""
+    """Count the alternatives that a state tracks, as a measure of its cost."""
     if term.kind in (Kind.CHOICE, Kind.ALL, Kind.NOT):
         return sum(map(_breadth, term.items))
     return 1
 
 
 def _width(character: str) -> int:
+    """Return the number of bytes that `character` takes inside a JSON string."""
     return len(json.dumps(character, ensure_ascii=False).encode()) - 2

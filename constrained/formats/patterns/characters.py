@@ -22,13 +22,15 @@ _FIRST_PRINTABLE = 0xC0
 
 @dataclass(frozen=True, slots=True)
 class Characters:
-    """The code points from each even entry of `bounds` up to, but not including, the next."""
+    """A set of code points: those from each even entry of `bounds` up to, but not
+    including, the next.
+    """
 
     bounds: tuple[int, ...] = ()
 
     @classmethod
     def between(cls, *ranges: tuple[int, int]) -> Characters:
-        """The union of inclusive ranges."""
+        """Return the union of some ranges of code points, each with both ends included."""
         bounds: list[int] = []
         for first, last in sorted(ranges):
             if bounds and first <= bounds[-1]:
@@ -39,9 +41,11 @@ class Characters:
 
     @classmethod
     def of(cls, text: Iterable[str]) -> Characters:
+        """Return the set of the characters in `text`."""
         return cls.between(*[(code, code) for code in map(ord, text)])
 
     def ranges(self) -> list[tuple[int, int]]:
+        """Return the set as sorted ranges, each with both ends included."""
         pairs = zip(self.bounds[::2], self.bounds[1::2], strict=True)
         return [(first, stop - 1) for first, stop in pairs]
 
@@ -52,6 +56,7 @@ class Characters:
         return bisect_right(self.bounds, code) % 2 == 1
 
     def overlaps(self, other: Characters) -> bool:
+        """Tell whether the two sets share a character."""
         bounds, others = self.bounds, other.bounds
         if len(others) > len(bounds):
             bounds, others = others, bounds
@@ -74,7 +79,7 @@ class Characters:
         return EVERY - self
 
     def __iter__(self) -> Iterator[str]:
-        """The members in the order of `rank`."""
+        """Yield the characters with the most readable first, in the order of `rank`."""
         yield from (character for character in _READABLE if ord(character) in self)
         for low, high in ((_FIRST_PRINTABLE, LAST), (1, _FIRST_PRINTABLE - 1), (0, 0)):
             for first, last in self.ranges():
@@ -82,6 +87,7 @@ class Characters:
                 yield from (chr(code) for code in codes if code not in _RANKS)
 
     def _flipped(self) -> Characters:
+        """Return the complement among all code points, surrogates included."""
         return Characters(tuple(sorted({0, LAST + 1}.symmetric_difference(self.bounds))))
 
 
@@ -90,14 +96,16 @@ EVERY = Characters.between((0, 0xD7FF), (0xE000, LAST))
 
 
 def rank(character: str) -> int:
-    """Lower for a character that makes better filler."""
+    """Return a sort key that is lower for a character which reads better as forced filler."""
     code = ord(character)
     unprintable = LAST + (code or _FIRST_PRINTABLE)
     return _RANKS.get(code, code if code >= _FIRST_PRINTABLE else unprintable)
 
 
 def partition(sets: Iterable[Characters]) -> list[Characters]:
-    """The coarsest classes of characters that none of `sets` tells apart."""
+    """Split all characters into the fewest classes such that none of `sets` cuts
+    through a class.
+    """
     toggles: dict[int, int] = {}
     for index, characters in enumerate((EVERY, *sets)):
         for bound in characters.bounds:

@@ -1,4 +1,4 @@
-"""The texts that take an automaton from a state to an ending."""
+"""Finding the texts that take an automaton from a state to a match, shortest first."""
 
 from __future__ import annotations
 
@@ -18,11 +18,15 @@ _PATIENCE = 20_000
 
 
 class SearchLimitError(Exception):
-    """Neither an ending nor proof that there is none was found in time."""
+    """Raised when a search finds neither an ending nor proof that there is none,
+    within its limit.
+    """
 
 
 class _Variants(NamedTuple):
-    """The endings that share `text[:at]`, which leads to `state`, and then leave `text`."""
+    """The endings that share `text[:at]`, which leads to `state`, and differ from
+    `text` after that.
+    """
 
     text: str
     at: int
@@ -39,7 +43,7 @@ class _Family(NamedTuple):
 
 
 class Completer:
-    """Searches an automaton for endings, and remembers the last ones."""
+    """Searches one automaton for endings, and caches the shortest of each state."""
 
     def __init__(self, automaton: Automaton):
         self.automaton = automaton
@@ -48,9 +52,10 @@ class Completer:
     def shortest(
         self, state: AutomatonState, least: int = 0, most: float = UNBOUNDED
     ) -> str | None:
-        """The shortest ending of `least` to `most` characters, and of those the most readable.
+        """Return the shortest ending of `least` to `most` characters, or None if there is none.
 
-        So what is left of an ending is the ending of each state on its way.
+        Ties go to the most readable text. So each suffix of an ending is the ending of the state
+        that it starts from.
         """
         term = state.term
         if term.plain and least <= term.shortest:
@@ -61,7 +66,7 @@ class Completer:
         return text if text is not None and len(text) <= most else None
 
     def all(self, state: AutomatonState, least: int = 0, most: float = UNBOUNDED) -> Iterator[str]:
-        """Every such ending, once each and shortest first."""
+        """Yield every ending of `least` to `most` characters, once each and shortest first."""
         first = self.shortest(state, least, most)
         if first is None:
             return
@@ -70,6 +75,7 @@ class Completer:
         order = count()
 
         def add_variants(text: str, start: int, state: AutomatonState) -> None:
+            """Queue the endings that first differ from `text` at each position from `start` on."""
             for at in range(start, len(text) + 1):
                 entry = _Variants(text, at, state)
                 heapq.heappush(queue, (max(len(text), at + 1), -at, next(order), entry))
@@ -91,6 +97,7 @@ class Completer:
                 heapq.heappop(queue)
 
     def _families(self, variants: _Variants, least: int, most: float) -> Iterator[_Family]:
+        """Split `variants` by the class of the character at which they leave their text."""
         text, at, state = variants
         taken = Characters.of(text[at : at + 1])
         for characters, _, target in self.automaton.edges(state):
@@ -99,6 +106,7 @@ class Completer:
                 yield _Family(text[:at], iter(characters - taken), target, tail)
 
     def _search(self, start: AutomatonState, least: int, most: float) -> str | None:
+        """Find the shortest ending of `least` to `most` characters with an A* search."""
         # A*, in which a path is the string of its edges' positions: ties go to the best filler.
         automaton = self.automaton
         queue = [(max(least, start.term.shortest), "", "", start)]
@@ -132,7 +140,7 @@ class Completer:
 
 @cached()
 def _shortest_match(term: Term) -> str:
-    """What the search would find for a plain term, read off its structure."""
+    """Return the shortest, most readable match of a plain `term`, read off its structure."""
     if term.shortest == 0:
         return ""
     match term.kind:

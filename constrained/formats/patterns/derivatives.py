@@ -13,7 +13,7 @@ _MAX_WORK = 50_000
 
 
 def ends(term: Term, before: int) -> bool:
-    """Whether `term` matches at the end of a text whose last character is `before`."""
+    """Tell whether `term` matches the empty rest of a text whose last character is `before`."""
     if term.plain or term.shortest > 0:
         return term.shortest == 0
     match term.kind:
@@ -29,7 +29,10 @@ def ends(term: Term, before: int) -> bool:
 
 
 class Derivation:
-    """Reads the character `code`, which follows `before`, and adds to what is `derived`."""
+    """Computes derivatives by the character `code`, which follows `before`.
+
+    It caches them in `derived`.
+    """
 
     def __init__(self, code: int, before: int, derived: dict[Term, Term]):
         self.work = 0
@@ -38,10 +41,11 @@ class Derivation:
         self._derived = derived
 
     def rest(self, term: Term) -> Term:
-        """The derivative of a term that runs to the end of the text."""
+        """Return the derivative of a `term` that has to match up to the end of the text."""
         return terms.whole(self._derive(term))
 
     def _derive(self, term: Term) -> Term:
+        """Return what is left of `term` after the character, from the cache if possible."""
         if term.kind is Kind.CHARACTER:
             return EMPTY if self._code in term.characters else NOTHING
         derived = self._derived.get(term)
@@ -50,6 +54,7 @@ class Derivation:
         return derived
 
     def _derive_afresh(self, term: Term) -> Term:
+        """Compute the derivative of `term` by the rule for its kind."""
         match term.kind:
             case Kind.SEQUENCE:
                 return self._derive_sequence(term.items)
@@ -64,6 +69,7 @@ class Derivation:
         return NOTHING
 
     def _derive_sequence(self, items: tuple[Term, ...]) -> Term:
+        """Return the derivative of a sequence, in which leading items may match nothing."""
         options: list[Term] = []
         condition = EMPTY
         for index, item in enumerate(items):
@@ -76,6 +82,9 @@ class Derivation:
         return terms.choice(options)
 
     def _derive_repeat(self, term: Term) -> Term:
+        """Return the derivative of a repeat: the rest of one round, and then the
+        remaining rounds.
+        """
         body = term.items[0]
         derived = self._derive(body)
         if derived is NOTHING:
@@ -91,7 +100,9 @@ class Derivation:
         return terms.choice(options)
 
     def _skip(self, term: Term) -> Term:
-        """What the text after this character must satisfy if `term` matches nothing before it."""
+        """Return the condition on the later text under which `term` matches nothing
+        before this character.
+        """
         if term.plain or term.shortest > 0:
             return EMPTY if term.shortest == 0 else NOTHING
         match term.kind:
@@ -109,6 +120,9 @@ class Derivation:
         return EMPTY if ends(term, self._before) else NOTHING
 
     def _joined(self, condition: Term, head: Term, tail: tuple[Term, ...]) -> list[Term]:
+        """Put each alternative of `head` between `condition` and `tail`, and count
+        that against the limit.
+        """
         # One flat set of alternatives makes equal states the same term.
         heads = head.items if head.kind is Kind.CHOICE else (head,)
         self.work += len(heads)

@@ -14,10 +14,10 @@ from .characters import EVERY, LAST, Characters
 
 
 class Dialect(enum.Enum):
-    """How a pattern is read.
+    """The regex engine by whose rules a pattern is read.
 
-    A schema's pattern is ECMA-262, but jsonschema and Pydantic check it with other engines.
-    `BOTH` matches only what all of them match, and `EITHER` whatever one of them may match.
+    A schema's pattern is ECMA-262, but jsonschema and Pydantic check it with other engines. `BOTH`
+    matches only what all of them match, and `EITHER` whatever one of them may match.
     """
 
     PYTHON = enum.auto()
@@ -26,7 +26,9 @@ class Dialect(enum.Enum):
     EITHER = enum.auto()
 
     def negated(self) -> Dialect:
-        """The dialect in which to read what must not match."""
+        """Return the dialect for a part of the pattern that must not match, which
+        swaps BOTH and EITHER.
+        """
         return {Dialect.BOTH: Dialect.EITHER, Dialect.EITHER: Dialect.BOTH}.get(self, self)
 
 
@@ -55,12 +57,13 @@ _ANY_WORD = _ASCII["w"] | ~Characters.between(
 
 
 def dot(dialect: Dialect) -> Characters:
+    """Return the characters that `.` matches in `dialect`."""
     return _PYTHON_DOT if dialect in (Dialect.PYTHON, Dialect.EITHER) else _ECMA_DOT
 
 
 @cached(2000)
 def shorthands(letters: frozenset[str], dialect: Dialect, *, ascii_only: bool) -> Characters:
-    """The union of classes such as `\\d` and `\\S`, given by their letters."""
+    r"""Return the union of classes such as `\d` and `\S`, which are given by their letters."""
     if any(letter.swapcase() in letters for letter in letters):
         return EVERY
     union = Characters()
@@ -73,6 +76,7 @@ def shorthands(letters: frozenset[str], dialect: Dialect, *, ascii_only: bool) -
 
 
 def _shorthand(letter: str, dialect: Dialect, ascii_only: bool) -> Characters:
+    r"""Return the characters of `\d`, `\s` or `\w` in `dialect`."""
     if ascii_only:
         return _ASCII[letter]
     if dialect is Dialect.PYTHON:
@@ -86,6 +90,7 @@ def _shorthand(letter: str, dialect: Dialect, ascii_only: bool) -> Characters:
 
 @cached(20_000)
 def unicode_property(name: str) -> Characters | None:
+    r"""Return the characters of `\p{name}`, or None if there is no such property."""
     import regex
 
     try:
@@ -97,7 +102,7 @@ def unicode_property(name: str) -> Characters | None:
 
 @cached()
 def ignoring_case(characters: Characters, *, ascii_only: bool) -> Characters:
-    """`characters` with their other cases, as Python's `re` pairs them."""
+    """Return `characters` together with their other cases, as Python's `re` pairs them."""
     if not characters:
         return characters
     listed = "".join(rf"\U{first:08x}-\U{last:08x}" for first, last in characters.ranges())
@@ -107,18 +112,22 @@ def ignoring_case(characters: Characters, *, ascii_only: bool) -> Characters:
 
 @cache
 def _python_class(letter: str) -> Characters:
+    """Return the characters that Python's `re` matches with the class of this `letter`."""
     return _covered(run.span() for run in re.finditer(rf"\{letter}+", _all_characters()))
 
 
 @cache
 def _cased() -> str:
+    """Return a string of all the characters that have another case."""
     # No character past the first two planes has a case.
     return "".join(c for c in map(chr, range(0x20000)) if c.lower() != c or c.upper() != c)
 
 
 def _covered(spans: Iterable[tuple[int, int]]) -> Characters:
+    """Turn the spans of matches in `_all_characters()` into a set of characters."""
     return Characters(tuple(bound for span in spans for bound in span)) & EVERY
 
 
 def _all_characters() -> str:
+    """Return a string in which each code point stands at its own index."""
     return np.arange(LAST + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")

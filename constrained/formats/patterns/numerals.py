@@ -1,8 +1,8 @@
-"""The JSON spellings of the numbers in a range, followed a character at a time.
+"""Following the JSON spellings of the numbers in a range, one character at a time.
 
 A number may have an exponent. But digits that only an exponent could bring into range are allowed
-just in the form that programs write, `d.ddde-N`: else a model that wants 150 where 100 is the most
-would be led on to `150e-1`.
+just in the form that programs write, `d.ddde-N`. Otherwise a model that wants 150 where 100 is the
+most would be led on to `150e-1`.
 """
 
 from __future__ import annotations
@@ -10,37 +10,46 @@ from __future__ import annotations
 import heapq
 import math
 import re
-import sys
-from collections.abc import Hashable, Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Hashable, Iterator
 from fractions import Fraction
 from itertools import count, islice
 from typing import NamedTuple
 
 from ...caching import Cache, cached, cached_property
 from .characters import Characters
+from .decimals import (
+    LARGEST,
+    Bound,
+    compare_starts,
+    decimal_places,
+    inward,
+    log10_floor,
+    plain_decimal,
+    with_point,
+)
 
 _PREFIX = re.compile(
     r"(-?)(0|[1-9][0-9]*|$)(?:(\.)([0-9]+|$))?(?:(?<=[0-9])([eE][+-]?)([0-9]*))?", re.ASCII
 )
-_LARGEST = Fraction(repr(sys.float_info.max))
 _MOST_CHARACTERS = 4_000  # Python refuses to read an integer that is much longer.
 _LEAST_EXPONENT = -9_999
 _SPARE_PLACES = 20
 _TRIES = 40  # Of literals, for one that is new or divides evenly in floating point.
 
-Bound = Fraction | float
-
 
 class _Range(NamedTuple):
-    """Magnitudes, with both ends included."""
+    """A range of absolute values, with both ends included."""
 
     low: Fraction
     high: Bound
 
 
 class Numeral:
-    """The start of a number. Starts that can go on in the same ways share the first one met."""
+    """The state after the first characters of a number.
+
+    Prefixes that can go on in the same ways share one state, whose `text` is the first of them that
+    was met.
+    """
 
     def __init__(self, numerals: Numerals, text: str):
         self._numerals = numerals
@@ -50,9 +59,11 @@ class Numeral:
 
     @cached_property
     def is_whole(self) -> bool:
+        """Whether the number may end here."""
         return self._numerals.accepts(self.text)
 
     def after(self, text: str) -> Numeral | None:
+        """Return the state after `text`, or None if no number in the range goes on with it."""
         numeral: Numeral | None = self
         for character in text:
             if numeral is None:
@@ -63,7 +74,7 @@ class Numeral:
         return numeral
 
     def moves(self) -> list[tuple[Characters, Numeral]]:
-        """Where the characters that may follow lead."""
+        """Return the characters that may follow, grouped by the state that they lead to."""
         if self._moves is None:
             targets: dict[Numeral, str] = {}
             for character in "+-.0123456789Ee":
@@ -73,21 +84,26 @@ class Numeral:
         return self._moves
 
     def completions(self) -> Iterator[str]:
+        """Yield the texts that complete the number, shortest first and each for another value."""
         return self._numerals.completions(self.text)
 
     @cached_property
     def is_endless(self) -> bool:
-        """Whether more digits are welcome, however many came."""
+        """Whether any number of further digits is allowed."""
         signs = [""] if self.text else ["", "-"] if self.after("-") else [""]
         return all(self.after(sign + "1" * 20) for sign in signs)
 
     @cached_property
     def ending(self) -> str | None:
+        """The shortest text that completes the number, or None if none was found."""
         return "" if self.is_whole else next(self.completions(), None)
 
 
 class Numerals:
-    """The multiples of `step`, or all numbers, from `low` to `high`. Either may be infinite."""
+    """The spellings of the numbers from `low` to `high`, or of the multiples of `step` among them.
+
+    Either bound may be infinite.
+    """
 
     def __init__(
         self,
@@ -99,7 +115,7 @@ class Numerals:
         integer: bool = False,
     ):
         self._step = step
-        self._places = math.inf if step is None else _places(step)
+        self._places = math.inf if step is None else decimal_places(step)
         self._numerals: Cache[Hashable, Numeral | None] = Cache(1500)
         first = low if low == -math.inf else math.floor(low) + 1 if exclusive[0] else math.ceil(low)
         last = (
@@ -107,16 +123,20 @@ class Numerals:
         )
         self._integers = _by_sign(first, last)
         # With a point or an exponent a number is read as a float, which has to be in range too.
-        floats = _inward(low, exclusive[0]), -_inward(-high, exclusive[1])
+        floats = inward(low, exclusive[0]), -inward(-high, exclusive[1])
         self._floats = {} if integer else _by_sign(*floats)
         if first >= 0:
             self._integers.pop("-", None)
         ranges = (*self._integers.values(), *self._floats.values())
         self._bounds = {Fraction(end) for ends in ranges for end in ends if 0 < end < math.inf}
-        self._bound_digits = {_spelled(end).replace(".", "").strip("0") for end in self._bounds}
+        self._bound_digits = {
+            plain_decimal(end).replace(".", "").strip("0") for end in self._bounds
+        }
 
     def numeral(self, text: str) -> Numeral | None:
-        """None if no number in the range starts with `text`."""
+        """Return the state after the prefix `text`, or None if no number in the range
+        starts with it.
+        """
         parts = _PREFIX.fullmatch(text) if len(text) <= _MOST_CHARACTERS else None
         if parts is None:
             return None
@@ -128,6 +148,7 @@ class Numerals:
         return self._numerals.put(key, Numeral(self, text) if is_viable else None)
 
     def accepts(self, literal: str) -> bool:
+        """Tell whether `literal` is a whole JSON number that is in the set."""
         parts = _PREFIX.fullmatch(literal) if literal[-1:].isdigit() else None
         if parts is None:
             return False
@@ -141,7 +162,9 @@ class Numerals:
         return magnitudes is not None and magnitudes.low <= value <= magnitudes.high and is_multiple
 
     def completions(self, prefix: str) -> Iterator[str]:
-        """The suffixes that make `prefix` valid, shortest first and of distinct values."""
+        """Yield the suffixes that make `prefix` valid, shortest first and each for
+        another value.
+        """
         literals = self._distinct(prefix)
         if self._places not in (0, math.inf):
             # jsonschema divides floats, so that to it 0.07 is no multiple of 0.01.
@@ -156,22 +179,22 @@ class Numerals:
 
     @cached_property
     def longest_ending(self) -> int:
-        """At least the length of the first completion of any prefix."""
+        """An upper bound on the length of the first completion of any prefix."""
         # The bounds that were moved by a float's last digit count in full, but not the extremes.
-        ordinary = (end for end in self._bounds if 1e-320 < end < _LARGEST)
-        longest = max(map(len, map(_spelled, ordinary)), default=0)
-        return 7 + longest + len(_spelled(self._step or Fraction(0)))
+        ordinary = (end for end in self._bounds if 1e-320 < end < LARGEST)
+        longest = max(map(len, map(plain_decimal, ordinary)), default=0)
+        return 7 + longest + len(plain_decimal(self._step or Fraction(0)))
 
     def _signature(
         self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
     ) -> Hashable:
-        """Equal for prefixes that have the same completions."""
+        """Return a key that is equal for prefixes which have the same completions."""
         if mark:
             limits, digits = self._exponents(sign, whole, fraction), power.lstrip("0")
-            sides = _sides(digits, [str(abs(limit)) for limit in limits])
+            sides = compare_starts(digits, [str(abs(limit)) for limit in limits])
             return sign, limits, mark[1:], len(power), len(digits), sides
         digits = (whole + fraction).lstrip("0")
-        sides = _sides(digits, self._bound_digits)
+        sides = compare_starts(digits, self._bound_digits)
         remainder = None
         if self._step is not None and (self._floats or self._step != 1):
             trimmed = digits.rstrip("0")
@@ -181,6 +204,7 @@ class Numerals:
     def _is_viable(
         self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
     ) -> bool:
+        """Tell whether some number in the set starts with the prefix that has these parts."""
         if mark:
             return any(self._powers(sign, whole, fraction, mark[1:], power))
         if not whole:
@@ -195,9 +219,10 @@ class Numerals:
     def _scales(
         self, magnitudes: _Range | None, known: str, least: float, is_open: bool, *, whole: bool
     ) -> bool:
-        """Whether a member starts with the digits `known`, if the last of them is worth 10**n.
+        """Tell whether some number in `magnitudes` starts with the digits `known`.
 
-        That `n` is `least`, or anything above if the number `is_open`.
+        The last of those digits is worth 10**least. If the number `is_open`, it may also be worth
+        any higher power of ten.
         """
         if magnitudes is None or (magnitudes.high == math.inf and is_open):
             return magnitudes is not None
@@ -205,7 +230,7 @@ class Numerals:
         step = Fraction((self._step or 1).numerator) if whole else self._step
         if step is None and not low and least == -math.inf:
             return bool(high) or not digits
-        most = _log(Fraction(high) / digits) if is_open and high else least
+        most = log10_floor(Fraction(high) / digits) if is_open and high else least
         for scale in count(int(max(most, _LEAST_EXPONENT)), -1):
             unit = Fraction(10) ** scale
             first, stop = max(low, digits * unit), (digits + 1) * unit
@@ -220,22 +245,24 @@ class Numerals:
 
     @cached()
     def _exponents(self, sign: str, whole: str, fraction: str) -> tuple[float, float]:
-        """The least and the greatest exponent with which these digits are a member."""
+        """Return the least and the greatest exponent that bring these digits into the set."""
         mantissa = Fraction(int(whole + fraction), 10 ** len(fraction))
         low, high = self._floats.get(sign, (Fraction(1), 0))
         if not (mantissa and high):
             return (_LEAST_EXPONENT, -_LEAST_EXPONENT) if mantissa == low == 0 else (1, 0)
-        least = -_log(mantissa / low) if low else _LEAST_EXPONENT
+        least = -log10_floor(mantissa / low) if low else _LEAST_EXPONENT
         if self._step is not None:
             ratio = mantissa / self._step
             if 10 ** ratio.denominator.bit_length() % ratio.denominator:
                 return 1, 0
             zeros = len(str(ratio.numerator)) - len(str(ratio.numerator).rstrip("0"))
-            least = max(least, _places(ratio) - zeros)
-        return least, _log(Fraction(high) / mantissa)
+            least = max(least, decimal_places(ratio) - zeros)
+        return least, log10_floor(Fraction(high) / mantissa)
 
     def _powers(self, sign: str, whole: str, fraction: str, lead: str, power: str) -> Iterator[str]:
-        """The exponents, signs included, that start with `lead` and `power`. Shortest first."""
+        """Yield the legal exponents that start with the sign `lead` and the digits `power`,
+        shortest first.
+        """
         least, most = self._exponents(sign, whole, fraction)
         for more in range(not power, 5 - len(power.lstrip("0")) + (not power)):
             for way in [lead] if lead or power else ["", "-"]:
@@ -247,6 +274,7 @@ class Numerals:
                         yield way + str(value).zfill(len(power) + free)
 
     def _distinct(self, prefix: str) -> Iterator[str]:
+        """Yield the whole literals that start with `prefix`, one for each value."""
         parts = _PREFIX.fullmatch(prefix) if len(prefix) <= _MOST_CHARACTERS else None
         if parts is None:
             return
@@ -269,7 +297,10 @@ class Numerals:
                 return
 
     def _unmarked(self, signs: list[str], whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """The literals without an exponent, or if there are none, those with one."""
+        """Yield the literals with these first digits and no exponent.
+
+        If there are none, yield those with one.
+        """
         literal = None
         streams = (self._plain(sign, whole, point, fraction) for sign in signs)
         for literal in heapq.merge(*streams, key=len):
@@ -278,7 +309,7 @@ class Numerals:
             yield from self._scientific(signs[0], whole, point, fraction)
 
     def _plain(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """The literals without an exponent that start with these digits, shortest first."""
+        """Yield the literals with no exponent that start with these digits, shortest first."""
         ranges = [each[sign] for each in (self._integers, self._floats) if sign in each]
         if not ranges:
             return
@@ -295,24 +326,29 @@ class Numerals:
                 magnitudes = (self._floats if places else self._integers).get(sign)
                 if magnitudes and length != width + 1 and places >= fewest:
                     for digits in self._digits(magnitudes, whole + fraction, width, places, 0):
-                        yield sign + _pointed(digits, places)
+                        yield sign + with_point(digits, places)
 
     def _scientific(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """Those with an exponent, near the ends of the range, where they may be the only ones."""
+        """Yield literals with an exponent near the ends of the range, where they may
+        be the only ones.
+        """
         magnitudes = self._floats.get(sign)
         if magnitudes is None or not magnitudes.high:
             return
         ends = [min(magnitudes.high, 1), magnitudes.low or magnitudes.high, magnitudes.high]
-        near = (_log(Fraction(end)) + by for end in ends for by in (0, -1, 1))
+        near = (log10_floor(Fraction(end)) + by for end in ends for by in (0, -1, 1))
         fewest = max(len(fraction), point)
         powers = sorted(dict.fromkeys([*near, fewest, fewest + 1]), key=lambda it: len(str(it)))
         for places in range(fewest, fewest + _SPARE_PLACES):
             for power in powers:
                 for digits in self._digits(magnitudes, whole + fraction, 1, places, power):
-                    yield f"{sign}{_pointed(digits, places)}e{power}"
+                    yield f"{sign}{with_point(digits, places)}e{power}"
 
     def _digits(self, magnitudes: _Range, known: str, width: int, places: int, power: int) -> range:
-        """Of each member with `width` digits before its point, `places` after, and this power."""
+        """Return the digits, as integers, of the numbers in the set that start with `known`.
+
+        Each has `width` digits before its point, `places` after it, and the exponent `power`.
+        """
         scale, free = Fraction(10) ** (places - power), 10 ** (width + places - len(known))
         first = max(int(known or 0) * free, math.ceil(magnitudes.low * scale))
         last = (int(known or 0) + 1) * free - 1
@@ -325,53 +361,17 @@ class Numerals:
 
     @cached_property
     def _finest(self) -> int:
-        """The most decimals of a bound."""
-        return max((_places(end) for end in self._bounds if end > 1e-320), default=0)
+        """The greatest number of decimal places that any bound has."""
+        return max((decimal_places(end) for end in self._bounds if end > 1e-320), default=0)
 
 
 def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
+    """Split a range into the absolute values of its positive and its negative part,
+    keyed by their sign.
+    """
     sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
     return {
         sign: _Range(Fraction(least), most)
         for sign, (least, most) in sides.items()
         if least <= most
     }
-
-
-def _inward(low: Bound, exclusive: bool) -> Bound:
-    """The least decimal from which on every one is read as a float that is within `low`."""
-    if not -_LARGEST < low < _LARGEST:
-        return -_LARGEST if low < 0 else low
-    nearest = float(low)
-    is_float = low == Fraction(repr(nearest)) and (abs(nearest) < 2**53 or low == nearest)
-    if (exclusive and is_float) or (not is_float and Fraction(nearest) <= low):
-        nearest = math.nextafter(nearest, math.inf)
-    inward = Fraction(repr(nearest))
-    return low if low > inward else inward
-
-
-def _log(value: Fraction) -> int:
-    """The exponent of the greatest power of ten that is at most `value`."""
-    guess = Decimal(value.numerator).adjusted() - Decimal(value.denominator).adjusted()
-    return guess - (Fraction(10) ** guess > value)
-
-
-def _sides(digits: str, bounds: Iterable[str]) -> tuple[int, ...]:
-    """On which side of the start of each of `bounds` the `digits` lie."""
-    padded = [bound[: len(digits)].ljust(len(digits), "0") for bound in bounds]
-    return tuple([(digits > bound) - (digits < bound) for bound in padded])
-
-
-def _places(value: Fraction) -> int:
-    twos = (value.denominator & -value.denominator).bit_length() - 1
-    return max(twos, round(math.log(value.denominator >> twos, 5)))
-
-
-def _spelled(value: Fraction) -> str:
-    places = _places(value)
-    return _pointed(int(value * 10**places), places)
-
-
-def _pointed(digits: int, places: int) -> str:
-    text = str(digits).rjust(places + 1, "0")
-    return f"{text[:-places]}.{text[-places:]}" if places else text

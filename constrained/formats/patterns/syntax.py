@@ -1,4 +1,4 @@
-"""Reads ECMA-262 and Python patterns into terms."""
+"""Parsing ECMA-262 and Python regular expressions into terms."""
 
 from __future__ import annotations
 
@@ -37,12 +37,19 @@ QUANTIFIERS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
 @cached()
 def parse(pattern: str, dialect: Dialect, *, search: bool) -> Term:
-    """The texts that `pattern` matches wholly or, with `search`, anywhere."""
+    """Parse `pattern` into a term for the texts that it matches wholly or, with
+    `search`, anywhere.
+    """
     term = terms.ending(_Parser(pattern, dialect).read(), anywhere=search)
     return terms.whole(terms.starting(term, anywhere=search))
 
 
 class _Parser:
+    """A recursive-descent parser of one pattern.
+
+    Each method reads from `at`, and moves past what it read.
+    """
+
     def __init__(self, pattern: str, dialect: Dialect):
         self.pattern = pattern
         self.dialect = dialect
@@ -52,6 +59,7 @@ class _Parser:
         self.nesting = 0
 
     def read(self) -> Term:
+        """Parse the whole pattern."""
         if len(self.pattern) > MAX_LENGTH:
             raise FormatError(f"a pattern may have at most {MAX_LENGTH:,} characters")
         term = self.alternatives()
@@ -60,39 +68,47 @@ class _Parser:
         return term
 
     def fail(self, what: str) -> NoReturn:
+        """Raise a `FormatError` that says the pattern has `what` at the current position."""
         shown = self.pattern if len(self.pattern) <= 80 else self.pattern[:77] + "..."
         raise FormatError(f"the pattern {shown!r} has {what} near position {self.at}")
 
     def peek(self) -> str:
+        """Return the next character without consuming it, or "" at the end."""
         return self.pattern[self.at : self.at + 1]
 
     def next(self) -> str:
+        """Consume and return the next character, failing at the end of the pattern."""
         if not (character := self.peek()):
             self.fail("an unfinished group, class or escape")
         self.at += 1
         return character
 
     def take(self, text: str) -> bool:
+        """Consume `text` if it comes next, and tell whether it did."""
         if found := self.pattern.startswith(text, self.at):
             self.at += len(text)
         return found
 
     def match(self, expression: re.Pattern[str]) -> re.Match[str] | None:
+        """Consume and return a match of `expression` at the current position, if there is one."""
         if found := expression.match(self.pattern, self.at):
             self.at = found.end()
         return found
 
     def skip_comments(self) -> None:
+        """Skip comments, and also whitespace under the `x` flag."""
         while self.match(_COMMENT) or ("x" in self.flags and self.match(_LAYOUT)):
             pass
 
     def alternatives(self) -> Term:
+        """Parse branches that are separated by `|`."""
         branches = [self.branch()]
         while self.take("|"):
             branches.append(self.branch())
         return terms.choice(branches)
 
     def branch(self) -> Term:
+        """Parse a sequence of atoms with their quantifiers, up to a `|` or a `)`."""
         items: list[Term] = []
         while True:
             checkpoint()
@@ -111,6 +127,9 @@ class _Parser:
                 self.fail(f"repeats that need more than the limit of {MAX_SHORTEST:,} characters")
 
     def count(self) -> tuple[int, float] | None:
+        """Parse a quantifier into its least and greatest count, or return None if
+        none comes next.
+        """
         if (symbol := self.peek()) != "{":
             return QUANTIFIERS[self.next()] if symbol in QUANTIFIERS else None
         if self.pattern.startswith("{}", self.at) or not (found := self.match(_COUNT)):
@@ -125,6 +144,7 @@ class _Parser:
         return least, most
 
     def atom(self) -> Term:
+        """Parse one group, class, anchor, escape or literal character."""
         match character := self.next():
             case "(":
                 return self.group()
@@ -141,19 +161,23 @@ class _Parser:
         return self.single(character)
 
     def single(self, character: str) -> Term:
+        """Return the term of one literal character, in all its cases under the `i` flag."""
         if "i" in self.flags:
             return terms.one_of(self.cased(Characters.of(character)) & EVERY)
         return terms.character(character)
 
     def cased(self, characters: Characters) -> Characters:
+        """Add the other cases of `characters` if the `i` flag is on."""
         if "i" not in self.flags:
             return characters
         return dialects.ignoring_case(characters, ascii_only="a" in self.flags)
 
     def shorthands(self, letters: str, dialect: Dialect) -> Characters:
+        """Return the characters of the classes with these `letters`, under the current flags."""
         return dialects.shorthands(frozenset(letters), dialect, ascii_only="a" in self.flags)
 
     def line_end(self) -> Term:
+        """Return the term of `$`, whose meaning depends on the dialect and the `m` flag."""
         newline = terms.character("\n")
         if "m" in self.flags:
             newline = terms.sequence(newline, terms.ANYTHING)
@@ -162,6 +186,7 @@ class _Parser:
         return terms.ahead(terms.repeat(newline, 0, 1))
 
     def group(self) -> Term:
+        """Parse a group, a look-around or inline flags, after the opening parenthesis."""
         flags, dialect, look = self.flags, self.dialect, ""
         if self.peek() == "?":
             if not (opening := self.match(_GROUP)):
@@ -183,6 +208,7 @@ class _Parser:
         return _look_ahead(body, negated="!" in look) if look else body
 
     def look_behind(self, body: Term, *, negated: bool) -> Term:
+        """Return the term of a look-behind, whose `body` must be one character long."""
         characters = Characters()
         for option in body.items if body.kind is Kind.CHOICE else (body,):
             if option.kind is not Kind.CHARACTER:
@@ -191,6 +217,9 @@ class _Parser:
         return terms.behind(characters, negated=negated)
 
     def escaped_atom(self) -> Term:
+        """Parse what follows a backslash outside a class: an anchor, a shorthand
+        class or a character.
+        """
         if self.take("A"):
             return terms.START
         if self.take("Z") or self.take("z"):
@@ -203,6 +232,7 @@ class _Parser:
         return self.single(value) if isinstance(value, str) else terms.one_of(self.cased(value))
 
     def word_boundary(self, *, negated: bool) -> Term:
+        r"""Return the term of `\b`, or of `\B` if `negated`."""
         word = self.shorthands("w", self.dialect)
         other = self.shorthands("W", self.dialect)
         after = (terms.behind(word), terms.behind(~other, negated=True))
@@ -219,6 +249,7 @@ class _Parser:
         return boundary
 
     def escape(self, octal: re.Pattern[str]) -> str | Characters:
+        """Parse an escape that stands for one character, or for a Unicode property's characters."""
         if found := self.match(_HEX):
             code = int(found[found.lastindex or 0], 16)
             if 0xD800 <= code < 0xDC00 and not self.python and (low := self.match(_LOW_SURROGATE)):
@@ -242,6 +273,7 @@ class _Parser:
         return _ESCAPES.get(character, character)
 
     def character_class(self) -> Characters:
+        """Parse a class such as `[^a-z]`, after its opening bracket."""
         negated = self.take("^")
         ranges: list[tuple[int, int]] = []
         letters = ""
@@ -263,9 +295,11 @@ class _Parser:
         return ~members if negated else members & EVERY
 
     def at_shorthand(self) -> bool:
+        r"""Tell whether a class such as `\d` comes next."""
         return self.pattern.startswith((r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"), self.at)
 
     def class_range(self) -> list[tuple[int, int]]:
+        """Parse one member or range inside a class, into ranges of code points."""
         first = self.class_member()
         if not isinstance(first, str):
             return first.ranges()
@@ -279,9 +313,13 @@ class _Parser:
         return [(ord(first), ord(last))]
 
     def class_member(self) -> str | Characters:
+        """Parse one character or escape inside a class."""
         return self.escape(_OCTAL_IN_CLASS) if self.take("\\") else self.next()
 
 
 def _look_ahead(body: Term, *, negated: bool) -> Term:
+    """Return a term that matches no text, where the rest does (or, if `negated`, does not) start
+    with `body`.
+    """
     rest = terms.whole(terms.ending(body, anywhere=True))
     return terms.ahead(terms.negation(rest) if negated else rest)

@@ -1,7 +1,7 @@
-"""Regular expressions as trees, with look-around, intersection and complement.
+"""Regular expressions as trees of terms, with look-around, intersection and complement.
 
-Terms are interned and lightly normalised, so equal ones are the same object and a term has
-finitely many derivatives. `ALL` and `NOT` speak of the whole rest of the text, so they stand only
+Terms are interned and lightly normalised. So equal terms are the same object, and a term has
+finitely many derivatives. `ALL` and `NOT` describe the whole rest of the text, so they stand only
 at the end of a term.
 """
 
@@ -21,6 +21,8 @@ _LONG, _GROUP = 128, 16
 
 
 class Kind(enum.IntEnum):
+    """The operator at a node of a regular expression."""
+
     CHARACTER = enum.auto()
     SEQUENCE = enum.auto()
     CHOICE = enum.auto()
@@ -33,10 +35,10 @@ class Kind(enum.IntEnum):
 
 
 class Term:
-    """A node. Build it with the functions of this module.
+    """A node of a regular expression. Build it with the functions of this module.
 
     A `plain` term has only characters, sequences, choices and repeats. `shortest` and `longest`
-    bound the length of a match, exactly so for a plain term.
+    bound the length of a match, and are exact for a plain term.
     """
 
     __slots__ = (
@@ -67,6 +69,7 @@ class Term:
         self.longest: float = lengths[1]
 
     def _lengths(self) -> tuple[float, float]:
+        """Compute the least and the greatest length of a match from those of the items."""
         least = [item.shortest for item in self.items]
         most = [item.longest for item in self.items]
         match self.kind:
@@ -85,7 +88,7 @@ class Term:
         return 0, 0
 
     def parts(self) -> Iterator[Term]:
-        """This term and each distinct one within it."""
+        """Yield this term and each distinct term within it."""
         seen, pending = {self}, [self]
         while pending:
             term = pending.pop()
@@ -107,6 +110,7 @@ def _term(
     low: int = 0,
     high: float = 0,
 ) -> Term:
+    """Return the one interned term that has these fields."""
     key = (kind, items, characters.bounds, low, high)
     term = _interned.get(key)
     if term is None:
@@ -125,19 +129,23 @@ END = _term(Kind.AHEAD, (EMPTY,))
 
 
 def one_of(characters: Characters) -> Term:
+    """Return a term that matches any one of `characters`."""
     return _term(Kind.CHARACTER, characters=characters) if characters else NOTHING
 
 
 @cached()
 def character(value: str) -> Term:
+    """Return a term that matches exactly the character `value`."""
     return one_of(Characters.of(value) & EVERY)
 
 
 def literal(text: str) -> Term:
+    """Return a term that matches exactly `text`."""
     return sequence(*map(character, text))
 
 
 def sequence(*terms: Term) -> Term:
+    """Return a term that matches `terms` one after the other."""
     items: list[Term] = []
     for term in terms:
         rest = term.items if term.kind is Kind.SEQUENCE else (term,)
@@ -157,11 +165,13 @@ def sequence(*terms: Term) -> Term:
 
 
 def choice(terms: Iterable[Term]) -> Term:
+    """Return a term that matches any one of `terms`."""
     items = _flattened(Kind.CHOICE, terms)
     return next(iter(items)) if len(items) == 1 else _term(Kind.CHOICE, items or ())
 
 
 def repeat(term: Term, low: int, high: float) -> Term:
+    """Return a term that matches `term` from `low` to `high` times."""
     if low > high:
         return NOTHING
     if high == 0 or term is EMPTY or term is NOTHING:
@@ -176,6 +186,7 @@ def repeat(term: Term, low: int, high: float) -> Term:
 
 
 def all_of(terms: Iterable[Term]) -> Term:
+    """Return a term that matches the texts which all of `terms` match."""
     items = _flattened(Kind.ALL, terms) - {ANYTHING}
     if len(items) <= 1:
         return next(iter(items), ANYTHING)
@@ -186,25 +197,30 @@ def all_of(terms: Iterable[Term]) -> Term:
 
 
 def negation(term: Term) -> Term:
+    """Return a term that matches the texts which `term` does not."""
     if term is NOTHING or term is ANYTHING:
         return ANYTHING if term is NOTHING else NOTHING
     return term.items[0] if term.kind is Kind.NOT else _term(Kind.NOT, (term,))
 
 
 def ahead(rest: Term) -> Term:
-    """Matches no text, where the whole rest of the text matches `rest`."""
+    """Return a look-ahead: it matches no text, where the whole rest of the text matches `rest`."""
     if rest is NOTHING or rest is ANYTHING:
         return NOTHING if rest is NOTHING else EMPTY
     return _term(Kind.AHEAD, (rest,))
 
 
 def behind(characters: Characters, *, negated: bool = False) -> Term:
-    """Matches no text, after one of `characters`."""
+    """Return a look-behind: it matches no text, after one of `characters`, or after
+    none if `negated`.
+    """
     return _term(Kind.NOT_BEHIND if negated else Kind.BEHIND, characters=characters)
 
 
 def substituted(term: Term, change: Callable[[Characters], Term]) -> Term:
-    """A plain term with each of its sets of characters replaced."""
+    """Return a plain `term` with each of its sets of characters replaced by what
+    `change` gives for it.
+    """
     items = [substituted(item, change) for item in term.items]
     match term.kind:
         case Kind.SEQUENCE:
@@ -217,6 +233,7 @@ def substituted(term: Term, change: Callable[[Characters], Term]) -> Term:
 
 
 def _flattened(kind: Kind, terms: Iterable[Term]) -> frozenset[Term]:
+    """Collect `terms` in a set, replacing each one of this `kind` by its items."""
     items: list[Term] = []
     for term in terms:
         items += term.items if term.kind is kind else (term,)
@@ -224,11 +241,14 @@ def _flattened(kind: Kind, terms: Iterable[Term]) -> frozenset[Term]:
 
 
 def conjuncts(term: Term) -> tuple[Term, ...]:
+    """Return the parts of an intersection, or `term` alone if it is none."""
     return term.items if term.kind is Kind.ALL else (term,)
 
 
 def whole(term: Term) -> Term:
-    """`term` as a language of whole texts, where a leading look-ahead is an intersection."""
+    """Rewrite `term` to describe whole texts, so that a leading look-ahead becomes an
+    intersection.
+    """
     if term.kind is Kind.CHOICE:
         if ANYTHING in term.items:
             return ANYTHING
@@ -240,7 +260,10 @@ def whole(term: Term) -> Term:
 
 
 def ending(term: Term, *, anywhere: bool) -> Term:
-    """`term` up to the end of the text, or else followed by anything, less its final anchors."""
+    """Remove the final anchors of `term`.
+
+    With `anywhere`, any text may follow where it had none.
+    """
     if not term.plain:
         if term.kind is Kind.AHEAD and anywhere:
             return term.items[0]
@@ -254,7 +277,10 @@ def ending(term: Term, *, anywhere: bool) -> Term:
 
 
 def starting(term: Term, *, anywhere: bool) -> Term:
-    """`term` from the start of the text, or else after anything, less its leading anchors."""
+    """Remove the leading anchors of `term`.
+
+    With `anywhere`, any text may come first where it had none.
+    """
     if term is START:
         return EMPTY
     if term.looks_behind:
@@ -268,6 +294,7 @@ def starting(term: Term, *, anywhere: bool) -> Term:
 
 
 def _branches(term: Term) -> tuple[Term, ...]:
+    """Return the alternatives of a choice or of an optional term, or nothing for another kind."""
     if term.kind is Kind.REPEAT and term.high == 1:
         return (EMPTY, term.items[0])
     return term.items if term.kind is Kind.CHOICE else ()

@@ -1,7 +1,7 @@
-"""Writes terms as patterns that llguidance, outlines-core and Python all read alike.
+"""Writing terms as patterns that llguidance, outlines-core and Python all read alike.
 
-The first two have no look-around and no complement, so those are worked out here: the term is
-explored as an automaton, whose states are then eliminated one by one.
+The first two have no look-around and no complement, so those are removed here. The term is explored
+as an automaton, whose states are then eliminated one by one.
 """
 
 from __future__ import annotations
@@ -32,7 +32,10 @@ _ENTRY, _EXIT = -1, -2
 
 @cached()
 def write(term: Term) -> str:
-    """A pattern with no anchors for the texts that `term` matches wholly. May raise FormatError."""
+    """Return a pattern with no anchors for the texts that `term` matches wholly.
+
+    It may raise `FormatError`.
+    """
     term = plain(term)
     if term.depth > _MAX_DEPTH:
         raise too_complex()
@@ -41,7 +44,7 @@ def write(term: Term) -> str:
 
 @cached(2000)
 def plain(term: Term) -> Term:
-    """A plain term for the same whole texts."""
+    """Return a term for the same texts that has no look-around, intersection or complement."""
     if term.plain:
         return term
     if term.kind is Kind.CHOICE:
@@ -58,16 +61,17 @@ def plain(term: Term) -> Term:
 
 
 def term_of(machine: FSM, automaton: Automaton) -> Term:
-    """An unambiguous plain term for what `automaton.explored` returned."""
+    """Turn the result of `automaton.explored` back into an unambiguous plain term."""
     return _eliminate(_minimal(machine, [characters for characters, _ in automaton.classes]))
 
 
 def escape(text: str) -> str:
-    """A pattern for exactly `text`."""
+    """Return a pattern that matches exactly `text`."""
     return "".join(_escaped(ord(character)) for character in text)
 
 
 def too_complex() -> FormatError:
+    """Return the error for a pattern that passes the limit on states or on size."""
     return FormatError(
         "the pattern is too complex: with its look-arounds, negations and intersections "
         f"worked out, it passes {MAX_STATES:,} states or {MAX_SIZE:,} terms"
@@ -75,7 +79,7 @@ def too_complex() -> FormatError:
 
 
 def _minimal(machine: FSM, classes: list[Characters]) -> _Graph:
-    """The live states, with equivalent ones merged."""
+    """Return the graph of the states that can still end, with equivalent states merged."""
     # Starting from the distances splits a long chain at once, and not one state a round.
     block = distances(machine)
     moves = {s: [(c, t) for c, t in sorted(machine.map[s].items()) if t in block] for s in block}
@@ -101,13 +105,16 @@ def _minimal(machine: FSM, classes: list[Characters]) -> _Graph:
 
 
 def _eliminate(graph: _Graph) -> Term:
+    """Turn a graph of states into one term, by removing its states one at a time."""
     sources: dict[int, set[int]] = {state: set() for state in (*graph, _EXIT)}
     for state, out in graph.items():
         for target in out:
             sources[target].add(state)
 
     def weight(state: int) -> tuple[int, int, int]:
-        """How much the pattern grows without `state`; then its size, to keep chains balanced."""
+        """Rank `state` by how much its removal grows the pattern, and then by size,
+        to keep chains balanced.
+        """
         entering = [graph[source][state].size for source in sources[state] - {state}]
         leaving = [label.size for target, label in graph[state].items() if target != state]
         loop = graph[state][state].size if state in graph[state] else 0
@@ -142,6 +149,7 @@ def _eliminate(graph: _Graph) -> Term:
 
 
 def _write(term: Term) -> str:
+    """Write a plain `term` in the common syntax."""
     match term.kind:
         case Kind.CHARACTER:
             return _write_characters(term.characters)
@@ -154,6 +162,7 @@ def _write(term: Term) -> str:
 
 
 def _repeated(term: Term, low: int, high: float) -> str:
+    """Write `term` with a quantifier for `low` to `high` rounds."""
     body = _write(term) if term.kind in (Kind.CHARACTER, Kind.CHOICE) else f"(?:{_write(term)})"
     if high == UNBOUNDED:
         return body + ("*" if low == 0 else "+" if low == 1 else f"{{{low},}}")
@@ -162,6 +171,7 @@ def _repeated(term: Term, low: int, high: float) -> str:
 
 @cached()
 def _write_characters(characters: Characters) -> str:
+    """Write a set of characters as one character or as a class."""
     if characters == EVERY:
         return "(?s:.)"
     negated = LAST in characters
@@ -173,6 +183,7 @@ def _write_characters(characters: Characters) -> str:
 
 
 def _escaped(code: int) -> str:
+    """Write one code point, with a hex escape unless it is an ASCII letter or digit."""
     if code < 0x80:
         return chr(code) if chr(code).isalnum() else rf"\x{code:02x}"
     return rf"\u{code:04x}" if code <= 0xFFFF else rf"\U{code:08x}"

@@ -20,12 +20,14 @@ class Quote(str):
     the model to a text.
 
     Example:
-        >>> class Invoice(BaseModel):
-        ...     supplier: Quote
-        >>> reply = model.generate(f"Who sent this?\n{text}", Invoice, source=text)
-        >>> start, end = reply.sources["/supplier"]
-        >>> text[start:end] == reply.parsed.supplier
-        True
+        ```python
+        class Invoice(BaseModel):
+            supplier: Quote
+
+        reply = model.generate(f"Who sent this?\n{text}", Invoice, source=text)
+        start, end = reply.sources["/supplier"]
+        assert text[start:end] == reply.parsed.supplier
+        ```
     """
 
     __slots__ = ()

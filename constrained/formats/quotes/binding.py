@@ -47,7 +47,10 @@ def bind_source(schema: Schema, source: Source) -> Schema:
 
 
 class _Binder:
-    """Turns the shapes of quotes into `Spans`. Quotes with the same lengths share one shape."""
+    """Turns the string shapes of quotes into `QuoteShape`s.
+
+    Quotes with the same lengths share one.
+    """
 
     def __init__(self, source: Source):
         self._source = source
@@ -82,6 +85,7 @@ def _pointing_to(copies: dict[Union, Union], shape: Shape) -> Shape:
     """Copy a container so that its members are the `copies`. Other shapes are shared."""
 
     def twin(union: Union) -> Union:
+        """Return the copy of `union`, or `union` itself if all schemas share it."""
         return copies.get(union, union)
 
     if isinstance(shape, Array):
@@ -94,6 +98,7 @@ def _pointing_to(copies: dict[Union, Union], shape: Shape) -> Shape:
 
 
 def _too_few_spans(schema: Schema, quotes: list[Location]) -> SchemaError:
+    """Return the error for a schema that no answer fits, which points at the first of `quotes`."""
     problem = "unsatisfiable: the source has no span, or too few, that this quote could be"
     remedy = "Pass the text to quote as `source`, loosen the lengths, or make the quote optional."
     return schema.document.error(quotes[0], problem, remedy)

@@ -99,6 +99,9 @@ def _kinds(codes: Ids) -> Ids:
 
 @lru_cache(2**15)
 def _kind(character: str) -> int:
+    """Classify one character as a letter, a space, a mark, a joiner, half a flag or
+    something else.
+    """
     if character.isspace():
         return _SPACE
     if character.isascii():

@@ -18,19 +18,24 @@ from .source import Source
 
 @dataclass(frozen=True)
 class QuoteShape(String):
-    """The strings that are legal spans of `source`, of `min_length` to `max_length` characters."""
+    """The shape of a quote: the legal spans of `source` that have `min_length` to
+    `max_length` characters.
+    """
 
     source: Source = field(kw_only=True)
 
     def is_empty(self) -> bool:
+        """Tell whether the source has no span of a legal length."""
         return not len(self.starts)
 
     @cached_property
     def start(self) -> QuoteState:
+        """The state before the first character, at which every legal start is still possible."""
         return QuoteState(self, 0, len(self.starts), 0)
 
     @cached_property
     def is_endless(self) -> bool:
+        """False, since a source has finitely many spans."""
         return False
 
     @cached_property
@@ -61,6 +66,7 @@ class QuoteShape(String):
         return {}
 
     def _longest_at(self, starts: Ids) -> Ids:
+        """Return the length of the longest legal span at each of `starts`."""
         size = len(self.source.text)
         most = size if self.max_length is None else self.max_length
         longest: Ids = self.source.last_end[np.minimum(starts + most, size)] - starts
@@ -68,9 +74,10 @@ class QuoteShape(String):
 
 
 class QuoteState(NamedTuple):
-    """The `length` characters so far stand at each of `spans.starts[first:stop]`.
+    """The `StringState` of a quote: the places in the source at which its text so far occurs.
 
-    These are the text's occurrences. At least one of them can still reach a legal end.
+    The text has `length` characters, and starts at each of `spans.starts[first:stop]`. At least one
+    of these occurrences can still reach a legal end.
     """
 
     spans: QuoteShape
@@ -80,6 +87,7 @@ class QuoteState(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
+        """Whether the text is long enough, and one of its occurrences is at a legal end."""
         spans, first, stop, length = self
         if length < spans.min_length:
             return False
@@ -90,18 +98,22 @@ class QuoteState(NamedTuple):
 
     @property
     def is_free(self) -> bool:
+        """False, since only the source's own characters may follow."""
         return False
 
     @property
     def is_endless(self) -> bool:
+        """False, since a source has finitely many spans."""
         return False
 
     @property
     def may_loop(self) -> bool:
+        """False, since any repetition in a quote is the source's own."""
         return False
 
     @property
     def most(self) -> int:
+        """The most characters that may still follow, in any occurrence."""
         spans, first, stop, length = self
         longest = (
             spans.longest.item(first) if stop - first == 1 else spans.longest[first:stop].max()
@@ -110,9 +122,11 @@ class QuoteState(NamedTuple):
 
     @property
     def ending(self) -> str:
+        """The shortest text that takes some occurrence to a legal end."""
         return "" if self.is_whole else next(self.completions())
 
     def after(self, text: str) -> QuoteState | None:
+        """Return the state after `text`, or None if no legal span goes on with it."""
         state = self.narrowed(text)
         if state.first == state.stop:
             return None
@@ -131,6 +145,9 @@ class QuoteState(NamedTuple):
             return QuoteState(spans, first, first + goes_on, end)
 
         def following(start: int) -> str:
+            """Return the characters that follow the occurrence at `start`, as many as
+            `text` has.
+            """
             return source[start + length : start + end]
 
         starts = spans.starts.data
@@ -138,9 +155,11 @@ class QuoteState(NamedTuple):
         return QuoteState(spans, first, bisect_right(starts, text, first, stop, key=following), end)
 
     def admits(self, characters: Characters) -> bool:
+        """Tell whether some occurrence goes on with one of `characters`."""
         return any(self.next_characters(characters))
 
     def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
+        """Yield each character of `among` that some occurrence goes on with, as a set."""
         spans, _, stop, length = self
         for low, high in among.ranges():
             at = self.narrowed(chr(low)).first if stop - self.first > 1 else self.first
@@ -155,6 +174,7 @@ class QuoteState(NamedTuple):
                 at = alike.stop
 
     def completions(self) -> Iterator[str]:
+        """Yield each text that takes an occurrence to a legal end, shortest first."""
         spans, first, stop, length = self
         text, next_end = spans.source.text, spans.source.next_end
         starts, longest = spans.starts[first:stop], spans.longest[first:stop]

@@ -1,4 +1,4 @@
-"""Which branches of a oneOf can share a value, without trying every pair."""
+"""Finding which branches of a oneOf can share a value, without trying every pair."""
 
 from __future__ import annotations
 
@@ -17,16 +17,19 @@ _Expand = Callable[[Formula], list[Case]]
 
 
 class Rivals:
-    """Tags each branch by its constants, or by those of a discriminating property.
+    """Finds the branches of a oneOf that overlap.
 
-    Branches with no tag in common are disjoint. One that cannot be tagged may meet any other.
+    Each branch is tagged by its constants, or by those of a discriminating property. Branches with
+    no tag in common are disjoint. One that cannot be tagged may overlap any other of its type.
     """
 
     def __init__(self) -> None:
         self._known: dict[OneOfBranches, _Index] = {}
 
     def of(self, negation: Negation, expand: _Expand) -> list[Formula]:
-        """The terms that `negation` has to subtract."""
+        """Return the formulas that `negation` has to subtract: for a oneOf, only the
+        overlapping branches.
+        """
         branches, spared = negation.inner, negation.spared
         if not isinstance(branches, OneOfBranches):
             return [branches]
@@ -40,7 +43,9 @@ class Rivals:
 
 
 def _index(parts: list[Formula], expand: _Expand) -> _Index:
-    """The tags of each branch, and the branches of each tag and of each kind."""
+    """Return the tags of each branch, and a map from each tag and each type to the branches that
+    have it.
+    """
     branches = [expand(part) for part in parts]
     names = Counter(
         name
@@ -61,6 +66,9 @@ def _index(parts: list[Formula], expand: _Expand) -> _Index:
 
 
 def _tags(case: Case, discriminator: str | None, expand: _Expand) -> list[_Tag]:
+    """Return the tags of one case: its constants, those of its `discriminator`, or
+    only its type.
+    """
     draft = case.draft
     if isinstance(draft, Literals):
         return [(String if isinstance(v, str) else Number, identity(v)) for v in draft.values]
@@ -72,6 +80,7 @@ def _tags(case: Case, discriminator: str | None, expand: _Expand) -> list[_Tag]:
 
 
 def _constants(cases: list[Case]) -> list[Hashable] | None:
+    """Return the values of `cases` if all are literals, or else None."""
     constants: list[Hashable] = []
     for draft, _, _ in cases:
         if not isinstance(draft, Literals):

@@ -1,4 +1,4 @@
-"""From terms to the graph of shapes."""
+"""Building the graph of shapes from formulas."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ _TYPE_UNIONS = {
     "null": Union([Literals((None,))]),
 }
 SHARED: dict[Formula, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
+"""The finished unions that every graph may point to, and that none may change."""
 SHARED.update({TYPES[name]: union for name, union in _TYPE_UNIONS.items()})
 """Finished unions that every graph may point to, and none may change."""
 
@@ -49,6 +50,8 @@ class Loose(NamedTuple):
 
 
 class Builder:
+    """Builds one union of shapes for each formula that a value of the schema may have to fit."""
+
     def __init__(self, document: Document, solver: Solver):
         self.loose: list[Loose] = []
         self._document = document
@@ -59,7 +62,7 @@ class Builder:
         self._needs_pruning = False  # Most schemas have no cycle, count or empty part.
 
     def build(self, formula: Formula) -> Union:
-        """The finished union of `term`, which is empty if no value fits."""
+        """Return the finished union of `formula`, which is empty if no value fits."""
         first = len(self._made)
         root = self._union(formula)
         index = first
@@ -71,11 +74,14 @@ class Builder:
         return root
 
     def _location(self, formula: Formula, keyword: str) -> Location:
-        """Where `term` comes from: at `keyword` if that is there."""
+        """Return the keyword of the schema to blame for `formula`, preferring
+        `keyword` if it is there.
+        """
         location = self._solver.location_of(formula)
         return Location(location.node, keyword) if keyword in location.node else location
 
     def _union(self, formula: Formula) -> Union:
+        """Return the union of `formula`. A new one starts empty, and is queued to be filled."""
         union = self._unions.get(formula)
         if union is None:
             union = self._unions[formula] = Union([])
@@ -86,6 +92,7 @@ class Builder:
         return union
 
     def _fill(self, union: Union) -> None:
+        """Solve the formula of `union`, and give the union one shape for each case."""
         checkpoint()
         formula = self._formulas[union]
         if len(self._made) > MAX_UNIONS:
@@ -112,6 +119,7 @@ class Builder:
             self._needs_pruning = True
 
     def _array(self, draft: ArrayDraft, formula: Formula) -> Array:
+        """Turn the draft of an array into its shape, queueing the unions of its items."""
         if draft.unique and draft.least > MAX_UNIQUE_ITEMS:
             problem = f"it asks for more than the limit of {MAX_UNIQUE_ITEMS} unique items"
             raise self._document.error(self._location(formula, "minItems"), problem, "Lower it.")
@@ -123,6 +131,7 @@ class Builder:
         return Array(prefix, items, draft.least, most, draft.unique)
 
     def _object(self, draft: ObjectDraft, formula: Formula) -> Object:
+        """Turn the draft of an object into its shape, queueing the unions of its members."""
         formulas = draft.properties
         if len(formulas) > MAX_PROPERTIES:
             problem = f"an object has more than the limit of {MAX_PROPERTIES:,} properties"
@@ -145,12 +154,15 @@ class Builder:
 
 
 def shapes_in(root: Union) -> list[Shape]:
-    """Those of every union that an answer can pass through."""
+    """Return the shapes of every union that an answer can pass through."""
     return [shape for union in reachable(root) for shape in union.shapes]
 
 
 def reachable(root: Union) -> set[Union]:
-    """The unions that an answer can pass through."""
+    """Return the unions that an answer can pass through.
+
+    It raises `SchemaError` if they nest too deeply.
+    """
     found, level = {root}, {root}
     for _ in range(MAX_DEPTH):
         level = {each for union in level for shape in union.shapes for each in members(shape)}

@@ -1,4 +1,4 @@
-"""Joining cases, and keeping lists of them short."""
+"""Intersecting cases, and keeping lists of them short."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .shapes import Literals
 
 
 def join(case: Case, other: Case, location: Location) -> Case | None:
-    """The values of both, or None."""
+    """Return the case of the values that are in both cases, or None if there are plainly none."""
     gaps = case.gaps + other.gaps
     try:
         draft = meet(case.draft, other.draft)
@@ -26,7 +26,10 @@ def join(case: Case, other: Case, location: Location) -> Case | None:
 
 
 def tested(case: Case) -> Case | None:
-    """Literals can simply be tried against a gap, which closes it."""
+    """Close the gaps of a case of literals by testing each value.
+
+    Return None if no value is left.
+    """
     if not case.gaps or not isinstance(case.draft, Literals):
         return case
     tests = [gap.test for gap in case.gaps if gap.test]
@@ -36,6 +39,7 @@ def tested(case: Case) -> Case | None:
 
 
 def opposite(gap: Gap) -> Gap:
+    """Return the gap for the negation of the condition of `gap`."""
     test = gap.test
     if gap.is_quote:
         return Gap(gap.location, "a string cannot be kept from being a quote", "Use `anyOf`.")
@@ -43,13 +47,13 @@ def opposite(gap: Gap) -> Gap:
 
 
 def leave_out(cases: list[Case], location: Location, reason: RewriteLimitError) -> list[Case]:
-    """`cases`, marked as not enforcing the keyword at `location`."""
+    """Mark each of `cases` as not enforcing the keyword at `location`."""
     gap = reason.gap(location)
     return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]
 
 
 def tidy(cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
-    """`cases` and the already tidy `known`, less each one that another holds."""
+    """Merge `cases` with the already tidy `known`, dropping each case that another one contains."""
     if len(cases) + len(known) < 2:
         return [*known, *cases]
     literals: dict[tuple[Negation, ...], list[Literals]] = {}
@@ -69,10 +73,12 @@ def tidy(cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
 
 
 def _holds(wide: Case, narrow: Case) -> bool:
+    """Tell whether `wide` plainly contains all the values of `narrow`, gaps included."""
     return covers(wide, narrow) and all(gap in narrow.gaps for gap in wide.gaps)
 
 
 def _gather(drafts: list[Literals]) -> Literals:
+    """Merge several sets of literals into one."""
     if len(drafts) == 1:
         return drafts[0]
     values = {identity(value): value for draft in drafts for value in draft.values}

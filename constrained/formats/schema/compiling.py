@@ -1,4 +1,4 @@
-"""A schema, compiled: what to enforce while generating, and how to check the answer."""
+"""Compiling a schema into what to enforce while generating, and how to check the answer."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class _WrittenFloat(float):
-    """Remembers its digits, so that multipleOf is not judged on a rounded value."""
+    """A float that remembers its digits, so that multipleOf is not judged on a rounded value."""
 
     def __init__(self, text: str):
         self._text = text
@@ -34,6 +34,8 @@ class _WrittenFloat(float):
 
 @dataclass(eq=False)
 class Schema:
+    """A compiled schema: the shapes that the mask enforces, and the means to validate an answer."""
+
     root: Union
     has_unique_items: bool
     has_quotes: bool
@@ -56,7 +58,10 @@ class Schema:
             raise SchemaError(*self.unenforced[0].args)
 
     def parse(self, text: str) -> Any:
-        """The value of an answer. `ValueError` says where and why it is invalid."""
+        """Validate an answer and return its value.
+
+        A `ValueError` says where and why it is invalid.
+        """
         try:
             value = json.loads(text, parse_constant=_refuse_constant)
             exact = json.loads(text, parse_float=_WrittenFloat)
@@ -71,6 +76,7 @@ class Schema:
 
 
 def _validator_of(document: Document) -> Validator:
+    """Build the validator of `document`."""
     # Importing jsonschema takes far longer than a compile, and the first mask can do without.
     from .validation import Validator
 
@@ -78,7 +84,10 @@ def _validator_of(document: Document) -> Validator:
 
 
 def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
-    """Raises `SchemaError`, under `strict` also for a keyword that cannot be enforced."""
+    """Compile a schema, or raise `SchemaError`.
+
+    With `strict`, a keyword that cannot be enforced is an error.
+    """
     try:
         schema = _compile(source)
     except RecursionError:
@@ -90,6 +99,7 @@ def compile_schema(source: SchemaSource, *, strict: bool) -> Schema:
 
 
 def _compile(source: SchemaSource) -> Schema:
+    """Run the steps of a compile: check the document, read it, solve it and build its shapes."""
     contents, convert = source.load()
     document = Document(contents)
     reader, solver = Reader(document), Solver(document)
@@ -108,7 +118,7 @@ def _compile(source: SchemaSource) -> Schema:
 
 
 def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
-    """One for each keyword."""
+    """Return one warning for each keyword that has left a gap."""
     warnings: dict[tuple[int, str], SchemaWarning] = {}
     for location, reason, remedy, *_ in gaps:
         if (key := (id(location.node), location.keyword)) not in warnings:
@@ -119,7 +129,10 @@ def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
 
 
 def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) -> SchemaError:
-    """Blames the innermost subschema that is needed and has no value, and a keyword of it."""
+    """Return the error for a schema with no value.
+
+    It names the innermost needed subschema that has none.
+    """
     problem = "unsatisfiable: no JSON value fits"
     node = document.root
     if isinstance(node, bool):
@@ -133,6 +146,7 @@ def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) 
 
 
 def _needed(document: Document, node: Node) -> Iterator[Node]:
+    """Yield the subschemas of `node` that every valid value must pass through."""
     properties = node.get("properties", {})
     parts = [properties.get(name) for name in node.get("required", ())] + node.get("allOf", [])
     if "$ref" in node:
@@ -143,4 +157,5 @@ def _needed(document: Document, node: Node) -> Iterator[Node]:
 
 
 def _refuse_constant(name: str) -> NoReturn:
+    """Raise for NaN or Infinity, which Python's `json` would accept."""
     raise ValueError(f"the answer is not JSON: it holds {name}")

@@ -1,4 +1,4 @@
-"""What is left of one draft without another."""
+"""Subtracting one draft of a shape from another, for `not`, `oneOf` and `if`."""
 
 from __future__ import annotations
 
@@ -30,13 +30,18 @@ from .strings import String
 
 
 def remedy(location: Location) -> str:
+    """Return the advice to give when the negation at `location` cannot be enforced."""
     if location.keyword == "oneOf":
         return "Use `anyOf`, or tell the branches apart by a required constant."
     return "List the allowed cases under `anyOf` instead."
 
 
 def difference(draft: Draft, other: Draft, shared: Draft, location: Location) -> list[Case]:
-    """`draft` without `other`, given what they share. The cases may overlap, or be empty."""
+    """Return the cases of the values in `draft` but not in `other`, where `shared` is
+    their intersection.
+
+    The cases may overlap, and there may be none.
+    """
     if isinstance(draft, Literals):
         assert isinstance(shared, Literals)
         gone = set(map(identity, shared.values))
@@ -64,11 +69,12 @@ def difference(draft: Draft, other: Draft, shared: Draft, location: Location) ->
 
 
 def _within(draft: Draft, failures: Iterator[Draft]) -> list[Case]:
+    """Intersect `draft` with each of `failures`, and keep the results that are not empty."""
     return [Case(met) for failure in failures if (met := meet(draft, failure)) is not None]
 
 
 def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectDraft]:
-    """Each way in which an object can fail `draft`."""
+    """Yield a draft for each way in which an object can fail `draft`."""
     for name, formula in draft.properties.items():
         if name in draft.required:
             yield ObjectDraft({name: NOTHING})
@@ -93,7 +99,7 @@ def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectD
 
 
 def _array_failures(draft: ArrayDraft, location: Location) -> Iterator[ArrayDraft]:
-    """Each way in which an array can fail `draft`."""
+    """Yield a draft for each way in which an array can fail `draft`."""
     for index, formula in enumerate(draft.prefix):
         if formula is not ANYTHING:
             yield ArrayDraft((*[ANYTHING] * index, negate(formula, location)), least=index + 1)

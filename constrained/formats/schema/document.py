@@ -1,4 +1,4 @@
-"""One schema document: checked, with its references resolved and its places named."""
+"""One JSON Schema document, checked to be well formed and with its references resolved."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ _UNNAMED = "file:///unnamed/schema"
 
 
 class Document:
-    """Raises `SchemaError` for a malformed `root`, a tree of plain JSON values that it keeps."""
+    """A schema as a tree of plain JSON values, which it keeps.
+
+    A malformed `root` raises `SchemaError`.
+    """
 
     def __init__(self, root: Node | bool):
         self.root = root
@@ -42,9 +45,11 @@ class Document:
             self._walk(root, _UNNAMED, 1)
 
     def error(self, location: Location, problem: str, remedy: str) -> SchemaError:
+        """Return a `SchemaError` that points at the keyword at `location`."""
         return SchemaError(problem, self.pointer(location.node), location.keyword, remedy)
 
     def pointer(self, node: Node) -> str:
+        """Return the JSON pointer of the subschema `node`."""
         steps = []
         current: Any = node
         while id(current) in self._parents:
@@ -53,7 +58,10 @@ class Document:
         return "".join(f"/{step}" for step in reversed(steps))
 
     def target(self, node: Node, keyword: str) -> Node | bool:
-        """The schema that the reference under `keyword` names. Nothing is ever fetched."""
+        """Return the subschema that the reference under `keyword` names.
+
+        Nothing is ever fetched.
+        """
         key = self._bases[id(node)], keyword, node[keyword]
         if key not in self._targets:
             location = Location(node, keyword)
@@ -62,24 +70,32 @@ class Document:
         return self._targets[key]
 
     def in_force(self, node: Node) -> Node:
-        """The keywords of `node` that count. Up to draft 7, none beside a `$ref` does."""
+        """Return the keywords of `node` that count. Up to draft 7, none beside a `$ref` does."""
         return {"$ref": node["$ref"]} if self._refs_stand_alone and "$ref" in node else node
 
     def types(self, node: Node) -> list[str]:
-        """Those that `type` names. OpenAPI's `nullable` adds to them, unless a draft is named."""
+        """Return the type names of `node`.
+
+        OpenAPI's `nullable` adds null, unless the schema names a draft.
+        """
         names = [node["type"]] if isinstance(node["type"], str) else node["type"]
         if node.get("nullable") is True and "json-schema.org" not in self.dialect:
             return [*names, "null"]
         return names
 
     def without(self, node: Node, keyword: str) -> Node:
-        """A variant of `node` that stands in the same place."""
+        """Return a copy of `node` without `keyword`, whose references resolve as
+        those of `node` do.
+        """
         variant = {key: value for key, value in node.items() if key != keyword}
         self._variants.append(variant)
         self._bases[id(variant)] = self._bases[id(node)]
         return variant
 
     def _walk(self, node: Node, base: str, depth: int) -> None:
+        """Check the keywords of `node` and of all its subschemas, and record their
+        base addresses.
+        """
         checkpoint()
         if not _NAMING.isdisjoint(node):
             base = self._register(node, base)
@@ -95,6 +111,7 @@ class Document:
                 self._look_into(node, keyword, base, depth)
 
     def _look_into(self, node: Node, keyword: str, base: str, depth: int) -> None:
+        """Check the patterns, the subschemas or the size limit of one keyword of `node`."""
         value = node[keyword]
         if keyword in _PATTERNS:
             try:
@@ -115,7 +132,9 @@ class Document:
             raise self.error(Location(node, keyword), problem, "Lower it.")
 
     def _register(self, node: Node, base: str) -> str:
-        """Record the names that `node` gives itself, and return the base of its references."""
+        """Record the ids and anchors that `node` declares, and return the base
+        address of its references.
+        """
         node.pop("$schema", None)  # jsonschema would switch to its stock validator at it.
         name = node.get("$id", node.get("id"))
         if isinstance(name, str):
@@ -133,6 +152,7 @@ class Document:
         return base
 
     def _find(self, location: Location, base: str) -> Node | bool:
+        """Resolve the reference at `location` against `base`, or raise `SchemaError`."""
         reference = location.node[location.keyword]
         address, fragment = _join(base, reference)
         if address not in self._named:
@@ -154,6 +174,7 @@ class Document:
         return found
 
     def _follow(self, address: str, fragment: str) -> Any:
+        """Return what a pointer or an anchor names in the subschema at `address`, or None."""
         if fragment and not fragment.startswith("/"):
             return self._named.get(f"{address}#{fragment}")
         value: Any = self._named[address]
@@ -166,7 +187,9 @@ class Document:
         return value
 
     def _outermost(self, location: Location, found: Node | bool) -> Node | bool:
-        """The target of a dynamic reference, where that is the same on every path to it."""
+        """Return the target of a dynamic reference, or raise if it depends on the
+        path that leads there.
+        """
         anchor = "#" + location.node[location.keyword].partition("#")[2]
         if isinstance(found, bool) or _dynamic_anchor(found) != anchor:
             return found
@@ -179,6 +202,7 @@ class Document:
 
     @cached_property
     def _parents(self) -> dict[int, tuple[Any, str | int]]:
+        """The parent of each object and array of the document, with its key there, by its id."""
         parents: dict[int, tuple[Any, str | int]] = {}
         pending: list[Any] = [self.root]
         while pending:
@@ -191,7 +215,9 @@ class Document:
 
 
 def tuple_form(node: Node) -> tuple[list[Node | bool], Node | bool]:
-    """The schemas of an array's first items and of the rest, in either draft's spelling."""
+    """Return the schemas of an array's first items and the schema of the rest, in
+    either draft's spelling.
+    """
     items = node.get("items", True)
     if isinstance(items, list):
         return items, node.get("additionalItems", True)
@@ -199,24 +225,28 @@ def tuple_form(node: Node) -> tuple[list[Node | bool], Node | bool]:
 
 
 def escape(step: str | int) -> str:
-    """One step of a JSON pointer."""
+    """Escape a key or an index for use as one step of a JSON pointer."""
     return str(step).replace("~", "~0").replace("/", "~1")
 
 
 def children(keyword: str, value: Any) -> Iterable[Any]:
-    """What a keyword of `HOLDERS` holds: subschemas, and in `dependencies` lists of names."""
+    """Return what a keyword of `HOLDERS` holds: subschemas, and for `dependencies`
+    also lists of names.
+    """
     if keyword in MAPS:
         return value.values() if type(value) is dict else ()
     return value if type(value) is list else (value,)
 
 
 def _dynamic_anchor(node: Node) -> str | None:
+    """Return the fragment by which a dynamic reference may name `node`, or None."""
     if "$dynamicAnchor" in node:
         return f"#{node['$dynamicAnchor']}"
     return "#" if node.get("$recursiveAnchor") is True else None
 
 
 def _join(base: str, reference: str) -> tuple[str, str]:
+    """Resolve `reference` against `base`, and return its address and its fragment."""
     if not reference or reference.startswith("#"):
         return base, reference[1:]
     try:

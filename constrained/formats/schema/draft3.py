@@ -1,4 +1,4 @@
-"""Draft 3, whose keywords clash with later ones, and so are respelled before anything else."""
+"""Rewriting draft 3's keywords, which clash with later ones, before anything else reads them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from .formulas import Node
 
 
 def respell(node: Node) -> None:
-    """Rewrite the keywords of `node` itself, in place. Malformed ones are left to be found."""
+    """Rewrite the draft 3 keywords of `node` as later ones, in place.
+
+    Malformed ones are left to be reported.
+    """
     if isinstance(node.get("required"), bool):
         del node["required"]
     if isinstance(properties := node.get("properties"), dict):
@@ -32,4 +35,5 @@ def respell(node: Node) -> None:
 
 
 def _listed(value: Any) -> list[Any]:
+    """Return `value` if it is a list, or else a list of it alone."""
     return value if isinstance(value, list) else [value]

@@ -1,7 +1,7 @@
-"""A schema as a formula, between its keywords and its shapes.
+"""Formulas: the form that a schema has between its keywords and its shapes.
 
-A `Term` stands for a set of JSON values. The solver turns it into `Case`s, each a draft of one
-shape. The members of a draft are terms again, so only as much is worked out as is needed, and
+A `Formula` stands for a set of JSON values. The solver turns it into `Case`s, each with the draft
+of one shape. The members of a draft are formulas again. So only as much is solved as is needed, and
 recursion needs no special care.
 """
 
@@ -21,14 +21,17 @@ Node: TypeAlias = dict[str, Any]
 
 @dataclass(eq=False, slots=True)
 class Location:
-    """A keyword of the user's schema."""
+    """One keyword in one subschema of the user's schema."""
 
     node: Node
     keyword: str
 
 
 class Gap(NamedTuple):
-    """A condition that no shape can hold. `test` still decides it for a known scalar."""
+    """A condition that no shape can enforce, and that becomes a warning.
+
+    If it has a `test`, that still decides the condition for a known scalar.
+    """
 
     location: Location
     problem: str
@@ -39,15 +42,18 @@ class Gap(NamedTuple):
 
 
 class RewriteLimitError(Exception):
-    """A rewrite is past a limit, so its keyword becomes a gap."""
+    """Raised when a rewrite passes a limit. The keyword that caused it then becomes a gap."""
 
     def gap(self, location: Location) -> Gap:
+        """Return the gap that leaves the keyword at `location` to the final validation."""
         problem = str(self) or f"it makes more than the limit of {MAX_ALTERNATIVES} alternatives"
         return Gap(location, problem, "Combine fewer conditions on one value.")
 
 
 class Case(NamedTuple):
-    """The values of `draft` that pass every one of `excluded` and `gaps`."""
+    """The values of `draft` that also pass each pending negation in `excluded`, and
+    each of `gaps`.
+    """
 
     draft: Draft
     excluded: tuple[Negation, ...] = ()
@@ -56,7 +62,7 @@ class Case(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Plain:
-    """The values of any of `cases`."""
+    """A formula for the values of any of `cases`."""
 
     cases: list[Case]
     node: Node | None = None
@@ -64,7 +70,9 @@ class Plain:
 
 @dataclass(eq=False, slots=True)
 class Reference:
-    """The values of `target`, which is filled in later so that it may lead back here."""
+    """A formula for the values of `target`, which is filled in later so that it may
+    lead back here.
+    """
 
     location: Location
     target: Formula
@@ -72,20 +80,25 @@ class Reference:
 
 @dataclass(eq=False, slots=True)
 class Disjunction:
+    """A formula for the values of any of `parts`."""
+
     parts: list[Formula]
     location: Location
 
 
 @dataclass(eq=False, slots=True)
 class Conjunction:
-    """Each part comes with the keyword to name if it makes too many alternatives."""
+    """A formula for the values of all `parts`.
+
+    Each part has the keyword to blame if it grows too large.
+    """
 
     parts: list[tuple[Formula, Location]]
 
 
 @dataclass(frozen=True, slots=True)
 class Meet:
-    """A conjunction that the solver made. Equal ones are solved once, which ends recursion."""
+    """A conjunction that the solver made. Equal ones are solved only once, which ends recursion."""
 
     members: frozenset[Formula]
     order: tuple[Formula, ...] = field(compare=False)
@@ -93,14 +106,17 @@ class Meet:
 
 @dataclass(eq=False, slots=True)
 class OneOfBranches:
-    """Those of a oneOf."""
+    """The branches of one oneOf, which the negations of all its branches share."""
 
     parts: list[Formula]
 
 
 @dataclass(frozen=True, slots=True)
 class Negation:
-    """The values outside `inner`, or outside all of its branches but the one at `spared`."""
+    """A formula for the values outside `inner`.
+
+    For a oneOf, that is outside all branches but the `spared` one.
+    """
 
     inner: Formula | OneOfBranches
     location: Location
@@ -114,11 +130,14 @@ NOTHING = Plain([])
 ANY_STRING = String()
 
 Regions: TypeAlias = tuple[tuple[String, Formula], ...]
+"""An object's undeclared keys, as disjoint sets of strings, each with the formula of its values."""
 OPEN: Regions = ((ANY_STRING, ANYTHING),)
 
 
 class Quota(NamedTuple):
-    """From index `start` on, between `least` and `most` items are in `term`."""
+    """A condition on an array, as `contains` makes: from index `start` on, `least` to `most` items
+    fit `formula`.
+    """
 
     formula: Formula
     location: Location
@@ -129,6 +148,8 @@ class Quota(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ArrayDraft:
+    """The shape of an array while it is being solved. Its items are still formulas."""
+
     prefix: tuple[Formula, ...] = ()
     items: Formula = ANYTHING
     least: int = 0
@@ -136,14 +157,17 @@ class ArrayDraft:
     unique: bool = False
     quotas: tuple[Quota, ...] = ()
     repeats: Location | None = None
-    """The keyword that asks for two equal items."""
+    """The keyword that asks for two equal items, by negating `uniqueItems`."""
 
     def item(self, index: int) -> Formula:
+        """Return the formula of the item at `index`."""
         return self.prefix[index] if index < len(self.prefix) else self.items
 
 
 class Witness(NamedTuple):
-    """Some key in `keys`, but not in `besides`, has a value in `value`."""
+    """A condition on an object: some key that fits `keys`, and is not in `besides`,
+    has a value in `value`.
+    """
 
     keys: Formula
     value: Formula
@@ -153,8 +177,9 @@ class Witness(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ObjectDraft:
-    """`properties` has all that is asked of its names; any other key is in one of `regions`.
+    """The shape of an object while it is being solved. Its members are still formulas.
 
+    `properties` holds every condition on its names, and any other key falls in one of `regions`.
     `required` and `declared` name only `properties`. Declared names are written first.
     """
 
@@ -168,6 +193,7 @@ class ObjectDraft:
     witnesses: tuple[Witness, ...] = ()
 
     def member(self, name: str) -> Formula:
+        """Return the formula of the value under the key `name`."""
         if name in self.properties:
             return self.properties[name]
         if is_uniform(self.regions):
@@ -191,38 +217,45 @@ TYPES["integer"] = Plain([Case(Number(integer=True))])
 
 
 def uniform(formula: Formula) -> Regions:
-    """Any key, with a value of `term`."""
+    """Return the regions in which any key may have a value of `formula`."""
     return OPEN if formula is ANYTHING else () if formula is NOTHING else ((ANY_STRING, formula),)
 
 
 def is_uniform(regions: Regions) -> bool:
+    """Tell whether `regions` gives all keys the same formula."""
     return len(regions) == 1 and regions[0][0] is ANY_STRING
 
 
 def only(draft: Draft) -> Plain:
-    """The values of `draft`, and none of another type."""
+    """Return a formula for the values of `draft`, and none of another type."""
     return Plain([Case(draft)])
 
 
 def where_typed(name: str, draft: Draft) -> Plain:
-    """What a keyword for one type means: `draft`, or any value of another type."""
+    """Return a formula that holds values of the type `name` to `draft`, and allows those of any
+    other type.
+    """
     return Plain([Case(draft) if kind == name else case for kind, case in WHOLE_TYPES.items()])
 
 
 def having(*names: str) -> ObjectDraft:
+    """Return the draft of any object that has all the keys in `names`."""
     return ObjectDraft(dict.fromkeys(names, ANYTHING), frozenset(names))
 
 
 def every(parts: Iterable[Formula], location: Location) -> Formula:
+    """Return the conjunction of `parts`, which the keyword at `location` asked for."""
     kept = [(part, location) for part in parts if part is not ANYTHING]
     return Conjunction(kept) if kept else ANYTHING
 
 
 def members(formula: Formula) -> tuple[Formula, ...]:
+    """Return the formulas that a `Meet` joins, or `formula` alone if it is none."""
     return formula.order if isinstance(formula, Meet) else (formula,)
 
 
 def both(first: Formula, second: Formula) -> Formula:
+    """Return a formula for the values that fit both formulas, simplified where that is plain."""
     if first is second or second is ANYTHING or first is NOTHING:
         return first
     if first is ANYTHING or second is NOTHING:
@@ -238,6 +271,7 @@ def both(first: Formula, second: Formula) -> Formula:
 
 
 def negate(formula: Formula, location: Location) -> Formula:
+    """Return a formula for the values that do not fit `formula`."""
     if formula is ANYTHING:
         return NOTHING
     if formula is NOTHING:
@@ -248,5 +282,5 @@ def negate(formula: Formula, location: Location) -> Formula:
 
 
 def identity(value: Scalar) -> tuple[bool, Scalar]:
-    """A key under which 1 and 1.0 are equal, but 1 and True are not."""
+    """Return a key for `value` under which 1 and 1.0 are equal, but 1 and True are not."""
     return isinstance(value, bool), value

@@ -1,4 +1,4 @@
-"""What two drafts have in common, and whether one plainly holds another."""
+"""Intersecting two drafts of shapes, and telling whether one plainly contains another."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _WHOLE = frozenset(id(WHOLE_TYPES[name].draft) for name in ("object", "array", "
 
 
 def meet(first: Draft, second: Draft) -> Draft | None:
-    """None where they plainly share no value. Leaves raise `FormatError` past their limits."""
+    """Return the draft of the values in both drafts, or None if they plainly share none.
+
+    Strings and numbers raise `FormatError` past their limits.
+    """
     if isinstance(second, Literals) and (
         not isinstance(first, Literals) or len(second.values) < len(first.values)
     ):
@@ -53,12 +56,14 @@ def meet(first: Draft, second: Draft) -> Draft | None:
 
 
 def keep(literals: Literals, values: list[Scalar]) -> Literals | None:
+    """Narrow `literals` to some of its `values`, or return None if there are none."""
     if len(values) == len(literals.values):
         return literals
     return Literals(tuple(values)) if values else None
 
 
 def _held(values: tuple[Scalar, ...], draft: Draft) -> list[Scalar]:
+    """Return those of `values` that `draft` allows."""
     if isinstance(draft, String):
         return [value for value in values if isinstance(value, str) and draft.accepts(value)]
     if isinstance(draft, Number):
@@ -71,10 +76,12 @@ def _held(values: tuple[Scalar, ...], draft: Draft) -> list[Scalar]:
 
 
 def lower(first: int | None, second: int | None) -> int | None:
+    """Return the lower of two upper limits, where None means no limit."""
     return second if first is None else first if second is None else min(first, second)
 
 
 def _meet_arrays(a: ArrayDraft, b: ArrayDraft) -> ArrayDraft | None:
+    """Intersect two drafts of arrays item by item, or return None if they plainly conflict."""
     length = max(len(a.prefix), len(b.prefix))
     met = ArrayDraft(
         tuple(both(a.item(index), b.item(index)) for index in range(length)),
@@ -91,6 +98,9 @@ def _meet_arrays(a: ArrayDraft, b: ArrayDraft) -> ArrayDraft | None:
 
 
 def _meet_objects(a: ObjectDraft, b: ObjectDraft) -> ObjectDraft | None:
+    """Intersect two drafts of objects key by key, or return None if a required key
+    has no value left.
+    """
     required = a.required | b.required
     properties = dict(a.properties)
     for name in b.properties if b.regions is OPEN else {**a.properties, **b.properties}:
@@ -110,7 +120,10 @@ def _meet_objects(a: ObjectDraft, b: ObjectDraft) -> ObjectDraft | None:
 
 
 def covers(wide: Case, narrow: Case) -> bool:
-    """Whether `wide` holds all of `narrow` by their form alone. False may mean unknown."""
+    """Tell whether `wide` contains all values of `narrow`, judging by their form.
+
+    False may mean unknown.
+    """
     a, b = wide.draft, narrow.draft
     if type(a) is not type(b):
         return False
@@ -124,6 +137,7 @@ def covers(wide: Case, narrow: Case) -> bool:
 
 
 def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
+    """Tell whether the array draft `a` plainly contains all the values of `b`."""
     indexes = range(max(len(a.prefix), len(b.prefix)) + 1)
     return (
         a.least <= b.least
@@ -136,6 +150,7 @@ def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
 
 
 def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
+    """Tell whether the object draft `a` plainly contains all the values of `b`."""
     if b.regions and a.regions != b.regions:
         rest = a.regions[0][1] if is_uniform(a.regions) else NOTHING
         if not all(_includes(rest, formula) for _, formula in b.regions):
@@ -156,6 +171,7 @@ def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
 
 
 def _includes(wide: Formula, narrow: Formula) -> bool:
+    """Tell whether `wide` plainly contains `narrow`, since `narrow` has all of its conditions."""
     if wide is narrow or wide is ANYTHING or narrow is NOTHING:
         return True
     known = members(narrow)

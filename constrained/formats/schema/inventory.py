@@ -1,4 +1,6 @@
-"""What becomes of each keyword that a schema uses."""
+"""Counting which keywords of a schema are enforced and which are ignored, for
+`constrained check`.
+"""
 
 from __future__ import annotations
 
@@ -28,13 +30,15 @@ _PARTNERS = {
 
 
 class Inventory(NamedTuple):
+    """How often a schema uses each keyword that is enforced, and each that is ignored."""
+
     enforced: Counter[str]
     ignored: Counter[str]
-    """Keywords and formats with no effect, among them any that are misspelled."""
+    """The keywords and formats that have no effect, among them any that are misspelled."""
 
 
 def take_inventory(schema: Schema) -> Inventory:
-    """Leaves out annotations, and the keywords in `schema.unenforced`."""
+    """Count the keywords of `schema`, leaving out annotations and those that it warns of."""
     document = schema.document
     unenforced = {(warning.pointer, warning.keyword) for warning in schema.unenforced}
     inventory = Inventory(Counter(), Counter())
@@ -52,6 +56,7 @@ def take_inventory(schema: Schema) -> Inventory:
 
 
 def _has_effect(document: Document, node: Node, keyword: str) -> bool:
+    """Tell whether `keyword` restricts the values of `node`."""
     if keyword not in document.in_force(node):
         return False
     match keyword:
@@ -65,7 +70,7 @@ def _has_effect(document: Document, node: Node, keyword: str) -> bool:
 
 
 def _used(document: Document) -> Iterator[Node]:
-    """Every subschema but the definitions that nothing refers to."""
+    """Yield every subschema, except the definitions that nothing refers to."""
     pending, seen = [document.root], set()
     for node in pending:
         if isinstance(node, dict) and id(node) not in seen:

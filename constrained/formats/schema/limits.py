@@ -1,37 +1,40 @@
-"""The limits that docs/schemas.md states."""
+"""The limits on a schema, which docs/schemas.md states."""
 
 MAX_CHARACTERS = 4_000_000
-"""Of a schema written as JSON."""
+"""The most characters of a schema, written as compact JSON."""
 
 MAX_NESTING = 100
-"""Of subschemas within one another."""
+"""The most levels of subschemas within one another."""
 
 MAX_CHAIN = 50
-"""Of references that lead on to one another for the same value."""
+"""The most references that may lead on to one another for the same value."""
 
 MAX_DEPTH = 250
-"""Of different schemas along one path into an answer."""
+"""The most different subschemas along one path into an answer."""
 
 MAX_MINIMUM = 100_000
-"""Of minLength, minItems, minProperties and minContains."""
+"""The highest minLength, minItems, minProperties and minContains."""
 
 MAX_UNIQUE_ITEMS = 500
-"""Of minItems beside uniqueItems. The search for an ending tries each against all before it."""
+"""The highest minItems beside uniqueItems. That many different items are listed in advance."""
 
 MAX_PROPERTIES = 2_000
-"""Of one object."""
+"""The most properties of one object."""
 
 MAX_KEY_PATTERNS = 64
-"""Of one object, and of the kinds of key that they make by overlapping."""
+"""The most key patterns of one object, and the most kinds of key that they make by overlapping."""
 
 MAX_UNIONS = 30_000
-"""Different subschemas, once they are combined."""
+"""The most different subschemas, once they are combined."""
 
 MAX_ALTERNATIVES = 256
-"""That a rewrite may make of one value. Past it, the keyword is left to the final validation."""
+"""The most cases that a rewrite may make of one value. Past it, the keyword is only validated."""
 
 MAX_STEPS = 150_000
-"""Of work in rewriting. Past it, keywords are left to the validation; past twice it, refused."""
+"""The most steps of rewriting.
+
+Past it, keywords are only validated. Past twice it, the schema is refused.
+"""
 
 UNBOUNDED = 2**31
 """A maximum length or count this large is past any context, and so is no bound."""

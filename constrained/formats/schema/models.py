@@ -1,7 +1,7 @@
-"""The schema of a Python type, tightened so that whatever fits it also validates as the type.
+"""Deriving the JSON Schema of a Python type, so tightly that whatever fits it also validates.
 
 Pydantic's own schemas leave out much that its validators demand: the digits of a Decimal, the
-scheme of a URL, the tag of a union, the form of a dict's keys.
+scheme of a URL, the tag of a union, and the form of a dict's keys.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ _PATTERNS = {
     "base64url": _BASE64.format("[A-Za-z0-9_-]"),
     "base64": _BASE64.format("[A-Za-z0-9+/]"),
 }
-"""For the formats that Pydantic adds to the specification's."""
+"""The patterns of the string formats that Pydantic adds to those of the specification."""
 
 _BYTES = {"base64": _PATTERNS["base64url"], "hex": f"(?:{_HEX}{{2}})*"}
 _KEYWORDS = {
@@ -64,7 +64,9 @@ _MANY = 2**63
 
 
 def read_type(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
-    """The schema of `kind`, and what builds one from JSON text or raises `ValueError`."""
+    """Return the schema of the type `kind`, and a function that builds an instance
+    from JSON text.
+    """
     name = getattr(kind, "__name__", repr(kind))
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(portable(kind))
@@ -74,6 +76,9 @@ def read_type(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
         raise FormatError(f"{name} has no JSON Schema: {reason}") from error
 
     def convert(text: str) -> Any:
+        """Build an instance from `text`, or raise a `ValueError` that says where
+        validation failed.
+        """
         try:
             return adapter.validate_json(text)
         except ValidationError as error:
@@ -87,13 +92,19 @@ def read_type(kind: Any) -> tuple[JsonSchemaValue, Callable[[str], Any]]:
 
 
 def _matching(pattern: str) -> JsonSchemaValue:
+    """Return the schema of the strings that match `pattern` wholly."""
     return {"type": "string", "pattern": f"^(?:{pattern})$"}
 
 
 class _Generator(GenerateJsonSchema):
+    """Pydantic's schema generator, with the rules added that its validators enforce."""
+
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """Generate any schema, and add the pattern of its format or the limits that
+        follow a validator.
+        """
         result = super().generate_inner(schema)
         name = result.get("format")
         if name == "fraction":  # Older releases of Pydantic never call `fraction_schema`.
@@ -103,16 +114,20 @@ class _Generator(GenerateJsonSchema):
         return _with_late_limits(result) if schema["type"] == "function-after" else result
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a model's schema, closed to unknown keys."""
         result = super().model_schema(schema)
         return result if schema.get("root_model") else _closed(result)
 
     def dataclass_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a dataclass's schema, closed to unknown keys."""
         return _closed(super().dataclass_schema(schema))
 
     def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a TypedDict's schema, closed to unknown keys."""
         return _closed(super().typed_dict_schema(schema))
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a string's schema, whose limits also hold once its whitespace is stripped."""
         result = super().str_schema(schema)
         # Its length and pattern are checked once it is stripped.
         if schema.get("strip_whitespace", self._config.str_strip_whitespace):
@@ -125,6 +140,7 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def bytes_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate the schema of bytes, in the encoding that the model is configured to read."""
         result = super().bytes_schema(schema)
         if self._config.val_json_bytes in _BYTES:
             # Its lengths count the decoded bytes.
@@ -134,22 +150,28 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def complex_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a pattern for the strings that Pydantic reads as a complex number."""
         return _matching(rf"{_NUMBER}(?:(?:[+-][0-9]+(?:\.[0-9]+)?)?j)?")
 
     def fraction_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate the schema of a Fraction: a number, or a string such as "1/3"."""
         return {"anyOf": [{"type": "number"}, _matching(_PATTERNS["fraction"])]}
 
     def date_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a date's schema, with its bounds as patterns."""
         bounds = [_date_bound(key, str(schema[key])) for key in _KEYWORDS if key in schema]
         return super().date_schema(schema) | ({"allOf": bounds} if bounds else {})
 
     def set_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a set's schema, whose items must be hashable."""
         return _with_hashable_items(super().set_schema(schema))
 
     def frozenset_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a frozenset's schema, whose items must be hashable."""
         return _with_hashable_items(super().frozenset_schema(schema))
 
     def dataclass_args_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate the schema of a dataclass's fields, forbidding those with `init=False`."""
         given = [field for field in schema["fields"] if field.get("init", True)]
         derived = [field["name"] for field in schema["fields"] if not field.get("init", True)]
         result = super().dataclass_args_schema(schema | {"fields": given})
@@ -157,10 +179,12 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def datetime_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a datetime's schema, with no time zone if it must be naive."""
         naive = schema.get("tz_constraint") == "naive"
         return _matching(f"{_DATE}T{_CLOCK}") if naive else super().datetime_schema(schema)
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a pattern for the URLs that Pydantic accepts, with their allowed schemes."""
         allowed = schema.get("allowed_schemes")
         host = rf"(?:[A-Za-z0-9._~:-]+@)?(?:{_DOMAIN}|{_IPV4}|\[{_IPV6}\])(?::{_PORT})?"
         if allowed:
@@ -178,15 +202,18 @@ class _Generator(GenerateJsonSchema):
         return result | _matching(f"(?:{'|'.join(starts)})(?:[/?]{_TAIL})?(?:#{_TAIL})?")
 
     def multi_host_url_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate the schema of a URL with several hosts, allowing just one."""
         return self.url_schema(schema)
 
     def tagged_union_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a discriminated union's schema, in which the tag is required."""
         result = super().tagged_union_schema(schema)
         if "discriminator" in result:  # The tag is needed even where it has a default.
             result["required"] = [result["discriminator"]["propertyName"]]
         return result
 
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a dict's schema, with keys that Pydantic can turn into the key type."""
         result = super().dict_schema(schema)
         if "patternProperties" in result:
             result["additionalProperties"] = False
@@ -197,6 +224,7 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        """Generate a Decimal's schema, as a number or a string within its digits and bounds."""
         limits = {_KEYWORDS[key]: float(schema[key]) for key in _KEYWORDS if key in schema}
         places = schema.get("decimal_places")
         if places is None and "multiple_of" in schema:
@@ -213,14 +241,19 @@ class _Generator(GenerateJsonSchema):
 
 
 def _closed(result: JsonSchemaValue) -> JsonSchemaValue:
-    """An unknown key would be dropped, and with it whatever a misspelt field was to hold."""
+    """Forbid unknown keys.
+
+    Pydantic would drop one, and with it whatever a misspelt field was to hold.
+    """
     if "properties" in result:
         result.setdefault("additionalProperties", False)
     return result
 
 
 def _with_late_limits(result: JsonSchemaValue) -> JsonSchemaValue:
-    """A limit on a union, or after a validator, comes under a name that has no effect."""
+    """Rename the limits that Pydantic puts on a union or after a validator to
+    keywords that have effect.
+    """
     for name, keyword in _KEYWORDS.items():
         if isinstance(result.get(name), int | float):
             result[keyword] = result.pop(name)
@@ -231,12 +264,16 @@ def _with_late_limits(result: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _with_hashable_items(result: JsonSchemaValue) -> JsonSchemaValue:
+    """Restrict a set's items to scalars, if its schema says nothing about them."""
     scalar = {"type": ["string", "number", "boolean", "null"]}
     return result | {"items": result.get("items") or scalar}
 
 
 def _date_bound(key: str, date: str) -> JsonSchemaValue:
-    """Dates are in the order of their texts, so the first digit that differs decides."""
+    """Return a pattern for the dates that meet one bound.
+
+    Dates sort as text, so the first different digit decides.
+    """
     starts = [date] if key in ("ge", "le") else []
     for at, digit in enumerate(date):
         beyond = [d for d in "0123456789" if (d > digit if key in ("ge", "gt") else d < digit)]
@@ -246,7 +283,9 @@ def _date_bound(key: str, date: str) -> JsonSchemaValue:
 
 
 def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
-    """The strings that Pydantic turns into keys of another type."""
+    """Return the schema of the strings that Pydantic turns into these `keys`, or None
+    if they are strings.
+    """
     if "anyOf" in keys and "type" not in keys:
         return {"anyOf": [_as_names(option) or option for option in keys["anyOf"]]}
     if keys.get("type") == "boolean":
@@ -265,7 +304,7 @@ def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
 
 
 def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | None, int | None]]:
-    """The most digits before and after the point. Each pair is one alternative."""
+    """List the alternatives for a Decimal's digits, each as the most before and after the point."""
     if digits is None:
         return [(None, places)]
     if places is None:
@@ -274,6 +313,9 @@ def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | N
 
 
 def _decimal_number(whole: int | None, places: int | None) -> JsonSchemaValue:
+    """Return the schema of a Decimal as a JSON number, with at most these digits before and after
+    the point.
+    """
     number: JsonSchemaValue = {}
     if places is not None:
         places = min(places, _FLOAT_DIGITS // 2)
@@ -285,6 +327,9 @@ def _decimal_number(whole: int | None, places: int | None) -> JsonSchemaValue:
 
 
 def _decimal_digits(whole: int | None, places: int | None) -> str:
+    """Return the pattern of an unsigned Decimal, with at most these digits before and
+    after the point.
+    """
     fraction = rf"\.[0-9]{{1,{'' if places is None else places}}}"
     if whole == 0:
         return rf"0\.[0-9]{{0,{(places or 1) - 1}}}[1-9]"

@@ -1,4 +1,4 @@
-"""A set of numbers, in exact decimal arithmetic."""
+"""The shape of a number: a set of numbers, in exact decimal arithmetic."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ Real = int | float | Fraction
 
 @dataclass(frozen=True)
 class Number:
-    """Numbers within bounds. A float stands for the decimal that it prints as."""
+    """The numbers that meet some bounds and a step.
+
+    A float stands for the decimal that it prints as.
+    """
 
     integer: bool = False
     minimum: Real | None = None
@@ -36,6 +39,7 @@ class Number:
             raise FormatError("multipleOf must be greater than 0")
 
     def intersect(self, other: Number) -> Number:
+        """Return the numbers that are in both sets."""
         lower = max(self, other, key=lambda n: (n._low, n.exclusive_minimum))
         upper = min(self, other, key=lambda n: (n._high, not n.exclusive_maximum))
         multiple_of = self.multiple_of or other.multiple_of
@@ -51,7 +55,10 @@ class Number:
         )
 
     def minus(self, other: Number) -> list[Number]:
-        """Disjoint sets of what is here and not in `other`. FormatError if they are too many."""
+        """Return the numbers that are here but not in `other`, as disjoint sets.
+
+        Too many raise `FormatError`.
+        """
         shared = self.intersect(other)
         if shared.is_empty():
             return [] if self.is_empty() else [self]
@@ -74,9 +81,11 @@ class Number:
         return parts
 
     def complement(self) -> list[Number]:
+        """Return all other numbers, as disjoint sets."""
         return Number().minus(self)
 
     def without(self, values: Iterable[Real]) -> list[Number]:
+        """Return this set without `values`, as the ranges between them."""
         parts, rest = [], self
         for value in sorted(set(filter(self.contains, values))):
             parts.append(replace(rest, maximum=value, exclusive_maximum=True))
@@ -84,6 +93,7 @@ class Number:
         return [part for part in (*parts, rest) if not part.is_empty()]
 
     def is_empty(self) -> bool:
+        """Tell whether no number meets the bounds and the step."""
         if self._step is not None:
             first, last = self._multiples(self._step)
             return first > last
@@ -91,6 +101,7 @@ class Number:
         return self._low >= self._high if exclusive else self._low > self._high
 
     def contains(self, value: Real) -> bool:
+        """Tell whether `value` is in the set."""
         if isinstance(value, float) and not math.isfinite(value):
             return False
         exact = _exact(value)
@@ -99,41 +110,47 @@ class Number:
         return above and below and (self._step is None or exact % self._step == 0)
 
     def accepts(self, literal: str) -> bool:
-        """Whether a member may be spelled so."""
+        """Tell whether `literal` is an allowed JSON spelling of a number in the set."""
         return self._numerals.accepts(literal)
 
     def completions(self, prefix: str) -> Iterator[str]:
-        """The suffixes that make `prefix` valid, shortest first and of distinct values."""
+        """Yield the suffixes that make `prefix` valid, shortest first and each for
+        another value.
+        """
         return self._numerals.completions(prefix)
 
     @property
     def longest_ending(self) -> int:
-        """At least the length of the first completion of any prefix."""
+        """An upper bound on the length of the first completion of any prefix."""
         return self._numerals.longest_ending
 
     @cached_property
     def start(self) -> Numeral:
+        """The state before the first character."""
         start = self._numerals.numeral("")
         assert start is not None
         return start
 
     @cached_property
     def _low(self) -> Fraction | float:
+        """The exact lower bound, or minus infinity."""
         return -math.inf if self.minimum is None else _exact(self.minimum)
 
     @cached_property
     def _high(self) -> Fraction | float:
+        """The exact upper bound, or infinity."""
         return math.inf if self.maximum is None else _exact(self.maximum)
 
     @cached_property
     def _step(self) -> Fraction | None:
+        """The number that all members are multiples of, or None if there is none."""
         if self.multiple_of is None:
             return Fraction(1) if self.integer else None
         step = _exact(self.multiple_of)
         return _lcm(step, Fraction(1)) if self.integer else step
 
     def _multiples(self, step: Fraction) -> tuple[float, float]:
-        """The least and the greatest `n` for which `n * step` is within the bounds."""
+        """Return the least and the greatest `n` for which `n * step` is within the bounds."""
         first, last = -math.inf, math.inf
         if self.minimum is not None:
             low = self._low / step
@@ -145,18 +162,22 @@ class Number:
 
     @cached_property
     def _numerals(self) -> Numerals:
+        """The machine that follows the spellings of these numbers."""
         return _numerals(self)
 
 
 @cached(4000)
 def _numerals(number: Number) -> Numerals:
+    """Return the cached machine of a set of numbers, which equal sets share."""
     exclusive = number.exclusive_minimum, number.exclusive_maximum
     return Numerals(number._low, number._high, exclusive, number._step, integer=number.integer)
 
 
 def _exact(value: Real) -> Fraction:
+    """Return `value` as a fraction, reading a float as the decimal that it prints as."""
     return Fraction(repr(value)) if isinstance(value, float) else Fraction(value)
 
 
 def _lcm(a: Fraction, b: Fraction) -> Fraction:
+    """Return the least common multiple of two fractions."""
     return Fraction(math.lcm(a.numerator, b.numerator), math.gcd(a.denominator, b.denominator))

@@ -10,7 +10,10 @@ from .values import can_be_distinct, some_keys
 
 
 def prune(unions: list[Union]) -> None:
-    """Finish `unions` in place. Any other union that they point to is finished already."""
+    """Remove the shapes with no value from `unions`, in place.
+
+    Other unions that they point to must be finished.
+    """
     while True:
         _keep_grounded(unions)
         arrays = [(union, shape) for union in unions for shape in union.shapes if _counts(shape)]
@@ -22,11 +25,16 @@ def prune(unions: list[Union]) -> None:
 
 
 def _counts(shape: Shape) -> bool:
+    """Tell whether `shape` is an array that needs two or more different items."""
     return isinstance(shape, Array) and shape.unique and shape.min_items > 1
 
 
 def _keep_grounded(unions: list[Union]) -> None:
-    """A least fixed point: a union counts as empty until one of its shapes is shown a value."""
+    """Keep only the shapes that have a finite value.
+
+    This is a least fixed point: a union counts as empty until one of its shapes is shown to have a
+    value.
+    """
     candidates = {union: union.shapes for union in unions}
     waiting: dict[Union, set[Union]] = defaultdict(set)
     for union in unions:
@@ -47,6 +55,7 @@ def _keep_grounded(unions: list[Union]) -> None:
 
 
 def _has_value(shape: Shape) -> bool:
+    """Tell whether `shape` has a value, given which of its members' unions are empty so far."""
     if isinstance(shape, Array):
         longest = _longest(shape)
         return longest is None or shape.min_items <= longest
@@ -67,6 +76,7 @@ def _has_value(shape: Shape) -> bool:
 
 
 def _longest(array: Array) -> int | None:
+    """Return the most items that `array` can have, or None if there is no limit."""
     for index, item in enumerate((*array.prefix, array.items)):
         if not item.shapes:
             return index if array.max_items is None else min(index, array.max_items)
@@ -74,7 +84,7 @@ def _longest(array: Array) -> int | None:
 
 
 def _trim(shape: Shape) -> Shape:
-    """Take out the members that cannot be written."""
+    """Remove from a container's shape the members that can never be written, and return it."""
     if isinstance(shape, Array):
         shape.max_items = longest = _longest(shape)
         if longest is not None and longest <= len(shape.prefix):

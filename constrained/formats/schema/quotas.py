@@ -1,7 +1,8 @@
-"""Conditions on some or all members, which no shape has a field for.
+"""Rewriting conditions on some or all members, for which no shape has a field.
 
-These are `contains`, `propertyNames`, and the negations of `items` and `additionalProperties`.
-Each is rewritten to plain drafts where its candidates are finite or all alike. Else it is a gap.
+These are `contains`, `propertyNames`, and the negations of `items` and `additionalProperties`. Each
+is rewritten as plain drafts where its candidates are finite or all alike. Otherwise it becomes a
+gap.
 """
 
 from __future__ import annotations
@@ -41,18 +42,27 @@ _MAX_OPTIONAL = 6
 
 
 class Resolver(Protocol):
-    def try_resolve(self, formula: Formula) -> list[Case] | None: ...
-    def is_empty(self, formula: Formula) -> bool: ...
-    def is_empty_draft(self, draft: Draft) -> bool: ...
+    """The part of the solver that these rewrites call back into."""
+
+    def try_resolve(self, formula: Formula) -> list[Case] | None:
+        """Return the solved cases of `formula`, or None if it is being solved right now."""
+
+    def is_empty(self, formula: Formula) -> bool:
+        """Tell whether `formula` plainly has no value."""
+
+    def is_empty_draft(self, draft: Draft) -> bool:
+        """Tell whether `draft` plainly has no value."""
 
 
 def is_pending(draft: Draft) -> bool:
+    """Tell whether `draft` still has a condition on its members that must be rewritten."""
     if isinstance(draft, ObjectDraft):
         return bool(draft.names or draft.witnesses)
     return isinstance(draft, ArrayDraft) and bool(draft.quotas or draft.repeats)
 
 
 def settle(case: Case, resolver: Resolver) -> list[Case]:
+    """Rewrite the conditions on the members of `case`, and return the cases that result."""
     if not is_pending(case.draft):
         return [case]
     if isinstance(case.draft, ArrayDraft):
@@ -62,6 +72,7 @@ def settle(case: Case, resolver: Resolver) -> list[Case]:
 
 
 def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
+    """Rewrite each quota of an array draft. One that makes too many cases becomes a gap."""
     if draft.repeats:
         problem = "an array cannot be made to repeat an item"
         gaps = (*gaps, Gap(draft.repeats, problem, remedy(draft.repeats)))
@@ -82,7 +93,9 @@ def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], resolver: Resolver) 
 def _fill(
     draft: ArrayDraft, quota: Quota, resolver: Resolver
 ) -> Iterator[tuple[ArrayDraft, tuple[Gap, ...]]]:
-    """Decide item by item whether it counts, until the rest are alike."""
+    """Yield drafts that meet `quota`, by deciding for each item whether it counts, until the rest
+    are alike.
+    """
     formula, location = quota.formula, quota.location
     outside = negate(formula, location)
     pending = [(draft, quota.start, quota.least, quota.most)]
@@ -124,18 +137,21 @@ def _fill(
 
 
 def _narrow_at(array: ArrayDraft, index: int, formula: Formula) -> ArrayDraft:
+    """Return `array` with an item at `index` that must exist and must also fit `formula`."""
     prefix = [array.item(i) for i in range(max(index + 1, len(array.prefix)))]
     prefix[index] = both(prefix[index], formula)
     return replace(array, prefix=tuple(prefix), least=max(array.least, index + 1))
 
 
 def _narrow_from(array: ArrayDraft, start: int, formula: Formula) -> ArrayDraft:
+    """Return `array` with every item from index `start` on also held to `formula`."""
     items = [array.item(i) for i in range(max(start, len(array.prefix)))]
     prefix = (*items[:start], *(both(item, formula) for item in items[start:]))
     return replace(array, prefix=prefix, items=both(array.items, formula))
 
 
 def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
+    """Rewrite the `propertyNames` and the witnesses of an object draft, as plain drafts or gaps."""
     rules, witnesses = draft.names, draft.witnesses
     mentioned = {name: draft.member(name) for witness in witnesses for name in witness.besides}
     draft = replace(draft, properties={**draft.properties, **mentioned}, names=(), witnesses=())
@@ -162,7 +178,9 @@ def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], resolver: Resolver
 
 
 def _keys(formula: Formula, resolver: Resolver) -> tuple[list[str], list[String], tuple[Gap, ...]]:
-    """The strings of `term`: those listed, those described, and what neither enforces."""
+    """Solve a formula of keys into its listed strings, its sets of strings, and the
+    gaps that are left.
+    """
     cases = resolver.try_resolve(both(TYPES["string"], formula))
     if cases is None:
         raise FormatError("the schema of the names depends on itself")
@@ -175,6 +193,7 @@ def _keys(formula: Formula, resolver: Resolver) -> tuple[list[str], list[String]
 def _restrict_names(
     draft: ObjectDraft, names: Formula, resolver: Resolver
 ) -> tuple[ObjectDraft, tuple[Gap, ...]]:
+    """Narrow the keys of `draft` to those that fit `names`, and return it with any gaps."""
     listed, described, gaps = _keys(names, resolver)
     if not draft.regions:
         listed = []
@@ -195,7 +214,9 @@ def _restrict_names(
 def _find(
     draft: ObjectDraft, witness: Witness, resolver: Resolver
 ) -> Iterator[tuple[ObjectDraft, tuple[Gap, ...]]]:
-    """The witness is one of the named properties, or else an extra key."""
+    """Yield the drafts in which a named property, or else an undeclared key, meets
+    the `witness`.
+    """
     location = witness.location
     try:
         listed, described, gaps = _keys(witness.keys, resolver)
@@ -238,7 +259,9 @@ def _find(
 
 
 def _with_an_extra(draft: ObjectDraft, optional: list[str]) -> Iterator[ObjectDraft]:
-    """Once it is fixed which properties are there, a count can ask for one more key."""
+    """Yield drafts that have an undeclared key, by fixing which `optional` keys are there and
+    asking for one more.
+    """
     for size in range(len(optional) + 1):
         for present in combinations(optional, size):
             absent = {name: NOTHING for name in optional if name not in present}

@@ -1,4 +1,4 @@
-"""From the keywords of a document to terms."""
+"""Turning the keywords of a schema document into formulas."""
 
 from __future__ import annotations
 
@@ -59,6 +59,8 @@ ASSERTIONS = _PLAIN | _COMBINING
 
 
 class Reader:
+    """Reads the subschemas of one document into formulas, each only once."""
+
     def __init__(self, document: Document):
         self.document = document
         self.references: dict[int, Reference] = {}
@@ -67,7 +69,7 @@ class Reader:
         self._formulas: dict[int, Formula] = {}
 
     def read_all(self, node: Node | bool) -> Formula:
-        """The term of `node`, with all that it refers to filled in."""
+        """Return the formula of `node`, with the target of every reference filled in."""
         formula = self.read(node)
         while self._unread:
             reference, target = self._unread.pop()
@@ -75,6 +77,7 @@ class Reader:
         return formula
 
     def read(self, node: Node | bool) -> Formula:
+        """Return the formula of `node`. The targets of its references may still be unread."""
         if isinstance(node, bool):
             return ANYTHING if node else NOTHING
         keywords = ASSERTIONS.intersection(node)
@@ -87,6 +90,7 @@ class Reader:
         return formula
 
     def _read(self, node: Node, keywords: frozenset[str]) -> Formula:
+        """Build the conjunction of the formulas of these `keywords` of `node`."""
         checkpoint()
         if _COMBINING.isdisjoint(keywords):
             return self._plain(node, keywords)
@@ -108,6 +112,9 @@ class Reader:
         return parts[0][0] if len(parts) == 1 else Conjunction(parts)
 
     def _combining(self, location: Location) -> Formula:
+        """Return the formula of a keyword that is not tied to one type, such as
+        `anyOf`, `enum` or `$ref`.
+        """
         node, value = location.node, location.node[location.keyword]
         match location.keyword:
             case "enum":
@@ -132,7 +139,10 @@ class Reader:
         return rewrites.dependencies(value, self.read, location)
 
     def _refer(self, location: Location, target: Node | bool) -> Formula:
-        """The term of `target`, which is read later, as it may be what is being read now."""
+        """Return a reference to `target`.
+
+        That is read later, since it may be what is being read now.
+        """
         if isinstance(target, bool):
             return self.read(target)
         if id(target) not in self.references:
@@ -141,6 +151,9 @@ class Reader:
         return self.references[id(target)]
 
     def _plain(self, node: Node, keywords: frozenset[str]) -> Formula:
+        """Return the formula of `type` and of the keywords for single types, with cases for each
+        allowed type.
+        """
         if not keywords:
             return ANYTHING
         names = self.document.types(node) if "type" in keywords else list(WHOLE_TYPES)
@@ -162,6 +175,7 @@ class Reader:
         return Plain(cases, node)
 
     def _array(self, node: Node) -> Case:
+        """Read the array keywords of `node` into a case."""
         head, tail = tuple_form(node)
         draft = ArrayDraft(
             tuple([self.read(item) for item in head]),
@@ -177,6 +191,7 @@ class Reader:
         return Case(draft)
 
     def _object(self, node: Node) -> Case:
+        """Read the object keywords of `node` into a case."""
         declared = node.get("properties", {})
         properties = {name: self.read(schema) for name, schema in declared.items()}
         rest = self.read(node.get("additionalProperties", True))
@@ -199,6 +214,9 @@ class Reader:
         return Case(draft)
 
     def _with_patterns(self, node: Node, draft: ObjectDraft, rest: Formula) -> Case:
+        """Add `patternProperties` to an object's `draft`, where `rest` is the formula of all other
+        keys' values.
+        """
         location = Location(node, "patternProperties")
         patterns = {
             pattern: self.read(schema) for pattern, schema in node[location.keyword].items()

@@ -1,4 +1,6 @@
-"""Keys that `properties` does not name, cut into regions that share one schema each."""
+"""Splitting an object's undeclared keys into regions: disjoint sets of keys that
+share one schema.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +14,7 @@ from .strings import String
 
 
 def partition(patterns: list[tuple[String, Formula]], rest: Formula) -> Regions:
-    """The regions of patternProperties, with `rest` for keys that match no pattern."""
+    """Return the regions of `patternProperties`, where keys that match no pattern get `rest`."""
     if all(formula is rest for _, formula in patterns):
         return uniform(rest)
     _check_size(len(patterns))
@@ -33,7 +35,7 @@ def partition(patterns: list[tuple[String, Formula]], rest: Formula) -> Regions:
 
 
 def overlay(first: Regions, second: Regions) -> Regions:
-    """The regions of an object that both describe."""
+    """Return the regions of an object that must satisfy both `first` and `second`."""
     if is_uniform(first):
         first, second = second, first
     if is_uniform(second):
@@ -49,6 +51,7 @@ def overlay(first: Regions, second: Regions) -> Regions:
 
 
 def common(first: String, second: String) -> String | None:
+    """Return the strings that are in both sets, or None if there are none."""
     if first is ANY_STRING or first == second:
         return second
     if second is ANY_STRING:
@@ -58,7 +61,7 @@ def common(first: String, second: String) -> String | None:
 
 
 def minus(keys: String, others: list[String]) -> list[String]:
-    """`keys` without `others`, in pieces that do not overlap."""
+    """Return the strings of `keys` that are in none of `others`, as disjoint sets."""
     pieces = [keys]
     for other in others:
         outside = disjoint([piece for piece in other.complement() if not is_empty(piece)])
@@ -68,7 +71,7 @@ def minus(keys: String, others: list[String]) -> list[String]:
 
 
 def disjoint(strings: list[String]) -> list[String]:
-    """The same language, in pieces that do not overlap."""
+    """Return the same strings as the union of `strings`, in sets that do not overlap."""
     pieces = strings[:1]
     for string in strings[1:]:
         pieces += minus(string, [piece for piece in pieces if common(piece, string)])
@@ -78,6 +81,7 @@ def disjoint(strings: list[String]) -> list[String]:
 def _refine(
     regions: list[tuple[String, Formula]], keys: String, formula: Formula
 ) -> list[tuple[String, Formula]]:
+    """Split each region by `keys`, and hold the part inside it to `formula` as well."""
     refined = []
     for own_keys, own in regions:
         if (shared := common(own_keys, keys)) is None:
@@ -89,6 +93,7 @@ def _refine(
 
 
 def _check_size(count: int) -> None:
+    """Raise `FormatError` if an object has more kinds of key than the limit."""
     if count > MAX_KEY_PATTERNS:
         raise FormatError(
             f"its patterns make more than the limit of {MAX_KEY_PATTERNS} kinds of key"

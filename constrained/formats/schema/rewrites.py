@@ -1,4 +1,4 @@
-"""Keywords that are formulas of others.
+"""Rewriting `oneOf`, `if` and dependencies as conjunctions, disjunctions and negations.
 
 Most become negations. The solver applies those last, when it knows the most about a value, and
 drops the ones that cannot apply to it.
@@ -25,7 +25,7 @@ from .formulas import (
 
 
 def one_of(parts: list[Formula], location: Location) -> Formula:
-    """Any branch, less the others."""
+    """Return a formula for the values that fit exactly one of `parts`."""
     branches = OneOfBranches(parts)
     alone = [
         every([part, Negation(branches, location, i)], location) for i, part in enumerate(parts)
@@ -34,6 +34,7 @@ def one_of(parts: list[Formula], location: Location) -> Formula:
 
 
 def implies(condition: Formula, consequence: Formula, location: Location) -> Formula:
+    """Return a formula for the values that fit `consequence` if they fit `condition`."""
     if consequence is ANYTHING:
         return ANYTHING
     return negate(every([condition, negate(consequence, location)], location), location)
@@ -42,6 +43,7 @@ def implies(condition: Formula, consequence: Formula, location: Location) -> For
 def conditional(
     condition: Formula, then: Formula, otherwise: Formula, location: Location
 ) -> Formula:
+    """Return the formula of `if`, `then` and `else`."""
     unmet = negate(condition, location)
     return every(
         [implies(condition, then, location), implies(unmet, otherwise, location)], location
@@ -51,7 +53,7 @@ def conditional(
 def dependencies(
     rules: dict[str, Any], read: Callable[[Node | bool], Formula], location: Location
 ) -> Formula:
-    """dependentRequired, dependentSchemas, and the `dependencies` that they replaced."""
+    """Return the formula of `dependentRequired`, `dependentSchemas` or the older `dependencies`."""
     parts = []
     for name, rule in rules.items():
         needed = only(having(*rule)) if isinstance(rule, list) else read(rule)

@@ -1,4 +1,4 @@
-"""The cases of the keywords for strings, numbers and constants."""
+"""Reading the keywords for strings, numbers and constants into cases."""
 
 from __future__ import annotations
 
@@ -32,11 +32,15 @@ PATTERN_REMEDY = "Write a smaller pattern, with no backreference or lookaround."
 
 
 def maximum(node: Node, keyword: str) -> int | None:
+    """Return the value of an upper limit such as `maxItems`, or None if it is absent
+    or out of reach.
+    """
     value = node.get(keyword, UNBOUNDED)
     return int(value) if value < UNBOUNDED else None
 
 
 def string_cases(node: Node) -> list[Case]:
+    """Read the string keywords of `node` into one case, or into none if no string fits."""
     string = ANY_STRING
     gaps = []
     if "minLength" in node or "maxLength" in node:
@@ -60,6 +64,7 @@ def string_cases(node: Node) -> list[Case]:
 
 @cached()
 def matching(pattern: str) -> String:
+    """Return the set of the strings in which `pattern` is found."""
     return String(patterns=(pattern,))
 
 
@@ -68,6 +73,10 @@ is_empty = cached()(String.is_empty)
 
 
 def has_format(name: str, text: str) -> bool:
+    """Tell whether `text` is valid in the string format `name`.
+
+    An unknown format allows anything.
+    """
     try:
         if name == "regex":
             search(text, "")
@@ -85,6 +94,7 @@ _TEXT_KEYWORDS = (
 
 
 def number_cases(node: Node, integer: bool) -> list[Case]:
+    """Read the number keywords of `node` into one case, or into none if no number fits."""
     number = None
     for keyword in (*BOUNDS, "multipleOf"):
         if keyword in node and not isinstance(node[keyword], bool):
@@ -95,6 +105,7 @@ def number_cases(node: Node, integer: bool) -> list[Case]:
 
 
 def _number_of(node: Node, keyword: str, integer: bool) -> Number:
+    """Return the numbers that one bound or `multipleOf` allows."""
     if keyword == "multipleOf":
         return Number(integer, multiple_of=node[keyword])
     if keyword.endswith("inimum"):
@@ -105,12 +116,12 @@ def _number_of(node: Node, keyword: str, integer: bool) -> Number:
 
 
 def _is_exclusive(node: Node, keyword: str) -> bool:
-    """Draft 4 and OpenAPI 3.0 say so with a flag beside the bound."""
+    """Tell whether a bound is exclusive. Draft 4 and OpenAPI 3.0 say so with a flag beside it."""
     return keyword.startswith("exclusive") or node.get(f"exclusive{keyword.title()}") is True
 
 
 def meets(node: Node, keyword: str, value: float) -> bool:
-    """Whether a number passes a bound, or multipleOf in exact decimal arithmetic."""
+    """Tell whether `value` passes a bound, or passes `multipleOf` in exact decimal arithmetic."""
     limit = node[keyword]
     if keyword == "multipleOf":
         if value == 0 or abs(value) == math.inf:  # Its exponent may be too large to work out.
@@ -122,7 +133,7 @@ def meets(node: Node, keyword: str, value: float) -> bool:
 
 
 def constant_cases(values: list[Any], location: Location) -> list[Case]:
-    """The cases of an enum. An array or object becomes a draft that only it fits."""
+    """Return the cases of an enum. An array or an object becomes a draft that only it fits."""
     scalars: dict[tuple[bool, Scalar], Scalar] = {}
     cases = []
     for value in values:

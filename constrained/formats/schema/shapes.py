@@ -1,7 +1,7 @@
-"""The normal form of a schema: a graph of unions of plain shapes.
+"""Shapes, the normal form of a schema: a graph of unions of plain kinds of value.
 
-Shapes compare by identity, and recursive schemas are cycles. In a finished graph every shape
-has at least one finite value, so that no prefix of a document is a dead end.
+Containers compare by identity, and a recursive schema is a cycle. In a finished graph every shape
+has at least one finite value, so that no prefix of an answer is a dead end.
 """
 
 from __future__ import annotations
@@ -25,14 +25,16 @@ class Union:
 
 @dataclass(eq=False, slots=True)
 class Literals:
-    """One of some scalars."""
+    """The shape of a value that is one of some fixed scalars."""
 
     values: tuple[Scalar, ...]
 
 
 @dataclass(eq=False, slots=True)
 class Array:
-    """Values of `prefix` in turn, then any number of `items`."""
+    """The shape of an array: an item for each of `prefix` in turn, and then any
+    number of `items`.
+    """
 
     prefix: tuple[Union, ...]
     items: Union
@@ -43,10 +45,10 @@ class Array:
 
 @dataclass(eq=False, slots=True)
 class Object:
-    """Some of `properties`, and any number of `extras`.
+    """The shape of an object: some of the declared `properties`, and any number of `extras`.
 
     `required` names only `properties`. An extra key is never a name in `properties`, and matches
-    the `String` of at most one pair. The counts cover both kinds.
+    the `String` of at most one pair. The counts cover both kinds of key.
     """
 
     properties: dict[str, Union]
@@ -60,7 +62,7 @@ Shape: TypeAlias = Literals | String | Number | Array | Object
 
 EMPTY = Union()
 ANY = Union()
-"""Any JSON value. Every graph shares it."""
+"""The union that allows any JSON value. Every graph shares it."""
 ANY.shapes += [
     Object({}, frozenset(), ((String(), ANY),)),
     Array((), ANY),
@@ -71,7 +73,7 @@ ANY.shapes += [
 
 
 def members(shape: Shape) -> Iterator[Union]:
-    """What a container may hold."""
+    """Yield the union of each kind of member that a container may hold. A scalar has none."""
     if isinstance(shape, Array):
         yield from (*shape.prefix, shape.items)
     elif isinstance(shape, Object):
@@ -80,7 +82,7 @@ def members(shape: Shape) -> Iterator[Union]:
 
 
 def item(shape: Array, index: int) -> Union:
-    """What an array may hold at `index`."""
+    """Return the union of what an array may hold at `index`."""
     if shape.max_items is not None and index >= shape.max_items:
         return EMPTY
     return shape.prefix[index] if index < len(shape.prefix) else shape.items

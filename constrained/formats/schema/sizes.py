@@ -1,4 +1,4 @@
-"""How many tokens an answer may reasonably take, going by its schema alone."""
+"""Estimating how many tokens an answer may reasonably take, from its schema alone."""
 
 from __future__ import annotations
 
@@ -17,17 +17,25 @@ _MOST_SHAPES = 256  # A larger schema, or a recursive one, has no small answer.
 
 
 def roomy_tokens(root: Union, vocabulary: Vocabulary) -> float:
-    """Enough for any ordinary answer as indented JSON. Infinite for free text or an open list."""
+    """Estimate the tokens of a long but ordinary answer, as indented JSON.
+
+    The result is infinite for free text or for a list with no limit.
+    """
     visits = 0
 
     def spelled(value: object) -> int:
+        """Count the tokens of `value` as JSON."""
         data = json.dumps(value).encode()
         return len(vocabulary.spell(data) or data)
 
     def of_union(union: Union) -> float:
+        """Estimate the tokens of the longest shape of `union`."""
         return max(map(of_shape, union.shapes), default=0)
 
     def of_shape(shape: Shape) -> float:
+        """Estimate the tokens of a long value of `shape`, giving up on a large or
+        recursive schema.
+        """
         nonlocal visits
         if (visits := visits + 1) > _MOST_SHAPES:
             return math.inf

@@ -1,7 +1,7 @@
-"""From a term to cases that each fit one shape.
+"""Solving a formula into cases, each of which fits one shape.
 
-`expand` multiplies out the conjunctions of one value and leaves negations pending. `resolve`
-then subtracts those. Neither goes into a value's members, except to see if they are empty.
+`expand` multiplies out the conjunctions of one value, and leaves negations pending. `resolve` then
+subtracts those. Neither looks into a value's members, except to see whether they are empty.
 """
 
 from __future__ import annotations
@@ -43,6 +43,11 @@ _MAX_UNTIDY = MAX_ALTERNATIVES * 3 // 2
 
 
 class Solver:
+    """Solves the formulas of one document, within the limits on rewriting.
+
+    It caches each result.
+    """
+
     def __init__(self, document: Document):
         self._document = document
         self._expanded: dict[Formula, list[Case]] = {}
@@ -55,6 +60,9 @@ class Solver:
         self._steps = 0
 
     def expand(self, formula: Formula) -> list[Case]:
+        """Return the cases of `formula`, with conjunctions multiplied out and
+        negations still pending.
+        """
         if isinstance(formula, Plain):
             return formula.cases
         cases = self._expanded.get(formula)
@@ -66,7 +74,9 @@ class Solver:
         return cases
 
     def resolve(self, formula: Formula) -> list[Case]:
-        """Cases with nothing pending but gaps."""
+        """Return the cases of `formula` with every negation and quota applied, so that only gaps
+        are left.
+        """
         cases = self.expand(formula)
         for case in cases:
             if case.excluded or quotas.is_pending(case.draft):
@@ -82,11 +92,11 @@ class Solver:
         return self._resolved[formula]
 
     def try_resolve(self, formula: Formula) -> list[Case] | None:
-        """`resolve`, or None where that would go in circles."""
+        """Do `resolve`, or return None if `formula` is being resolved right now."""
         return None if formula in self._resolving else self.resolve(formula)
 
     def is_empty(self, formula: Formula) -> bool:
-        """Whether `term` plainly has no value. False may mean unknown."""
+        """Tell whether `formula` plainly has no value. False may mean unknown."""
         if formula not in self._empty:
             if formula in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
                 return False
@@ -99,7 +109,7 @@ class Solver:
         return self._empty[formula]
 
     def is_empty_draft(self, draft: Draft) -> bool:
-        """`is_void` for a draft."""
+        """Tell whether a container plainly has no value, since a member that it needs has none."""
         if isinstance(draft, ArrayDraft):
             needed = (*draft.prefix, draft.items)[: draft.least]
             return any(map(self.is_empty, needed))
@@ -113,6 +123,7 @@ class Solver:
         )
 
     def _expand(self, formula: Formula) -> list[Case]:
+        """Compute `expand` by the rule for the kind of `formula`."""
         match formula:
             case Reference():
                 return self.expand(formula.target)
@@ -131,6 +142,7 @@ class Solver:
         return [Case(case.draft, (formula,)) for case in ANYTHING.cases]
 
     def _multiply(self, parts: list[tuple[Formula, Location]]) -> list[Case]:
+        """Intersect the cases of all `parts`. A part that makes too many cases becomes a gap."""
         cases = self.expand(parts[0][0])
         for part, location in parts[1:]:
             others = self.expand(part)
@@ -141,6 +153,9 @@ class Solver:
         return cases
 
     def _product(self, cases: list[Case], others: list[Case], location: Location) -> list[Case]:
+        """Intersect each of `cases` with each of `others`, or raise `RewriteLimitError` if that
+        makes too many.
+        """
         limit = max(MAX_ALTERNATIVES, len(cases), len(others))
         product = []
         for case in cases:
@@ -155,6 +170,7 @@ class Solver:
         return product
 
     def _exclude(self, case: Case) -> list[Case]:
+        """Apply the pending negations of `case`, and return the cases that are left."""
         cases = [Case(case.draft, (), case.gaps)]
         for negation in case.excluded:
             left = cases
@@ -168,6 +184,7 @@ class Solver:
         return cases
 
     def _subtract_from_all(self, cases: list[Case], other: Case, location: Location) -> list[Case]:
+        """Remove the values of `other` from each of `cases`."""
         self._spend(len(cases), location)
         untouched, changed = [], []
         for case in cases:
@@ -184,6 +201,7 @@ class Solver:
         return left
 
     def _subtract(self, case: Case, other: Case, location: Location) -> list[Case]:
+        """Return the cases of the values that are in `case` but not in `other`."""
         try:
             shared = meet(case.draft, other.draft)
             if shared is None or self.is_empty_draft(shared):
@@ -208,10 +226,15 @@ class Solver:
         return [piece for piece in pieces if not self.is_empty_draft(piece.draft)]
 
     def _tidy(self, cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
+        """Drop the cases that others contain, and count that work against the limit."""
         self._steps += len(cases) * min(len(cases) + len(known), _MAX_UNTIDY) // 16
         return tidy(cases, known)
 
     def _spend(self, steps: int, location: Location) -> None:
+        """Count `steps` of work.
+
+        Past the limit this gives up the keyword, and past twice that the schema.
+        """
         checkpoint()
         self._steps += steps
         if self._steps > 2 * MAX_STEPS:
@@ -221,6 +244,9 @@ class Solver:
             raise RewriteLimitError(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")
 
     def _check_progress(self, formula: Formula) -> None:
+        """Refuse a reference that returns to itself for the same value, or a chain
+        that is too long.
+        """
         if formula in self._expanding:
             cycle = self._expanding[self._expanding.index(formula) :]
             location = next(step.location for step in cycle if isinstance(step, Reference))
@@ -231,9 +257,11 @@ class Solver:
             raise self._document.error(formula.location, problem, "Flatten the schema.")
 
     def _chain(self) -> int:
+        """Count the references that are being expanded right now."""
         return sum(isinstance(formula, Reference) for formula in self._expanding)
 
     def location_of(self, formula: Formula) -> Location:
+        """Return the keyword of the user's schema to name in a message about `formula`."""
         match formula:
             case Meet():
                 return self.location_of(formula.order[0])

@@ -1,4 +1,4 @@
-"""Every format that stands for a JSON Schema."""
+"""Turning every format that stands for JSON into a JSON Schema."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 class SchemaSource(NamedTuple):
-    """A schema as JSON text, which later changes by the caller cannot reach, or a Python type."""
+    """A schema as the user gave it, in hashable form: JSON text, or a Python type.
+
+    Later changes to the caller's dict cannot reach the text.
+    """
 
     key: Hashable
 
@@ -35,7 +38,9 @@ class SchemaSource(NamedTuple):
         return 2 * sys.getsizeof(self.key) + 1000 * self.key.count("{") + 150 * self.key.count(",")
 
     def load(self) -> tuple[Any, Callable[[str], Any] | None]:
-        """A private copy of the schema and, for a type, what builds it from valid JSON text."""
+        """Return a private copy of the schema and, for a type, the function that builds it from
+        JSON text.
+        """
         if isinstance(self.key, str):
             return json.loads(self.key), None
         from .models import read_type
@@ -45,6 +50,7 @@ class SchemaSource(NamedTuple):
 
 
 def read_format(format: Any) -> SchemaSource:
+    """Accept a dict, a path, "json" or a Python type as a schema, or raise `FormatError`."""
     if isinstance(format, os.PathLike):
         path = Path(format)
         if path.suffix.lower() in (".yaml", ".yml"):
@@ -71,6 +77,7 @@ def read_format(format: Any) -> SchemaSource:
 
 
 def _is_type(format: Any) -> bool:
+    """Tell whether `format` is a Python type that Pydantic can give a schema."""
     if get_origin(format) is not None:
         try:
             hash(format)
@@ -82,7 +89,10 @@ def _is_type(format: Any) -> bool:
 
 
 def _unwrap(format: dict[str, Any]) -> Any:
-    """The schema inside an OpenAI `response_format`; any other dict is one itself."""
+    """Return the schema inside an OpenAI `response_format` or a tool.
+
+    Any other dict is a schema itself.
+    """
     kind = format.get("type")
     if kind == "json_object":
         schema = format.get("schema")
@@ -114,6 +124,7 @@ def _unwrap(format: dict[str, Any]) -> Any:
 
 
 def _text(schema: Any) -> str:
+    """Write `schema` as compact JSON, or raise `SchemaError` if it is not JSON or is too large."""
     if not isinstance(schema, dict | bool):
         problem = f"malformed: {reprlib.repr(schema)} is not a schema"
         raise SchemaError(problem, remedy="Pass a JSON object, true or false.")
@@ -131,4 +142,5 @@ def _text(schema: Any) -> str:
 
 
 def too_deep() -> SchemaError:
+    """Return the error for a schema that nests past the limit."""
     return SchemaError(f"it nests past the limit of {MAX_NESTING} levels", remedy="Flatten it.")

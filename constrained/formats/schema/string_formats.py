@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class StringFormat(NamedTuple):
+    """The pattern of one string format, with its maximum length if it has one."""
+
     pattern: str
     max_length: int | None = None
 
@@ -40,7 +42,10 @@ _GROUP = f"{_HEX}{{1,4}}"
 
 
 def _ipv6() -> str:
+    """Return the pattern of an IPv6 address, in all its abbreviated forms."""
+
     def before(most: int) -> str:
+        """Return the pattern of up to `most` groups and the `::` after them."""
         return f"(?:(?:{_GROUP}:){{0,{most - 1}}}{_GROUP})?::" if most else "::"
 
     heads = [f"(?:{_GROUP}:){{6}}", *(f"{before(n)}(?:{_GROUP}:){{{5 - n}}}" for n in range(6))]
@@ -59,6 +64,7 @@ _ENCODED = f"%{_HEX}{{2}}"
 
 
 def _email(extra: str) -> str:
+    """Return the pattern of an email address, which may also use the `extra` characters."""
     atom = f"[A-Za-z0-9!#$%&'*+/=?^_`{{|}}~{extra}-]+"
     edge = f"[A-Za-z0-9{extra}]"
     inner = f"[A-Za-z0-9{extra}-]*"
@@ -67,7 +73,14 @@ def _email(extra: str) -> str:
 
 
 def _uri(extra: str, *, relative: bool) -> str:
+    """Return the pattern of a URI that may also use the `extra` characters, or of a `relative`
+    reference too.
+    """
+
     def character(others: str) -> str:
+        """Return the pattern of one ordinary or percent-encoded character, or of one
+        of `others`.
+        """
         return f"(?:[A-Za-z0-9._~!$&'()*+,;={others}{extra}-]|{_ENCODED})"
 
     authority = rf"(?:{character(':')}*@)?(?:\[{_IPV6}\]|{character('')}*)(?::[0-9]*)?"

@@ -1,4 +1,4 @@
-"""A set of strings: which prefixes it has, and how each can end."""
+"""The shape of a string: which prefixes it allows, and how each of them can end."""
 
 from __future__ import annotations
 
@@ -31,10 +31,11 @@ Moves = Callable[[AutomatonState], Iterable[tuple[Characters, AutomatonState]]]
 
 @dataclass(frozen=True)
 class String:
-    """Strings in which all `patterns` and no `not_patterns` are found, other than `excluded`.
+    """The strings in which all `patterns` and no `not_patterns` are found, other than the
+    `excluded` ones.
 
-    Patterns are ECMA-262. A string on which Python would disagree with it is left out, whether
-    the pattern is wanted or not. One that cannot be enforced raises FormatError.
+    Patterns are ECMA-262. A string on which Python would disagree with that is left out, whether
+    the pattern is wanted or not. A pattern that cannot be enforced raises `FormatError`.
     """
 
     min_length: int = 0
@@ -55,7 +56,9 @@ class String:
 
     @staticmethod
     def of_format(name: str) -> String | None:
-        """None for a format that the specification does not define, which is an annotation."""
+        """Return the strings of the format `name`, or None if the specification does
+        not define it.
+        """
         if name in UNENFORCEABLE:
             raise FormatError(f"no pattern can enforce the format {name!r}")
         if name not in FORMATS:
@@ -64,6 +67,7 @@ class String:
         return String(max_length=max_length, patterns=(f"^{pattern}$",))
 
     def intersect(self, other: String) -> String:
+        """Return the strings that are in both sets."""
         limits = [limit for limit in (self.max_length, other.max_length) if limit is not None]
         return String(
             max(self.min_length, other.min_length),
@@ -74,7 +78,9 @@ class String:
         )
 
     def complement(self) -> list[String]:
-        """Sets, which may overlap, of the strings that this one refuses."""
+        """Return sets, which may overlap, that together hold all the strings which
+        this one refuses.
+        """
         others = [String(not_patterns=(pattern,)) for pattern in self.patterns]
         others += [String(patterns=(pattern,)) for pattern in self.not_patterns]
         if self.min_length:
@@ -86,9 +92,11 @@ class String:
         return others
 
     def without(self, values: Iterable[str]) -> String:
+        """Return this set without the strings in `values`."""
         return replace(self, excluded=self.excluded.union(filter(self.accepts, values)))
 
     def is_empty(self) -> bool:
+        """Tell whether no string fits. If the search gives up, the answer is False."""
         if self.min_length > self._most:
             return True
         if self._term.plain and self.min_length <= self._term.shortest:
@@ -106,15 +114,16 @@ class String:
 
     @cached_property
     def is_endless(self) -> bool:
-        """Whether it is known to hold infinitely many strings."""
+        """Whether the set is known to hold infinitely many strings."""
         return self._term.plain and not self.is_finite
 
     def accepts(self, text: str) -> bool:
+        """Tell whether `text` is in the set."""
         progress = self.start.after(text)
         return progress is not None and progress.is_whole
 
     def completions(self, prefix: str) -> Iterator[str]:
-        """The distinct suffixes that make `prefix` valid, shortest first."""
+        """Yield each suffix that makes `prefix` valid, shortest first."""
         progress = self.start.after(prefix)
         return iter(()) if progress is None else progress.completions()
 
@@ -125,6 +134,7 @@ class String:
 
     @cached_property
     def _start(self) -> PatternState:
+        """The start state, with a simple repeat's length counted outside the automaton."""
         term, most = _counting_lengths(self._term, self._most)
         completer = _FREE if term is ANYTHING else _completer_of(automaton_of(term))
         start = PatternState(completer, AutomatonState(term), self.min_length, most)
@@ -132,16 +142,18 @@ class String:
 
     @property
     def longest_ending(self) -> int:
-        """At least the JSON bytes of the first completion of any prefix."""
+        """An upper bound on the JSON bytes of the first completion of any prefix."""
         return self.min_length if self._term is ANYTHING else _longest_ending(self)
 
     @cached_property
     def _most(self) -> float:
+        """The maximum length, or infinity if there is none within reach."""
         unbounded = self.max_length is None or self.max_length >= _ENDLESS
         return UNBOUNDED if unbounded else self.max_length or 0
 
     @cached_property
     def _term(self) -> Term:
+        """One regular expression for all the patterns and the excluded strings together."""
         if not (self.patterns or self.not_patterns or self.excluded):
             return ANYTHING
         parts = [*map(_matching, self.patterns), *map(_avoiding, self.not_patterns)]
@@ -161,28 +173,34 @@ class PatternState(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
+        """Whether the string is long enough and matches its patterns."""
         return self is ANY_TEXT or (not self.least and ends(*self.state))
 
     @property
     def is_free(self) -> bool:
+        """Whether no pattern restricts the rest of the string."""
         return self.state.term is ANYTHING
 
     @property
     def is_endless(self) -> bool:
+        """Whether the string is known to have infinitely many completions."""
         return self.state.term.plain and min(self.most, self.state.term.longest) == UNBOUNDED
 
     @property
     def may_loop(self) -> bool:
+        """Whether the string is long enough, and nothing limits its length."""
         return not self.least and min(self.most, self.state.term.longest) == UNBOUNDED
 
     @property
     def ending(self) -> str | None:
+        """The shortest text that completes the string, or None if none was found."""
         try:
             return self.completer.shortest(self.state, self.least, self.most)
         except SearchLimitError:
             return None
 
     def after(self, text: str) -> PatternState | None:
+        """Return the state after `text`, or None if no valid string goes on with it."""
         if self is ANY_TEXT:
             return self
         state = self.state
@@ -191,7 +209,9 @@ class PatternState(NamedTuple):
         return self.at(state, len(text))
 
     def at(self, state: AutomatonState, characters: int) -> PatternState | None:
-        """In `state`, so many `characters` on."""
+        """Return the state that is `characters` further on, with the automaton in `state`, or None
+        if it is dead.
+        """
         least, most, term = max(self.least - characters, 0), self.most - characters, state.term
         if term is ANYTHING:
             if not least and most == UNBOUNDED:
@@ -203,18 +223,21 @@ class PatternState(NamedTuple):
         return None if progress.ending is None else progress
 
     def admits(self, characters: Characters) -> bool:
+        """Tell whether at least one of `characters` may come next."""
         if self.is_free:
             return self.most > 0
         moves = self.completer.automaton.moves(self.state)
         return any(some.overlaps(characters) and self.at(target, 1) for some, target in moves)
 
     def next_characters(self, among: Characters = EVERY) -> Iterator[Characters]:
+        """Yield the classes of characters that may come next and that overlap `among`."""
         automaton = self.completer.automaton
         for characters, filler in automaton.classes:
             if characters.overlaps(among) and self.at(automaton.step(self.state, filler), 1):
                 yield characters
 
     def completions(self) -> Iterator[str]:
+        """Yield each text that completes the string, shortest first."""
         with suppress(SearchLimitError):
             yield from self.completer.all(self.state, self.least, self.most)
 
@@ -253,7 +276,7 @@ class PatternState(NamedTuple):
 
 
 def search(pattern: str, text: str) -> bool:
-    """Whether an ECMA-262 pattern is found in `text`. FormatError if it is malformed."""
+    """Tell whether an ECMA-262 pattern is found in `text`. A malformed one raises `FormatError`."""
     try:
         automaton = automaton_of(parse(pattern, Dialect.ECMA, search=True))
         return automaton.accepts(automaton.walk(automaton.start, text))
@@ -262,6 +285,9 @@ def search(pattern: str, text: str) -> bool:
 
 
 def _search_by_backtracking(pattern: str, text: str) -> bool:
+    """Search with the `regex` package under a time limit, for a pattern that no
+    automaton can run.
+    """
     import regex
 
     spellings = {"$": r"\Z", "[^]": r"[\s\S]", "[]": "(?!)", r"\k": r"\g"}
@@ -279,23 +305,27 @@ def _search_by_backtracking(pattern: str, text: str) -> bool:
 _completer_of = cached(2000)(Completer)
 _FREE = Completer(automaton_of(ANYTHING))
 ANY_TEXT = PatternState(_FREE, AutomatonState(ANYTHING), 0, UNBOUNDED)
-"""Where anything may follow. It is always this object."""
+"""The state of a string in which anything may follow. It is always this very object."""
 
 
 def _matching(pattern: str) -> Term:
+    """Return a term for the strings in which every regex engine finds `pattern`."""
     return parse(pattern, Dialect.BOTH, search=True)
 
 
 def _avoiding(pattern: str) -> Term:
+    """Return a term for the strings in which no regex engine finds `pattern`."""
     return terms.negation(parse(pattern, Dialect.EITHER, search=True))
 
 
 def _any_of(values: Iterable[str]) -> Term:
+    """Return a term that matches exactly the strings in `values`."""
     return terms.choice(map(terms.literal, values))
 
 
 @cached()
 def _longest_ending(string: String) -> int:
+    """Compute `String.longest_ending` for a string that has patterns."""
     automaton = automaton_of(string._term)
     padding = string.min_length if string.min_length > string._term.shortest else 0
     # Where the length gives a bound anyway, a better one is not worth a long exploration.
@@ -305,9 +335,9 @@ def _longest_ending(string: String) -> int:
 
 
 def _counting_lengths(term: Term, most: float) -> tuple[Term, float]:
-    """The same set, with a repeat such as `[a-z]{1,64}` counted outside the automaton.
+    """Turn a repeat such as `[a-z]{1,64}` into an open repeat and a maximum length.
 
-    It then has a few states, whose masks are shared, and not one for each length.
+    The automaton then has a few states, whose masks are shared, instead of one for each length.
     """
     items = list(term.items if term.kind is Kind.SEQUENCE else (term,))
     varying = [index for index, item in enumerate(items) if item.shortest != item.longest]

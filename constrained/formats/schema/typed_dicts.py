@@ -1,4 +1,6 @@
-"""Pydantic refuses `typing.TypedDict` before Python 3.12, so it is given a twin that it takes."""
+"""Making `typing.TypedDict` work before Python 3.12, where Pydantic refuses it,
+through a twin type.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +17,7 @@ from pydantic import AfterValidator, PydanticUserError, TypeAdapter
 
 
 def portable(kind: Any) -> Any:
-    """`kind`, or where Pydantic refuses a TypedDict in it, a type with the same values."""
+    """Return `kind`, or an equivalent type if Pydantic refuses a TypedDict inside it."""
     if sys.version_info >= (3, 12):
         return kind
     try:
@@ -27,6 +29,7 @@ def portable(kind: Any) -> Any:
 
 
 def _twin(hint: Any, twins: dict[type, Any]) -> Any:
+    """Return the type `hint` with each TypedDict and dataclass in it replaced by its twin."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         return Annotated[(_twin(arguments[0], twins), *arguments[1:])]
@@ -47,7 +50,10 @@ def _twin(hint: Any, twins: dict[type, Any]) -> Any:
 
 
 def _make_twin(kind: Any, twins: dict[type, Any]) -> None:
-    """Known before its fields are, since they may refer to it."""
+    """Create the twin of a TypedDict or dataclass.
+
+    It is registered before its fields, which may refer to it.
+    """
     declare: Any = typing_extensions.TypedDict
     twin = declare(kind.__name__, {})
     hints = typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)

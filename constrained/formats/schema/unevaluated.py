@@ -1,8 +1,8 @@
-"""unevaluatedProperties and unevaluatedItems, as additionalProperties and items.
+"""Rewriting `unevaluatedProperties` and `unevaluatedItems` as `additionalProperties` and `items`.
 
-Which members count as evaluated depends on which subschemas a value passes. So each way through
-the subschemas is listed with what it evaluates, and the value must fit one of the ways. Evaluating
-more never hurts, so a way need not say which subschemas fail.
+Which members count as evaluated depends on which subschemas a value passes. So each way through the
+subschemas is listed with what it evaluates, and the value must fit one of the ways. Evaluating more
+never hurts, so a way need not say which subschemas fail.
 """
 
 from __future__ import annotations
@@ -38,6 +38,10 @@ from .wellformed import REFERENCES
 
 @dataclass(frozen=True)
 class _Way:
+    """One way through the subschemas: the `conditions` that a value passes, and the
+    members then evaluated.
+    """
+
     conditions: tuple[Formula, ...] = ()
     names: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
@@ -59,6 +63,9 @@ class _Way:
 def rewrite(
     location: Location, document: Document, read: Callable[[Node | bool], Formula]
 ) -> Formula:
+    """Return the formula of the `unevaluated` keyword at `location`, as a choice
+    between the ways.
+    """
     rest = read(location.node[location.keyword])
     if rest is ANYTHING:
         return ANYTHING
@@ -77,6 +84,7 @@ def rewrite(
 
 
 def _closed(way: _Way, kind: str, rest: Formula, location: Location) -> Formula:
+    """Return a formula that holds each member which `way` does not evaluate to `rest`."""
     if way.everything:
         return ANYTHING
     if kind == "array":
@@ -88,6 +96,8 @@ def _closed(way: _Way, kind: str, rest: Formula, location: Location) -> Formula:
 
 
 class _Ways:
+    """Lists the ways through the subschemas that apply beside one `unevaluated` keyword."""
+
     def __init__(
         self, location: Location, document: Document, read: Callable[[Node | bool], Formula]
     ):
@@ -97,7 +107,7 @@ class _Ways:
         self._known: dict[int, list[_Way]] = {}
 
     def through(self, node: Node | bool, depth: int) -> list[_Way]:
-        """The ways through `node`, for a value that passes it."""
+        """Return the ways through `node`, for a value that passes it."""
         if isinstance(node, bool):
             return [_Way()]
         if depth > MAX_NESTING:
@@ -112,6 +122,7 @@ class _Ways:
         return self._known[id(node)]
 
     def _own(self, node: Node) -> _Way:
+        """Return the members that the keywords of `node` itself evaluate."""
         nested = self._place.keyword in node and node is not self._place.node
         if self._place.keyword == "unevaluatedProperties":
             return _Way(
@@ -126,15 +137,24 @@ class _Ways:
         )
 
     def _choices(self, node: Node, depth: int) -> list[list[_Way]]:
-        """Independent choices. One in which nothing is evaluated is left out."""
+        """List the independent choices among the subschemas of `node`.
+
+        One that evaluates nothing is left out.
+        """
 
         def given(condition: Formula, *passed: Node | bool) -> list[_Way]:
+            """Return the ways of a value that fits `condition` and passes all the
+            `passed` subschemas.
+            """
             ways = [_Way((condition,))]
             for schema in passed:
                 ways = [way + more for way in ways for more in self.through(schema, depth)]
             return ways
 
         def optional(condition: Formula, schema: Node | bool) -> list[_Way]:
+            """Return the ways through `schema` under `condition`, and also the way
+            that skips it.
+            """
             return [_Way(), *filter(_evaluates, given(condition, schema))]
 
         read = self._read
@@ -152,8 +172,10 @@ class _Ways:
 
 
 def covers_all_items(node: Node) -> bool:
+    """Tell whether `node` has a keyword that evaluates all items past the prefix."""
     return "additionalItems" in node if isinstance(node.get("items"), list) else "items" in node
 
 
 def _evaluates(way: _Way) -> bool:
+    """Tell whether `way` evaluates any member at all."""
     return bool(way.names or way.patterns or way.leading or way.contained or way.everything)

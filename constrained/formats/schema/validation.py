@@ -1,7 +1,7 @@
-"""Checking a value against the user's own schema, apart from every rewrite.
+"""Validating a value against the user's own schema, independently of every rewrite.
 
-jsonschema does the walk. The keywords replaced here are those where it knows one draft at a
-time, reads patterns as Python does, divides in floats, or would go to the network.
+jsonschema does the walk. The keywords replaced here are those where it knows one draft at a time,
+reads patterns as Python does, divides in floats, or would go to the network.
 """
 
 from __future__ import annotations
@@ -37,6 +37,8 @@ _MAX_OPEN_REFERENCES = 20
 
 
 class _Fault(NamedTuple):
+    """One reason why a value is invalid, with the keyword that failed and the path to the value."""
+
     message: str
     keyword: Any
     path: Sequence[str | int]
@@ -44,9 +46,11 @@ class _Fault(NamedTuple):
 
 @dataclass
 class _Run:
-    """What one validation knows of each target of a reference, for each part of the value.
+    """The state of one validation: how to check a quote, and the result for each
+    reference and value.
 
-    Without it, alternatives that share a recursive member take time exponential in the depth.
+    Without those results, alternatives that share a recursive member take time exponential in the
+    depth.
     """
 
     holds_quote: Callable[[str], object] | None
@@ -55,13 +59,15 @@ class _Run:
 
 
 class _TooDeep(Exception):
-    """Asks for a schema and a value to be checked first, from an empty stack."""
+    """Raised to have a schema and a value checked first, from an empty stack."""
 
 
 _RUN: ContextVar[_Run] = ContextVar("run")
 
 
 class Validator:
+    """Validates values against one schema document."""
+
     def __init__(self, document: Document):
         self._document = document
         keywords: dict[str, Callable[..., Errors]] = {
@@ -89,7 +95,7 @@ class Validator:
         self._validator: Any = kind(document.root)
 
     def fault(self, value: Any, holds_quote: Callable[[str], object] | None = None) -> str | None:
-        """Where and why `value` is invalid, or None."""
+        """Return where and why `value` is invalid, or None if it is valid."""
         token = _RUN.set(run := _Run(holds_quote))
         try:
             pending: list[tuple[Any, ...]] = [(self._document.root, value)]
@@ -113,6 +119,10 @@ class Validator:
         return f"at #{pointer} ({found.keyword or 'false'}): {message}"
 
     def _check(self, run: _Run, schema: Node | bool, value: Any) -> _Fault | None:
+        """Return the best explanation of why `value` fails `schema`, or None.
+
+        The `run` caches it.
+        """
         key = id(schema), id(value)
         if key not in run.faults:
             if run.depth > _MAX_OPEN_REFERENCES and isinstance(value, dict | list):
@@ -124,17 +134,23 @@ class Validator:
         return run.faults[key]
 
     def _applicable(self, node: Any) -> Iterable[tuple[str, Any]]:
+        """Give jsonschema the keywords of `node` that count under the document's draft."""
         return self._document.in_force(node).items()
 
     def _reference(self, keyword: str, validator: Any, _: str, value: Any, node: Node) -> Errors:
+        """Check a reference keyword, resolving it within the document."""
         found = self._check(_RUN.get(), self._document.target(node, keyword), value)
         if found is not None:
             yield ValidationError(found.message, validator=found.keyword, path=found.path)
 
     def _type(self, validator: Any, _: Any, value: Any, node: Node) -> Errors:
+        """Check `type`, with OpenAPI's `nullable`."""
         yield from _STOCK["type"](validator, self._document.types(node), value, node)
 
     def _unevaluated(self, kind: Any, validator: Any, rest: Any, value: Any, node: Node) -> Errors:
+        """Check `unevaluatedProperties` or `unevaluatedItems` on the members that
+        nothing else evaluated.
+        """
         if isinstance(value, kind):
             evaluated = set(self._evaluated(validator, value, node, outermost=True))
             for key in _keys(value):
@@ -144,9 +160,12 @@ class Validator:
     def _evaluated(
         self, validator: Any, value: Any, node: Node | bool, *, outermost: bool = False
     ) -> Iterator[str | int]:
-        """The keys or indexes that `node` evaluates, with its subschemas that `value` passes."""
+        """Yield the keys or indexes that `node` evaluates, with those of its subschemas that
+        `value` passes.
+        """
 
         def passes(schema: Node | bool, instance: Any = value) -> bool:
+            """Tell whether `instance` is valid under `schema`."""
             return next(validator.descend(instance, schema), None) is None
 
         if isinstance(node, bool):
@@ -175,10 +194,12 @@ class Validator:
 
 
 def _keys(value: dict[str, Any] | list[Any]) -> list[Any]:
+    """Return the keys of an object, or the indexes of an array."""
     return list(value if isinstance(value, dict) else range(len(value)))
 
 
 def _member(validator: Any, value: Any, key: str | int, schema: Node | bool) -> Errors:
+    """Check the member of `value` at `key` against `schema`."""
     if schema is False:
         yield ValidationError(f"{key!r} is not allowed here")
     else:
@@ -186,11 +207,13 @@ def _member(validator: Any, value: Any, key: str | int, schema: Node | bool) -> 
 
 
 def _is_named(key: str, node: Node) -> bool:
+    """Tell whether `properties` or `patternProperties` of `node` applies to `key`."""
     patterns = node.get("patternProperties", ())
     return key in node.get("properties", ()) or any(search(pattern, key) for pattern in patterns)
 
 
 def _number(keyword: str, validator: Any, limit: Any, value: Any, node: Node) -> Errors:
+    """Check a bound or `multipleOf`, in exact decimal arithmetic."""
     if isinstance(limit, bool) or not validator.is_type(value, "number"):
         return
     if not meets(node, keyword, value):
@@ -198,11 +221,13 @@ def _number(keyword: str, validator: Any, limit: Any, value: Any, node: Node) ->
 
 
 def _pattern(validator: Any, pattern: str, value: Any, node: Node) -> Errors:
+    """Check `pattern` by the rules of ECMA-262."""
     if isinstance(value, str) and not search(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _format(validator: Any, name: str, value: Any, node: Node) -> Errors:
+    """Check `format`, including that a quote is a span of the source."""
     if isinstance(value, str) and name == QUOTE:
         if not (_RUN.get().holds_quote or bool)(value):
             yield ValidationError(f"{value!r} is not a quote from the source")
@@ -211,6 +236,7 @@ def _format(validator: Any, name: str, value: Any, node: Node) -> Errors:
 
 
 def _items(validator: Any, _: Any, value: Any, node: Node) -> Errors:
+    """Check the items of an array, in either draft's spelling."""
     if isinstance(value, list):
         head, tail = tuple_form(node)
         for index in range(len(value)):
@@ -218,6 +244,7 @@ def _items(validator: Any, _: Any, value: Any, node: Node) -> Errors:
 
 
 def _pattern_properties(validator: Any, patterns: Node, value: Any, node: Node) -> Errors:
+    """Check `patternProperties` by the rules of ECMA-262."""
     for key in value if isinstance(value, dict) else ():
         for pattern, schema in patterns.items():
             if search(pattern, key):
@@ -225,6 +252,7 @@ def _pattern_properties(validator: Any, patterns: Node, value: Any, node: Node) 
 
 
 def _additional_properties(validator: Any, rest: Node | bool, value: Any, node: Node) -> Errors:
+    """Check the members that neither `properties` nor `patternProperties` names."""
     for key in value if isinstance(value, dict) else ():
         if not _is_named(key, node):
             yield from _member(validator, value, key, rest)

@@ -1,4 +1,4 @@
-"""Counting values, as far as `uniqueItems` and `minProperties` ask."""
+"""Telling whether a shape has enough different values for `uniqueItems` and `minProperties`."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from .strings import String
 
 
 def some_keys(keys: String, shape: Object, limit: int) -> list[str]:
-    """Up to `limit` extra keys of `shape` that match `keys`."""
+    """Return up to `limit` keys that fit `keys` and that `shape` does not declare."""
     names = map(str, count()) if keys == ANY_STRING else keys.completions("")
     return list(islice((name for name in names if name not in shape.properties), limit))
 
 
 def can_be_distinct(array: Shape) -> bool:
-    """Whether the shortest `array` can do without repeating an item."""
+    """Tell whether `array` can reach its minimum length without repeating an item."""
     assert isinstance(array, Array)
     sampler = _Sampler(array.min_items)
     samples = sampler.settled([*array.prefix[: array.min_items], array.items])
@@ -28,7 +28,10 @@ def can_be_distinct(array: Shape) -> bool:
 
 
 def _assignable(head: list[list[Hashable]], tail: list[Hashable], length: int) -> bool:
-    """Whether each position can have a value of its own: a bipartite matching."""
+    """Tell whether each of `length` positions can get a value of its own, by bipartite matching.
+
+    `head` lists the candidates of each first position, and `tail` those of all later ones.
+    """
     room = length - len(head)
     if room > len(tail):
         return False
@@ -36,6 +39,9 @@ def _assignable(head: list[list[Hashable]], tail: list[Hashable], length: int) -
     owners: dict[Hashable, Sequence[Hashable]] = dict.fromkeys(tail[:room], tail)
 
     def place(options: Sequence[Hashable], seen: set[int]) -> bool:
+        """Give one position a value from `options`, moving other positions to other
+        values if need be.
+        """
         seen.add(id(options))
         for value in sorted(options, key=owners.__contains__):
             owner = owners.get(value)
@@ -48,13 +54,18 @@ def _assignable(head: list[list[Hashable]], tail: list[Hashable], length: int) -
 
 
 class _Sampler:
-    """Up to `limit` different values of each union, found bottom up so that cycles end."""
+    """Collects up to `limit` different values of each union, from the bottom up so
+    that cycles end.
+    """
 
     def __init__(self, limit: int):
         self._limit = limit
         self._found: dict[Union, dict[Hashable, None]] = {}
 
     def settled(self, unions: list[Union]) -> list[list[Hashable]]:
+        """Sample in rounds until each of `unions` has enough values or none is new,
+        and return them.
+        """
         progress = None
         while min(len(self._of(union)) for union in unions) < self._limit:
             if progress == (progress := [len(found) for found in self._found.values()]):
@@ -68,9 +79,11 @@ class _Sampler:
         return [self._of(union) for union in unions]
 
     def _of(self, union: Union) -> list[Hashable]:
+        """Return the values of `union` found so far, and have later rounds sample it."""
         return list(self._found.setdefault(union, {}))
 
     def _values(self, shape: Shape) -> Iterator[Hashable]:
+        """Yield hashable stand-ins for values of `shape`, built from the members found so far."""
         match shape:
             case Literals():
                 yield from map(identity, shape.values)
@@ -86,6 +99,7 @@ class _Sampler:
                 yield from self._objects(shape)
 
     def _arrays(self, shape: Array) -> Iterator[Hashable]:
+        """Yield stand-ins for arrays of `shape`, the shortest first."""
         head, tail = [self._of(item) for item in shape.prefix], self._of(shape.items)
         longest = shape.min_items + self._limit
         if shape.max_items is not None:
@@ -101,6 +115,7 @@ class _Sampler:
                 yield from (("array", items) for items in _distinct(choices, ()))
 
     def _objects(self, shape: Object) -> Iterator[Hashable]:
+        """Yield stand-ins for objects of `shape`, those with the fewest keys first."""
         options = {name: self._of(value) for name, value in shape.properties.items()}
         for keys, value in shape.extras:
             names = some_keys(keys, shape, shape.min_properties + self._limit)
@@ -121,6 +136,9 @@ class _Sampler:
 
 
 def _distinct(choices: list[list[Hashable]], taken: tuple[Hashable, ...]) -> Iterator[Hashable]:
+    """Yield each way to extend `taken` with one value from each further list of
+    `choices`, with no repeat.
+    """
     if len(taken) == len(choices):
         yield taken
         return

@@ -1,8 +1,8 @@
-"""Whether the value of a keyword is well formed.
+"""Checking that the value of each keyword is well formed.
 
-jsonschema's metaschema check takes milliseconds, longer than all the rest of a compile. So a
-table of cheap tests vouches for each keyword, and the metaschema is asked only about one that
-fails. The table takes the spellings of every draft from 4 on, and ignores annotations.
+jsonschema's metaschema check takes milliseconds, longer than all the rest of a compile. So a table
+of cheap tests checks each keyword, and the metaschema is asked only about one that fails. The table
+takes the spellings of every draft from 4 on, and ignores annotations.
 """
 
 from __future__ import annotations
@@ -29,36 +29,44 @@ REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 
 def _schema(value: Any) -> bool:
+    """Tell whether `value` can be a schema: an object or a boolean."""
     return type(value) is dict or type(value) is bool
 
 
 def _schemas(value: Any) -> bool:
+    """Tell whether `value` is a list of one or more schemas."""
     return type(value) is list and bool(value) and all(map(_schema, value))
 
 
 def _string(value: Any) -> bool:
+    """Tell whether `value` is a string."""
     return type(value) is str
 
 
 def _names(value: Any) -> bool:
+    """Tell whether `value` is a list of strings."""
     return type(value) is list and all(map(_string, value))
 
 
 def _number(value: Any) -> bool:
+    """Tell whether `value` is a finite number."""
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _count(value: Any) -> bool:
+    """Tell whether `value` is a whole number that is not negative."""
     return _number(value) and value >= 0 and value % 1 == 0
 
 
 def _types(value: Any) -> bool:
+    """Tell whether `value` is the name of a JSON type, or a list of such names."""
     if type(value) is str:
         return value in TYPE_NAMES
     return _names(value) and bool(value) and TYPE_NAMES.issuperset(value)
 
 
 def _map_of(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Return a test for an object whose values all pass `test`."""
     return lambda value: type(value) is dict and all(map(test, value.values()))
 
 
@@ -85,7 +93,7 @@ TESTS: dict[str, Callable[[Any], bool]] = {
 
 
 def fault(keyword: str, value: Any) -> str:
-    """What the metaschema has against a `value` that failed its test."""
+    """Return the metaschema's explanation of why `value` is malformed for `keyword`."""
     from jsonschema import Draft7Validator, Draft202012Validator
     from jsonschema.exceptions import best_match
 
@@ -98,6 +106,7 @@ def fault(keyword: str, value: Any) -> str:
 
 
 def remedy(keyword: str) -> str:
+    """Return the advice for a malformed `keyword`."""
     if keyword == "type":
         return "Name one type, or list several."
     if keyword == "required":

@@ -1,4 +1,4 @@
-"""outlines-core's index of a pattern: the allowed tokens of every state, worked out at once."""
+"""An adapter for outlines-core, whose index lists the allowed tokens of every state in advance."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _MAX_WORK = 1_000_000
 def build_index(
     vocabulary: Vocabulary, pattern: str, states: int, tokens: Ids, used: set[int]
 ) -> IndexEngine | None:
-    """None if it would be slow. `tokens` are those that may occur, and `used` the bytes."""
+    """Build the index of `pattern`, or return None if that would be slow.
+
+    `tokens` are the tokens that may occur in a match, and `used` the bytes.
+    """
     # outlines-core also prepares to search for the pattern, which takes exponential time for
     # `a[ab]{30}`, and refuses \A. Behind a byte that it never holds, no two matches overlap.
     opener = min(set(range(0x80)) - used, default=None)
@@ -30,6 +33,8 @@ def build_index(
 
 
 class IndexEngine:
+    """An `Engine` that looks masks up in an index of outlines-core."""
+
     def __init__(self, vocabulary: Vocabulary, pattern: str, tokens: Ids, opener: int):
         self._size = len(vocabulary)
         self._opener = opener
@@ -43,9 +48,11 @@ class IndexEngine:
         )
 
     def masker(self) -> Callable[[bytes], Mask]:
+        """Return the function that maps a text to its mask. All replies share it."""
         return self._mask
 
     def _mask(self, text: bytes) -> Mask:
+        """Follow `text` through the index, and return the tokens that may come after it."""
         state = self._index.get_initial_state()
         for byte in (self._opener, *text):
             state = self._index.get_next_state(state, self._size + byte)

@@ -1,4 +1,4 @@
-"""A language as a machine over characters, and that machine over UTF-8 bytes."""
+"""A format as a state machine over characters, and the same machine over UTF-8 bytes."""
 
 from __future__ import annotations
 
@@ -14,32 +14,42 @@ _DEAD = -1
 
 
 class Machine(Protocol):
-    """Deterministic, and shared by threads. States are hashable values, and never None."""
+    """A deterministic machine over characters, which threads share.
+
+    Its states are hashable, and never None.
+    """
 
     @property
-    def start(self) -> Hashable: ...
+    def start(self) -> Hashable:
+        """The state before the first character."""
 
     @property
     def classes(self) -> list[tuple[Characters, str]]:
-        """The characters that act alike, each class with its best filler."""
+        """The classes of characters that act alike, each with its most readable character."""
 
     @property
     def longest_ending(self) -> float:
-        """At least the characters of any state's ending."""
+        """An upper bound on the characters of any state's ending."""
 
-    def step(self, state: Any, character: str) -> Hashable | None: ...
+    def step(self, state: Any, character: str) -> Hashable | None:
+        """Return the state after `character`, or None if the format does not allow it."""
 
-    def accepts(self, state: Any) -> bool: ...
+    def accepts(self, state: Any) -> bool:
+        """Tell whether the text may end in `state`."""
 
     def ending(self, state: Any) -> str | None:
-        """A shortest ending. What is left of it is the ending of each state on its way."""
+        """Return a shortest text that completes `state`.
+
+        Each suffix of it is the ending of its own state.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Partial:
-    """The first bytes of a character. Beginnings that can go on in the same ways share one.
+    """The first bytes of a UTF-8 character. Beginnings that can go on in the same ways share one.
 
-    From each of `offsets`, the value of the `missing` bytes gives the class at the same index.
+    The `missing` bytes encode a number. From each of `offsets` on, that number gives a character of
+    the class at the same index of `classes`.
     """
 
     missing: int
@@ -48,16 +58,26 @@ class Partial:
 
 
 class Position(NamedTuple):
+    """A state of a `ByteMachine`: a state over characters, and the character that is
+    begun, if any.
+    """
+
     state: Hashable
     partial: Partial | None = None
 
 
 class Utf8Usage(NamedTuple):
+    """The bytes that a class of characters uses in UTF-8, and the number of states
+    inside its characters.
+    """
+
     used: set[int]
     states: int
 
 
 class ByteMachine:
+    """Runs a `Machine` over UTF-8 bytes, since a token may end inside a character."""
+
     def __init__(self, machine: Machine):
         self.machine = machine
         self.start = Position(machine.start)
@@ -79,9 +99,11 @@ class ByteMachine:
         self._moves: dict[tuple[Position, int], Position | None] = {}
 
     def accepts(self, position: Position) -> bool:
+        """Tell whether the text may end at `position`."""
         return position.partial is None and self.machine.accepts(position.state)
 
     def step(self, position: Position, byte: int) -> Position | None:
+        """Return the position after `byte`, or None if it is illegal. The result is cached."""
         try:
             return self._moves[position, byte]
         except KeyError:
@@ -91,7 +113,7 @@ class ByteMachine:
             return target
 
     def walk(self, position: Position, data: bytes) -> list[Position]:
-        """The position after each byte, as far as the bytes are legal."""
+        """Return the position after each byte of `data`, as far as the bytes are legal."""
         path = []
         for byte in data:
             if (target := self.step(position, byte)) is None:
@@ -100,6 +122,7 @@ class ByteMachine:
         return path
 
     def ending(self, position: Position) -> bytes | None:
+        """Return the shortest bytes that finish the begun character and then the text, or None."""
         state, partial = position
         if partial is None:
             text = self.machine.ending(state)
@@ -116,7 +139,7 @@ class ByteMachine:
         return bytes(0x80 | offset >> 6 * place & 0x3F for place in places) + text.encode()
 
     def spellings(self, index: int) -> Utf8Usage:
-        """How UTF-8 spells the class at `index`."""
+        """Return how UTF-8 spells the class of characters at `index`."""
         used: set[int] = set()
         partials: list[Partial | None] = [None]
         for partial in partials:
@@ -129,6 +152,7 @@ class ByteMachine:
         return Utf8Usage(used, len(partials) - 1)
 
     def _step(self, position: Position, byte: int) -> Position | None:
+        """Compute the position after `byte`, which may finish a character or leave it begun."""
         state, partial = position
         decoded = self._decode(partial, byte)
         if isinstance(decoded, int):
@@ -138,16 +162,21 @@ class ByteMachine:
         return Position(state, decoded) if live else None
 
     def _after(self, state: Hashable, index: int) -> Hashable | None:
+        """Return the state after a character of the class at `index`, or None if it is illegal."""
         return None if index == _DEAD else self.machine.step(state, self._fillers[index])
 
     def _decode(self, partial: Partial | None, byte: int) -> Partial | int:
-        """The index of a whole character's class, or else what may follow."""
+        """Read one more byte of a character.
+
+        Return the index of its class if it is whole, or else a `Partial`.
+        """
         decoded = self._decoded.get((partial, byte))
         if decoded is None:
             decoded = self._decoded[partial, byte] = self._decode_afresh(partial, byte)
         return decoded
 
     def _decode_afresh(self, partial: Partial | None, byte: int) -> Partial | int:
+        """Compute `_decode` with no cache, refusing bytes that UTF-8 forbids."""
         if partial is not None:
             continues = 0x80 <= byte < 0xC0
             return self._narrow(partial, byte & 0x3F, partial.missing - 1) if continues else _DEAD
@@ -161,6 +190,9 @@ class ByteMachine:
         return self._narrow(self._all, byte & 0x3F >> missing, missing, overlong)
 
     def _narrow(self, wider: Partial, bits: int, missing: int, skip: int = 0) -> Partial | int:
+        """Keep the characters of `wider` whose next `bits` are these, with `missing`
+        bytes still to come.
+        """
         base = bits << 6 * missing
         first = bisect_right(wider.offsets, base + skip) - 1
         if not missing:

@@ -1,4 +1,4 @@
-"""A compiled text format, and a place in it."""
+"""A compiled plain-text format, and its `Matcher`."""
 
 from __future__ import annotations
 
@@ -25,27 +25,39 @@ _MAX_FORCED = 256
 
 
 class Engine(Protocol):
+    """A library that computes the masks of one format: outlines-core or llguidance."""
+
     def masker(self) -> Callable[[bytes], Mask]:
-        """A function from a legal text to the tokens that may follow it, for one reply."""
+        """Return a function for one reply, which maps a legal text to the tokens that
+        may follow it.
+        """
 
 
 class GuidanceEngine:
+    """An `Engine` that has llguidance run a Lark grammar."""
+
     def __init__(self, vocabulary: Vocabulary, lark: str):
         self._grammar = GuidanceGrammar(vocabulary, lark)
 
     def masker(self) -> Callable[[bytes], Mask]:
+        """Return a function that maps a text to its mask, with its own llguidance parser."""
         return self._grammar.masker()
 
 
 class _Costs(NamedTuple):
-    """How many more tokens each allowed token needs to end, in the order of their ids."""
+    """The tokens of the ending after each allowed token, in the order of their ids, and the highest
+    of them.
+    """
 
     each: NDArray[np.float32]
     worst: float
 
 
 class TextFormat:
-    """Threads share it, and with it the masks and costs of the positions that were visited."""
+    """A compiled plain-text format.
+
+    Threads share it, with the masks and costs of the positions visited.
+    """
 
     def __init__(self, name: str, machine: ByteMachine, engine: Engine, vocabulary: Vocabulary):
         self.machine = machine
@@ -60,9 +72,13 @@ class TextFormat:
             raise FormatError(f"no text that this vocabulary can spell matches the {name}")
 
     def matcher(self) -> TextMatcher:
+        """Return the matcher at the start of a new reply."""
         return TextMatcher(self, self.engine.masker(), self.machine.start, None)
 
     def parse(self, text: str) -> str:
+        """Return `text` if the format accepts it, or raise a ValueError that says
+        where it fails.
+        """
         data = text.encode(errors="surrogatepass")
         path = [self.machine.start, *self.machine.walk(self.machine.start, data)]
         if len(path) <= len(data):
@@ -74,7 +90,11 @@ class TextFormat:
 
 
 class TextMatcher(Matcher):
-    """`text` is linked from its last piece back, as only a mask that is not cached needs it."""
+    """The `Matcher` of a plain-text format.
+
+    Its `text` is a list of pieces, linked from the last one back, since only a mask that is not
+    cached needs the whole.
+    """
 
     __slots__ = ("_format", "_masker", "_position", "_text", "complete")
 
@@ -85,24 +105,30 @@ class TextMatcher(Matcher):
         self.complete = format.machine.accepts(position)
 
     def after(self, data: bytes) -> TextMatcher | None:
+        """Return the matcher after `data`, or None if the format does not allow it."""
         path = [self._position, *self._format.machine.walk(self._position, data)]
         if len(path) <= len(data):
             return None
         return TextMatcher(self._format, self._masker, path[-1], (self._text, data))
 
     def mask(self) -> Mask:
+        """Return the tokens that may come next. The result is cached by position."""
         return self._format.masks.fetch(self._position, self._compute_mask)
 
     def forced(self) -> bytes:
+        """Return the bytes that every continuation starts with."""
         return self._format.forced.fetch(self._position, self._compute_forced)
 
     def ending(self) -> bytes | None:
+        """Return the shortest known bytes that complete the text and that can be spelled."""
         return self._format.routes.best(self._position).text
 
     def has_room(self, room: float) -> bool:
+        """Tell whether the longest ending of any position fits in `room` tokens."""
         return not self._format.routes.gaps and self._format.machine.longest_ending <= room
 
     def fitting(self, room: int) -> Mask | None:
+        """Return the tokens after which an ending fits in `room` tokens, or None for all."""
         if self.has_room(room):
             return None
         if self._format.worst.fetch(self._position, lambda: self._costs().worst) <= room:
@@ -111,6 +137,7 @@ class TextMatcher(Matcher):
         return mask.minus(mask.allowed()[self._costs().each > room])
 
     def escape(self, repeated: bytes) -> bytes | None:
+        """Return the ending if `repeated` is a loop that the format leaves unbounded."""
         machine = self._format.machine
         *earlier, position = self._position, *machine.walk(self._position, repeated)
         if not earlier:
@@ -122,9 +149,13 @@ class TextMatcher(Matcher):
         return self._format.routes.best(position).text if free else None
 
     def value_spans(self, text: bytes) -> list[ValueSpan]:
+        """Return the whole answer as its one value."""
         return [ValueSpan("", 0, len(text), "word" if self._format.name == "Choice" else "text")]
 
     def _compute_mask(self) -> Mask:
+        """Ask the engine for the mask, and remove the tokens after which the
+        vocabulary cannot finish.
+        """
         pieces, link = [], self._text
         while link is not None:
             link, piece = link
@@ -136,7 +167,10 @@ class TextMatcher(Matcher):
         return mask.minus(tokens[self._format.routes.costs(self._position, tokens) == math.inf])
 
     def _costs(self) -> _Costs:
+        """Return the tokens of the ending after each allowed token. The result is cached."""
+
         def compute() -> _Costs:
+            """Run every allowed token through the machine, and price where it leads."""
             each = self._format.routes.costs(self._position, self.mask().allowed())
             charge(each.nbytes)
             return _Costs(each, float(each.max(initial=0)))
@@ -144,6 +178,7 @@ class TextMatcher(Matcher):
         return self._format.costs.fetch(self._position, compute)
 
     def _compute_forced(self) -> bytes:
+        """Follow the machine for as long as only one byte is legal, and return those bytes."""
         machine, position, forced = self._format.machine, self._position, bytearray()
         while len(forced) < _MAX_FORCED and not machine.accepts(position):
             checkpoint()

@@ -1,4 +1,4 @@
-"""How a machine's text can end in the tokens of one vocabulary."""
+"""Finding endings of a plain-text format that one vocabulary can spell."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _MAX_GRAMMAR_VISITS = 64
 
 
 class Route(NamedTuple):
+    """An ending, with the number of tokens that spell it."""
+
     tokens: float
     text: bytes | None
 
@@ -32,6 +34,8 @@ NO_ROUTE = Route(math.inf, None)
 
 
 class Routes:
+    """Finds and caches the ending of each position, in the tokens of one vocabulary."""
+
     def __init__(self, machine: ByteMachine, vocabulary: Vocabulary):
         self._machine = machine
         self._vocabulary = vocabulary
@@ -49,9 +53,10 @@ class Routes:
         self.gaps = not needed <= self._bytes.single_bytes
 
     def best(self, position: Position) -> Route:
-        """The machine's own ending if it has one that can be spelled, and else a detour.
+        """Return the machine's own ending if the vocabulary can spell it, and else
+        search for another.
 
-        After the first token of a route, the best one is at least a token shorter.
+        After the first token of a route, the best route is at least one token shorter.
         """
         route = self._directly(position)
         if route is NO_ROUTE:
@@ -59,12 +64,16 @@ class Routes:
         return route
 
     def costs(self, position: Position, tokens: Ids) -> NDArray[np.float32]:
-        """How many more tokens each of `tokens` needs to end; infinite if it has no way."""
+        """Return the number of tokens that the ending takes after each of `tokens`.
+
+        It is infinite for none.
+        """
         leads, targets = self._bytes.moves(self._machine, position, tokens)
         costs = [math.inf if target is None else self.best(target).tokens for target in targets]
         return np.array(costs, dtype=np.float32)[leads]
 
     def _directly(self, position: Position) -> Route:
+        """Return the machine's own ending, or `NO_ROUTE` if it has none that can be spelled."""
         route = self._direct.get(position)
         if route is None:
             text = self._machine.ending(position)
@@ -73,7 +82,7 @@ class Routes:
         return route
 
     def _detour(self, start: Position) -> Route:
-        """Breadth first over tokens, to the positions that can end directly."""
+        """Search breadth first, token by token, for a position whose own ending can be spelled."""
         best, layer, seen, depth, visits = NO_ROUTE, {start: b""}, {start}, 0, self._visits
         while layer and (depth := depth + 1) < best.tokens:
             following: dict[Position, bytes] = {}
@@ -93,7 +102,9 @@ class Routes:
         return best
 
     def _neighbours(self, position: Position) -> dict[Position, bytes]:
-        """Each position that one token leads to, with the first such token."""
+        """Map each position that one token leads to from `position` to the bytes of
+        the first such token.
+        """
         neighbours = self._moves.get(position)
         if neighbours is None:
             leads, targets = self._bytes.moves(self._machine, position, self._bytes.ids)

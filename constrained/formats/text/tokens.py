@@ -1,4 +1,4 @@
-"""Runs many tokens through a machine at once."""
+"""Running many tokens through a machine at once, in NumPy."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _UNKNOWN, _WANTED = -1, -2
 
 
 class Moves(NamedTuple):
-    """For each token, the index in `targets` of where it leads: None if it is illegal."""
+    """Where some tokens lead.
+
+    `leads` holds each one's index into `targets`, where None means illegal.
+    """
 
     leads: Ids
     targets: list[Position | None]
@@ -33,19 +36,23 @@ class TokenBytes:
         self.single_bytes = frozenset(self._data[self._starts[lengths == 1]].tolist())
 
     def made_of(self, allowed: set[int]) -> Ids:
-        """The tokens that hold only `allowed` bytes."""
+        """Return the tokens that hold only `allowed` bytes."""
         foreign = self.counts([byte not in allowed for byte in range(256)])
         ids: Ids = self.ids[foreign[self.ids] == 0]
         return ids
 
     def counts(self, counted: list[bool]) -> Ids:
-        """For each token, how many of its bytes are among those flagged in `counted`."""
+        """Count, for each token, how many of its bytes are flagged in `counted`."""
         sums = np.concatenate(([0], np.cumsum(np.array(counted)[self._data])))
         counts: Ids = sums[self._stops] - sums[self._starts]
         return counts
 
     def moves(self, machine: ByteMachine, position: Position, tokens: Ids) -> Moves:
-        """Where `tokens` lead. All advance a byte at a time, in a table filled on demand."""
+        """Return where each of `tokens` leads from `position`.
+
+        All tokens advance one byte at a time, through a table of transitions that is filled on
+        demand.
+        """
         # Number 0 stands for an illegal move.
         positions = [position, position]
         numbers: dict[Position | None, int] = {None: 0, position: 1}
