@@ -57,7 +57,7 @@ nav:
       - Formats, options and replies: reference.md
       - Command line: cli.md
       - JSON Schema: schemas.md
-      - Text formats: formats.md
+      - Text formats and quotes: formats.md
       - Model families: families.md
       - Budgets and guards: guards.md
       - Performance: performance.md

@@ -44,6 +44,13 @@ def cases(name: str, turn: int) -> Iterator[tuple[str, list[Case]]]:
     pair = {"type": "object", "properties": {"id": {"type": "integer"}, "name": short}}
     pairs = [{"id": at, "name": words[at]} for at in range(120)]
     yield "120 unique objects", one(unique(pair), pairs)
+    needed = pair | {"required": ["id", "name"]}
+    for label, items, values in [
+        ("5 unique objects", needed, pairs[:5]),
+        ("50 unique objects", needed, pairs[:50]),
+        ("500 unique strings", {"type": "string"}, words[:500]),
+    ]:
+        yield f"At least {label}", one(unique(items) | {"minItems": len(values)}, values)
     yield "An enum of 5,000, near the cap", one({"enum": labels}, labels[4321], tight=True)
     email = {"type": "string", "format": "email"}
     yield "An email, near the cap", one(email, f"{words[1]}.{words[2]}@example.com", tight=True)

@@ -21,7 +21,7 @@ class Vocabulary:
     """The bytes of each token id of a model.
 
     A `Processor` needs one. Build it once for a model and keep it, since the tables that masks are
-    made from are built on first use and live in it. Each local runtime's module has a `vocabulary_of`
+    made from are built on first use and live in it. A runtime's module has a `vocabulary_of`
     that builds one from its tokenizer.
 
     Args:

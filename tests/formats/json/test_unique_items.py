@@ -22,7 +22,9 @@ def unique(items, least):
     ("items", "values"),
     [
         (PERSON, [{"id": at, "name": "ab"} for at in range(5)]),
-        (PERSON, [{"id": at, "name": "ab"} for at in range(50)]),
+        pytest.param(
+            PERSON, [{"id": at, "name": "ab"} for at in range(50)], marks=pytest.mark.slow
+        ),
         pytest.param(TEXT, [f"ab{at}" for at in range(500)], marks=pytest.mark.slow),
     ],
     ids=["5 objects", "50 objects", "500 strings"],
@@ -36,6 +38,7 @@ def test_a_step_does_not_walk_the_lacking_items(items, values, spare, monkeypatc
     assert len(made) / tokens < (40 if spare == 5 else 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schema",
     [
