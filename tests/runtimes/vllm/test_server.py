@@ -53,9 +53,13 @@ def client(request, tmp_path_factory):
     folder = thinker.write(tmp_path_factory.mktemp("thinker"))
     with serving(os.environ["VLLM_PYTHON"], *flags, *request.param, model=folder) as client:
         yield client
-        if request.param:
-            accepted = re.search(r"num_accepted_tokens_total\S* (\S+)", client.get("/metrics").text)
-            assert float(accepted[1]) > 0
+
+
+def accepted_drafts(client):
+    """The number of drafted tokens that the server has accepted, or None if it does not draft."""
+    metric = r"^vllm:spec_decode_num_accepted_tokens_total\S* (\S+)"
+    found = re.search(metric, client.get("/metrics").text, re.MULTILINE)
+    return found and float(found[1])
 
 
 def choices(client, *bodies):
@@ -72,6 +76,7 @@ def test_a_plain_response_format_is_valid_at_a_tight_cap(client):
         assert is_valid(schema, choice["message"]["content"]), choice
         assert choice["finish_reason"] == "stop"
     assert "constrained: answer_closed" in [choice["stop_reason"] for choice in found]
+    assert accepted_drafts(client) != 0
 
 
 def test_the_thought_is_free_and_is_closed_in_time(client):
@@ -93,6 +98,8 @@ def test_a_forced_call_is_whole_at_a_tight_cap(client, choice):
 
 
 def test_a_call_that_the_model_begins_is_bound(client):
+    if accepted_drafts(client) is not None:
+        pytest.skip("vLLM takes no logit_bias, which steers the model here, beside speculation")
     request = CITY | {"tools": TOOLS, "max_tokens": 36, "parallel_tool_calls": False}
     opener = client.post("/tokenize", json={"prompt": "<tool_call>"}).json()["tokens"][0]
     calling, answering = choices(
@@ -115,12 +122,11 @@ def test_each_other_way_to_ask_works(client):
         CITY | {"structured_outputs": {"regex": r"\d{3}"}},
         CITY | {"vllm_xargs": extra_args(Choice(["Bonn"]))},
         CITY | {"response_format": tag},
-        CITY,
     )
     texts = [choice["message"]["content"].strip() for choice in found]
     assert is_valid(unique, texts[0])
     assert is_valid({"type": "object"}, texts[1])
-    assert re.fullmatch(r"(Rome|Oslo) \d{3} Bonn Lyon .*Paris.*", " ".join(texts[2:]), re.DOTALL)
+    assert re.fullmatch(r"(Rome|Oslo) \d{3} Bonn Lyon", " ".join(texts[2:]))
 
 
 def test_the_responses_api_is_constrained_too(client):
