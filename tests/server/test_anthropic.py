@@ -88,6 +88,7 @@ def test_errors_have_its_form(sdk, http):
     assert [model.id for model in sdk.models.list()] == ["m"]
 
 
+@pytest.mark.slow
 def test_the_key_may_be_an_x_api_key_and_tokens_can_be_counted(url):
     def count(key, text):
         with anthropic.Anthropic(base_url=url.removesuffix("/v1"), api_key=key) as sdk:

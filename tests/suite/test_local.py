@@ -38,6 +38,7 @@ def run(suite, stored, monkeypatch):
     return steered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["single-pass", "two-pass"])
 @pytest.mark.parametrize("format", ["json", "schema"])
 def test_deferred_binding_leaves_the_thought_free(run, mode, format):
@@ -58,6 +59,7 @@ def test_no_binding_only_splits(run):
     assert (record["reply"]["reasoning"], record["reply"]["interventions"]) == (THOUGHT, [])
 
 
+@pytest.mark.slow
 def test_the_ladder_cures_an_overflow_and_a_closed_answer(run):
     record = run([ANSWER], "--context", 64, "--max-tokens", 32, "--climb", 5)
     assert record["earlier"][0]["overflow"]
@@ -65,6 +67,7 @@ def test_the_ladder_cures_an_overflow_and_a_closed_answer(run):
     assert (record["verdict"], record["capped"]) == ("correct", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", ["--max-tokens 80", "--max-tokens 179 --context 180"])
 def test_a_thought_cut_by_its_budget_or_the_context_is_capped(run, budget):
     record = run([f"<think>{ANSWER}", '{"codes": []}'], *budget.split())
@@ -72,6 +75,7 @@ def test_a_thought_cut_by_its_budget_or_the_context_is_capped(run, budget):
     assert record["capped"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "stream"), [("<think>", "thinking"), ('{"a": "', "content")])
 def test_a_loop_that_the_engine_breaks_is_placed(run, start, stream):
     record = run([start + "look again, " * 120], "--format", "json", "--max-tokens", 340)

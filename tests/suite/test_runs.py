@@ -70,6 +70,7 @@ def test_only_failed_and_new_cases_are_asked_again(ask, server, stored):
     assert [record["verdict"] for record in stored()] == ["correct"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -255,6 +256,7 @@ def test_a_mistake_gets_one_line(suite, server, tmp_path, command, said):
     assert said in run.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["PIL", "httpx", "rich"])
 def test_a_missing_extra_gives_the_install_line(package):
     code = f"import sys; sys.modules[{package!r}] = None; import constrained_suite.__main__"

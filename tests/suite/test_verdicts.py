@@ -214,6 +214,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from(list(CASES)), st.data())
 def test_no_damaged_answer_crashes(name, data):

@@ -81,6 +81,7 @@ def test_an_interrupted_run_changes_nothing(source, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(source, tmp_path):
     source.write_text((row("r" * 5000 + "</think>a") + "\n") * 1000)
     tracemalloc.start()
@@ -155,6 +156,7 @@ def test_a_dash_is_standard_input():
     assert result.stdout.decode() == MENDED + "\n"
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_no_partial_file(tmp_path):
     with subprocess.Popen([*REPAIR, "-o", tmp_path / "out.jsonl"], stdin=subprocess.PIPE) as child:
         while child.poll() is None and not any(tmp_path.iterdir()):

@@ -149,6 +149,7 @@ def test_bad_input_is_refused(conversation, profile, field):
 PROFILES = [*map(FAMILIES.get, ["think", "glimmer", "harmony", "granite-3.3"]), Profile("END")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", PROFILES, ids=lambda profile: profile.name)
 @pytest.mark.parametrize("field", [None, "reasoning"])
 @given(data=st.data())

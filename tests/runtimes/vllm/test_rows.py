@@ -45,6 +45,7 @@ def added(at, each):
     return at, each.parameters, each.prompt, each.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_each_row_gets_the_masks_that_it_gets_alone(tokenizer, seed):
     chance, ours, batch, paused, valid = random.Random(seed), plugin(), [], [], 0
