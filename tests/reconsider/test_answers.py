@@ -28,6 +28,8 @@ BENT = {
     "bare quotes and a trailing comma": ('{"v": "a "b" c",}', STRING, 'a "b" c'),
     "a bare line break": ('{"v": "Dear Ann,\nhello"}', STRING, "Dear Ann,\nhello"),
     "a bare backslash": ('{"v": "The folder C:\\data"}', STRING, "The folder C:\\data"),
+    "a path": ('{"v": "C:\\Users\\tom\\notes"}', STRING, "C:\\Users\\tom\\notes"),
+    "a label that spells no value": ('{"v": "Unknown"}', {"enum": ["Up", "unknown"]}, "unknown"),
     "two points": ('{"v": 1.249.50}', NUMBER, 1249.5),
     "a decimal comma": ('{"v": 2.499,00}', NUMBER, 2499),
     "a thousands comma": ('{"v": 12,500}', INTEGER, 12500),
@@ -50,6 +52,27 @@ def test_a_bent_value_becomes_what_was_meant(model, text, schema, right):
     assert (reply.reconsidered, reply.overruled) == (["/v"], ["/v"])
     events = list(ask(model, text, record(v=schema), stream=True, confidence=False))
     assert "".join(event.text for event in events) == reply.content == reply.raw
+
+
+STRINGS = {"type": "array", "items": STRING}
+WELL_MASKED = [
+    ('["a", null, "b"]', '["a", "b"]', STRINGS),
+    ('["a", // one\n "b"]', '["a", "b"]', STRINGS),
+    ('["a" (one), "b"]', '["a", "b"]', STRINGS),
+    ('["Ann", "Bob"]', '"Ann, Bob"', STRING),
+    ("12 Main St, Ulm", '"12 Main St, Ulm"', STRING),
+    ('"1.2 million"', "1200000", NUMBER),
+    ('"$5k"', "5000", NUMBER),
+    ('"Q3 is not stated"', "null", {"type": ["number", "null"]}),
+    ('"Room 12"', '"Room"', {**STRING, "maxLength": 4}),
+    ("33.333", "33", INTEGER),
+]
+
+
+@pytest.mark.parametrize(("meant", "legal", "schema"), WELL_MASKED)
+def test_a_value_that_the_mask_got_right_is_kept(model, meant, legal, schema):
+    texts = {f'{{"v": {meant}}}': 0.7, f'{{"v": {legal}}}': 0.3}
+    assert ask(model, texts, record(v=schema)).parsed == {"v": json.loads(legal)}
 
 
 @pytest.mark.parametrize("likelier", ["2025-03-04", "2025-04-03"])

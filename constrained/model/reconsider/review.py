@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ...formats.matcher import ValueSpan
 from ...runtimes.protocol import Tokenizer
 from ...runtimes.tokenizing import natural
 from .branches import Branch, Branches, Inquiry
-from .meanings import Intent, in_quotes, read_intent, respellings
+from .meanings import Intent, in_quotes, read_intent, recasings, respellings
 
 _NULLS = b"null", b"None"
 _SEPARATOR = re.compile(rb"\s*[^\s\0]")
@@ -68,18 +69,46 @@ class Review:
             return self._instead_of_quoted_null() if is_quoted_null else None
         free = yield from self._branches.run_free(*bend, lambda text: bool(self._intent(text)))
         intent = self._intent(free)
-        if intent is None:
-            return (yield from self._likelier_value())
-        literal = in_quotes(intent.value, self._quote)
-        if intent.is_nothing and not (intent.is_quoted and self._writing(literal, intent.after)):
-            return None if written in _NULLS else self._null(intent.after) or self._omission()
-        for texts in respellings(intent.value, self._source):
-            values = [value for text in texts for value in self._spellings(text, intent)]
-            if written in values and len(texts) == 1:
+        is_free_text = self._is_free_text()
+        if intent is None or not intent.is_scalar:
+            return None if is_free_text else (yield from self._likelier_value())
+        # A label may spell "None" or "Unknown", and then it means that label.
+        is_label = intent.is_quoted or self._span.kind == "word"
+        cased = [[text] for text in recasings(intent.value)]
+        if intent.is_nothing and not (is_label and self._first_legal(cased, intent)):
+            if written in _NULLS:
                 return None
-            if legal := list(filter(None, (self._writing(it, intent.after) for it in values))):
-                return (yield from self._likeliest(legal))
-        return (yield from self._likelier_value())
+            # In the middle of a list, what was written is likely to be the next item.
+            is_mid_list = self._lead.endswith((b"[", b",")) and intent.after.lstrip().startswith(
+                b","
+            )
+            return self._null(intent.after) or (None if is_mid_list else self._omission())
+        if is_free_text and self._quote and not intent.is_quoted:
+            return None  # The mask added the quotes, and took nothing from the text.
+        others = () if is_free_text else respellings(intent, self._source)
+        legal = self._first_legal(chain(cased, others), intent)
+        if legal:
+            return (
+                None
+                if list(legal) == [written]
+                else (yield from self._likeliest([*legal.values()]))
+            )
+        return None if is_free_text else (yield from self._likelier_value())
+
+    def _first_legal(self, groups: Iterable[list[str]], intent: Intent) -> dict[bytes, Branch]:
+        """Return the legal spellings of the first group that has any, with their branches."""
+        for texts in groups:
+            values = (value for text in texts for value in self._spellings(text, intent))
+            if legal := {
+                it: branch for it in values if (branch := self._writing(it, intent.after))
+            }:
+                return legal
+        return {}
+
+    def _is_free_text(self) -> bool:
+        """Return whether the value is a string that may hold an arbitrary word."""
+        before = self._step.matcher_at(self._start)
+        return before is not None and before.after(self._quote + b"qz") is not None
 
     def _concerns_value(self, bend: Bend) -> bool:
         """Return whether the model wanted another start for this value, or more of it."""
@@ -135,15 +164,14 @@ class Review:
 
     def _null(self, after: bytes) -> Branch | None:
         """Return the branch that writes null, unless this syntax would read that as a string."""
-        if self._in_tags and self._writing(b"nul", after):
+        if self._in_tags and self._is_free_text():
             return None
         return next(filter(None, (self._writing(null, after) for null in _NULLS)), None)
 
     def _instead_of_quoted_null(self) -> Branch | None:
         """Return what replaces the string "null", which a model writes to say that it has none."""
-        is_any_text = self._writing(in_quotes("nul", self._quote), b"") is not None
         is_any_json = not self._in_tags and self._writing(b"[]", b"") is not None
-        if not is_any_text or is_any_json or "null" in (self._source or ""):
+        if not self._is_free_text() or is_any_json or "null" in (self._source or ""):
             return None
         return self._omission() if self._in_tags else self._null(b"")
 
