@@ -21,16 +21,22 @@ _MOST_RETRIES = 100
 _INCOMPLETE = "the answer is incomplete"
 
 
-def with_retries(
-    preparer: Preparer, messages: object, format: Any, request: Mapping[str, Any]
-) -> Job:
-    """Prepare a request, which asks again as often as its `retries` keyword allows."""
-    options = dict(request)
+def take_retries(options: dict[str, Any]) -> int:
+    """Remove `retries` from the keywords of a request, check it, and return it."""
     retries = options.pop("retries", 0)
     if type(retries) is not int or not 0 <= retries <= _MOST_RETRIES:
         raise OptionError(
             f"retries must be a whole number from 0 to {_MOST_RETRIES}, not {retries!r}"
         )
+    return retries
+
+
+def with_retries(
+    preparer: Preparer, messages: object, format: Any, request: Mapping[str, Any]
+) -> Job:
+    """Prepare a request, which asks again as often as its `retries` keyword allows."""
+    options = dict(request)
+    retries = take_retries(options)
     if not retries:
         return preparer.prepare(messages, format, options)
     if options.get("raw"):

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice, starmap
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
-from ..errors import FormatError, OptionError
+from ..errors import BudgetError, FormatError, OptionError, SchemaError, collect_warnings, warn
 from ..formats.compile import compile_format
 from ..options import Settings, check_flags
-from ..reply import Reply
+from ..reply import Reply, Usage
 from ..runtimes.protocol import Runtime
 from ..runtimes.tokenizing import check_unicode
 from ..tasks.classification import Classification
@@ -28,7 +29,7 @@ from .batching import Batch, Turns
 from .long_texts import PART_NOTE, Plan, plan_reading
 from .loop import Job
 from .requests import Preparer
-from .retries import with_retries
+from .retries import take_retries, with_retries
 from .scoring import Scoring
 
 T = TypeVar("T")
@@ -81,18 +82,33 @@ class Tasks:
             task = self._keep((ready, note), pairs, lambda: Extraction(form, ready, note, pairs))
             return task, form
 
-        def prepare(text: str, fits: Fits, is_whole: bool) -> Job:
+        @collect_warnings()
+        def start(task: Extraction, text: str, fits: Fits, form: Any, source: str | None) -> Job:
+            request = {**options, "describe": False, "source": source}
+            with suppress(BudgetError):
+                messages = task.messages(text, fits, described=described)
+                return with_retries(self._preparer, messages, form, request)
+            # An answer from a model that was not told the format is better than none.
+            messages = task.messages(text, fits, described=False)
+            job = with_retries(self._preparer, messages, form, request)
+            warn("the context has no room to describe the format")
+            return job
+
+        def prepare(text: str, fits: Fits, is_whole: bool) -> Job | Reply:
             task, form = (whole, format) if is_whole else partial()
-            messages = task.messages(text, fits, described=described)
             # With a picture alone, there is no text to quote from.
             source = None if options.get("images") and not text else text
-            request = {**options, "describe": False, "source": source}
-            return with_retries(self._preparer, messages, form, request)
+            try:
+                return start(task, text, fits, form, source)
+            except SchemaError as error:
+                # The format compiled without the text, so the fault is this text's alone.
+                if not error.problem.startswith("unsatisfiable"):
+                    raise
+                reason = f"the text holds nothing that a required quote could copy: {error}"
+                return Reply("", "", "stop", Usage(0, 0, 0), error=reason)
 
         def prepare_empty(is_whole: bool) -> Job:
-            task = whole if is_whole else partial()[0]
-            messages = task.messages("", lambda _: False, described=described)
-            return with_retries(self._preparer, messages, None, {**options, "describe": False})
+            return start(whole if is_whole else partial()[0], "", lambda _: False, None, None)
 
         def review(part: tuple[str, Fits, bool], reply: Reply) -> Reply:
             text, _, is_whole = part
@@ -108,7 +124,7 @@ class Tasks:
             return merge_answers(parts, root, compiled)
 
         plans, parts = self._plan(_read_texts(texts), prepare_empty, options, bool(pairs))
-        replies = map(review, parts, self._batch.replies(starmap(prepare, parts)))
+        replies = map(review, parts, self._run(starmap(prepare, parts)))
         return [merge(plan, list(islice(replies, len(plan.spans)))) for plan in plans]
 
     def classify(
@@ -128,9 +144,11 @@ class Tasks:
         # The types tell 1 from True, and the members of two string enums from each other.
         key: Any = known, tuple(type(label.value) for label in known), told, multiple
         task = self._keep(key, pairs, lambda: Classification(known, told, pairs, multiple))
-        # A label is never refused, so there is nothing to retry.
-        request = {name: value for name, value in options.items() if name != "retries"}
-        request |= {"describe": False, "jump_forward": False, "reconsider": False}
+        request = {**options, "describe": False, "jump_forward": False, "reconsider": False}
+        take_retries(request)  # A label is never refused, so there is nothing to retry.
+        if type(cap := request.get("max_tokens")) is int and cap > 0:
+            # The label is scored and not written, so it takes nothing from the cap.
+            request["max_tokens"] = cap + self._count(max((it.name for it in known), key=len)) + 1
 
         def prepare_empty(is_whole: bool) -> Job:
             first = task.questions("", lambda _: False)[0]
@@ -147,6 +165,22 @@ class Tasks:
         concluded = (task.conclude(list(islice(replies, len(questions)))) for questions in asked)
         by_text = (list(islice(concluded, len(plan.spans))) for plan in plans)
         return [it[0] if len(it) == 1 else merge_labels(it, known, multiple) for it in by_text]
+
+    def _run(self, requests: Iterable[Job | Reply]) -> list[Reply]:
+        """Return the reply to each of `requests`, some of which already are replies."""
+        settled: dict[int, Reply] = {}
+
+        def jobs() -> Iterator[Job]:
+            for at, request in enumerate(requests):
+                if isinstance(request, Reply):
+                    settled[at] = request
+                else:
+                    yield request
+
+        replies = self._batch.replies(jobs())
+        for at, reply in settled.items():
+            replies.insert(at, reply)
+        return replies
 
     def _plan(
         self,

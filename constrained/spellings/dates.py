@@ -17,9 +17,9 @@ _MOST_YEARS = 4
 _CENTURY_TURNS_AT = 69
 """A year of two digits below this is likelier in the 2000s, as POSIX has it."""
 
-_DAY = r"(?<![\d:])(?P<day>\d\d?)(?:st|nd|rd|th|er|\.?[º°ª])?(?![\d:])"
+_DAY = r"(?<!\d:?)(?P<day>\d\d?)(?:st|nd|rd|th|er|\.?[º°ª])?(?!:?\d)"
 _NAME = r"(?<![\p{L}\p{M}])(?P<name>\p{L}[\p{L}\p{M}]{1,14}+)\.?"
-_YEAR = r"(?P<year>\d{4}|(?<=[-/'’])\d\d|\d\d(?![.,]?\d| ?[ap]\.?m\b| ?\p{L}))(?![\d:])"
+_YEAR = r"(?P<year>\d{4}|(?<=[-/'’])\d\d|\d\d(?![.,]?\d| ?[ap]\.?m\b| ?\p{L}))(?!:?\d)"
 _GAP = r"[\s,./'’-]{0,3}"
 _OF = rf"{_GAP}(?:(?:day\s+of|of|del?|the)\s+)?"
 _UNTIL = r"(?:\s?(?:[-–]|to|and)\s?\d\d?(?:st|nd|rd|th)?)?"

@@ -7,7 +7,7 @@ result by much. An open prefix shares its probability evenly among the labels th
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +19,9 @@ from ..vocabulary import Vocabulary
 
 Weights = NDArray[np.float64]
 """One number for each label."""
+
+_Piece = tuple[bytes, bool]
+"""The next bytes of some labels, and whether their case matters."""
 
 _NEGLIGIBLE = 0.03
 """A prefix stays open if it holds less than this share of the result."""
@@ -41,17 +44,17 @@ class LabelSearch:
     """Finds the probability of each label as the whole of a model's answer.
 
     Until `path` is None, give `extend` the model's scores after the tokens of `path`. Spellings
-    that differ only in leading whitespace, or in the case of ASCII letters, count as one label.
+    that differ only in leading whitespace, or in the case of ASCII letters, count as one label,
+    unless only its case tells it from another label.
     """
 
     def __init__(
         self, names: Sequence[bytes], vocabulary: Vocabulary, weigh: Callable[[Weights], Weights]
     ):
         """`weigh` turns the model's probabilities into the result, which must sum to 1."""
-        folded = [name.lower() for name in names]
-        self._ignores_case = len(set(folded)) == len(set(names))
+        folded = Counter(name.lower() for name in names)
+        self._keeps_case = [folded[name.lower()] > 1 for name in names]
         self._names = names
-        self._spellings = folded if self._ignores_case else names
         self._vocabulary = vocabulary
         self._weigh = weigh
         self._whole = np.zeros(len(names))
@@ -81,13 +84,13 @@ class LabelSearch:
         assert prefix is not None
         followers = self._followers(prefix)
         onward: list[int] = []
-        for piece, (tokens, labels) in followers.items():
+        for (piece, _), (tokens, labels) in followers.items():
             best = tokens[int(chances[tokens].argmax())]
             probability = prefix.probability * float(chances[tokens].sum())
             size = prefix.size + len(piece)
             self._open.append(_Prefix((*prefix.tokens, best), size, labels, probability))
             onward += tokens
-        if ended := [at for at in prefix.labels if len(self._spellings[at]) == prefix.size]:
+        if ended := [at for at in prefix.labels if len(self._names[at]) == prefix.size]:
             endings = np.setdiff1d(self._vocabulary.table(_ending_tokens), onward)
             self._whole[ended] += prefix.probability * float(chances[endings].sum())
         self._passes += 1
@@ -104,25 +107,27 @@ class LabelSearch:
             estimates[prefix.labels] += prefix.probability / len(prefix.labels)
         return estimates
 
-    def _followers(self, prefix: _Prefix) -> dict[bytes, tuple[list[int], list[int]]]:
+    def _followers(self, prefix: _Prefix) -> dict[_Piece, tuple[list[int], list[int]]]:
         """Map each piece that can follow `prefix` to its tokens, and to the labels it leads to."""
         known = self._vocabulary.table(_tokens_by_lower_case)
-        found: dict[bytes, tuple[list[int], list[int]]] = {}
+        found: dict[_Piece, tuple[list[int], list[int]]] = {}
         for label in prefix.labels:
-            rest = self._spellings[label][prefix.size :][: self._vocabulary.longest]
+            rest = self._names[label][prefix.size :][: self._vocabulary.longest]
+            is_exact = self._keeps_case[label]
+            rest = rest if is_exact else rest.lower()
             for piece in (rest[:end] for end in range(1, len(rest) + 1)):
-                if piece in found:
-                    found[piece][1].append(label)
+                if (piece, is_exact) in found:
+                    found[piece, is_exact][1].append(label)
                     continue
                 forms = [piece] if prefix.size else [piece, b" " + piece, b"\n" + piece]
                 tokens = [
                     token
                     for form in forms
                     for token in known.get(form.lower(), ())
-                    if self._ignores_case or self._vocabulary.tokens[token] == form
+                    if not is_exact or self._vocabulary.tokens[token] == form
                 ]
                 if tokens:
-                    found[piece] = tokens, [label]
+                    found[piece, is_exact] = tokens, [label]
         return found
 
     def _take_weightiest(self) -> _Prefix | None:

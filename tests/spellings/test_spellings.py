@@ -89,6 +89,7 @@ def test_what_a_date_can_mean(written, meant):
         ("Issued 4 March 2025.", "2025-03-04", "4 March 2025"),
         ("Issued 4 March 2025.", "2025-04-03", None),
         ("Issued 4 March 2024, paid in 2025", "2025-03-04", None),
+        ("On:12 February 2026: rain", "2026-02-12", "12 February 2026"),
         ("Issued 4 March", "2025-03-04", None),
         ("from 3 March to 5 April 2025", "2025-03-03", "3 March"),
         ("the 1st of Sept. 2025", "2025-09-01", "1st of Sept. 2025"),

@@ -43,6 +43,11 @@ def test_labels_are_scored_whole(replies, best):
 
 def test_labels_that_differ_in_case_alone_stay_apart():
     assert classify({"us": 0.2, "US": 0.8}, ["us", "US"]).parsed == "US"
+    assert classify({"Sales": 0.9, "it": 0.1}, ["IT", "it", "sales"]).parsed == "sales"
+
+
+def test_the_label_takes_nothing_from_the_cap():
+    assert classify("a long label", ["a long label", "another"], max_tokens=2).parsed != "another"
 
 
 def test_every_label_is_shown_but_few_are_evaluated():
@@ -173,6 +178,7 @@ def test_an_example_has_no_say_about_its_own_text():
         (["a"], {"examples": [("\ud800", "a")]}, OptionError, "surrogate"),
         (["a"], {"instruction": 3}, OptionError, "instruction must be"),
         (["a"], {"multiple": "no"}, OptionError, "True or False"),
+        (["a"], {"retries": -1}, OptionError, "retries must be"),
         (["a"], {"raw": True}, OptionError, "does not take raw"),
         (["ab"], {"prefill": "a"}, OptionError, "must not begin the answer"),
         (["a"], {"max_token": 3}, OptionError, "did you mean max_tokens"),

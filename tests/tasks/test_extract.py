@@ -118,3 +118,17 @@ def test_a_longer_text_is_not_refused_for_a_quote_that_it_holds():
     schema = {"type": "string", "format": "quote", "minLength": 2}
     reply = Speaker('"Tea"', context=1000).model.extract("Tea " * 50, schema)
     assert (reply.parsed, reply.sources) == ("Tea", {"": (0, 3)})
+
+
+def test_a_text_with_nothing_to_quote_fails_alone():
+    model = Speaker('"Tea"').model
+    replies = model.extract_many(["", "Tea", " "], {"type": "string", "format": "quote"})
+    assert [reply.valid for reply in replies] == [False, True, False]
+    assert "nothing that a required quote could copy" in replies[0].error
+
+
+@pytest.mark.parametrize("text", ["Pay 5", "Pay 5. " * 5])
+def test_a_context_with_no_room_for_the_description_still_gives_an_answer(text):
+    with pytest.warns(UserWarning, match="no room"):
+        reply = Speaker(ANSWER, context=180).model.extract(text, Bill)
+    assert (reply.parsed.total, "no room" in reply.warnings[0]) == (5, True)

@@ -74,7 +74,7 @@ def test_a_timeout_covers_all_attempts():
     assert reply.warnings == ["could not ask again: the timeout has passed"]
 
 
-@pytest.mark.filterwarnings("ignore:.*cannot be constrained")
+@pytest.mark.filterwarnings("ignore:.*cannot be (constrained|enforced)")
 def test_a_refused_call_is_asked_for_again():
     def replies(prompt):
         pattern = "a+" if "Not run" in prompt else "(("
