@@ -91,9 +91,10 @@ def compile_format(
 
 
 def for_request(schema: Schema, settings: FormatSettings) -> Schema:
-    """Bind the request's source to the quotes of a cached `schema`, and apply `strict`.
+    """Return a cached `schema` with its quote fields tied to this request's source text.
 
-    A schema with no quote, or a request with no source, gives `schema` itself.
+    A schema with no quote, or a request with no source, gives `schema` itself. With `strict`, a
+    keyword that the mask cannot enforce raises `SchemaError`.
     """
     if schema.has_quotes and settings.source is not None:
         schema = bind_source(schema, source_of(settings.source, whole_words=settings.whole_words))
@@ -117,7 +118,10 @@ def json_format(schema: Schema, vocabulary: Vocabulary, settings: FormatSettings
         return kept.fetch(None, lambda: JsonFormat(schema, vocabulary, settings))
 
     def bound() -> float:
-        """Bound the tokens of the shortest answer by its bytes, where that is safe."""
+        """Return a quick upper bound on the tokens of the shortest answer, by counting bytes.
+
+        The result is infinite if some byte has no token, or if an array's items must be unique.
+        """
         # Where items must differ, only the search can tell that it will succeed.
         is_plain = vocabulary.spells_every_byte and not schema.has_unique_items
         return format().bounds.size(schema.root) if is_plain else math.inf

@@ -91,7 +91,10 @@ def describe(format: Any) -> str:
 
 
 def instruction_for(format: Any, most_choices: int | None = None) -> Instruction:
-    """Return the instruction for `format`, showing at most `most_choices` of each list."""
+    """Return the instruction that tells a model, in its prompt, to answer in `format`.
+
+    Each list of allowed values shows at most `most_choices` of them, or all if that is None.
+    """
     if format is None or (isinstance(format, Mapping) and format == {"type": "text"}):
         return Instruction()
     if isinstance(format, Choice):
@@ -111,6 +114,10 @@ def instruction_for(format: Any, most_choices: int | None = None) -> Instruction
 
 
 def _choice_instruction(choice: Choice, most: int | None) -> Instruction:
+    """Return the prompt text that asks for one option of `choice`, listing up to `most`.
+
+    If all the options are listed and any has a description, each gets a line of its own.
+    """
     options = choice.options
     is_whole = most is None or len(options) <= most
     if is_whole and any(choice.descriptions):
@@ -124,14 +131,16 @@ def _choice_instruction(choice: Choice, most: int | None) -> Instruction:
 
 
 def _as_json(kind: str) -> str:
+    """Return the words that ask for JSON of the type `kind`, such as "a JSON object"."""
     return {"object": "a JSON object", "any value": "JSON"}.get(kind, f"JSON ({kind})")
 
 
 def _as_bare_value(kind: str) -> str | None:
-    """Return how to ask for an answer of this `kind`, or None if it is an object.
+    """Return the words that ask for a lone scalar or list, such as "an integer".
 
-    A model that is asked for "JSON (integer)" starts an object, and the mask then makes nonsense
-    of it. So a scalar is asked for without that word.
+    `kind` is the answer's type in words. The result is None for an object or any other type. A
+    model that is asked for "JSON (integer)" starts an object, and the mask then makes nonsense of
+    it. So a scalar is asked for without that word.
     """
     for start, words in _BARE_VALUES.items():
         if kind.startswith(start):
@@ -141,7 +150,11 @@ def _as_bare_value(kind: str) -> str | None:
 
 
 def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
-    """Yield advice against what the mask allows: undeclared keys, and fillers for absent values."""
+    """Yield the sentences that end the prompt's list of fields, `lines`, where they apply.
+
+    They tell the model to add no other fields, and to leave out optional ones that have no value.
+    The mask would allow both mistakes.
+    """
     says_more = root.keys() & {"additionalProperties", "patternProperties", "anyOf", "oneOf"}
     is_listed = root.get("properties", {}).keys() >= set(root["required"])
     if root.get("properties") and is_listed and not says_more and len(lines) <= _MOST_LINES:
@@ -151,7 +164,7 @@ def _reminders(root: Node, lines: list[str]) -> Iterator[str]:
 
 
 class _Sketch:
-    """Writes the instruction for one schema. The mask still enforces what this leaves out."""
+    """Writes the prompt text that describes one schema. The mask enforces what it leaves out."""
 
     def __init__(self, document: Document, most_choices: int | None):
         self._document = document
@@ -166,6 +179,7 @@ class _Sketch:
         """By the identity of a long list of choices, the subject that first showed it."""
 
     def instruction(self) -> Instruction:
+        """Return the prompt text for the schema: the answer's type, and a line for each field."""
         root = self._flatten(self._document.root)
         kind = self._kind(root, 0)
         meanings, note = self._take_meanings(""), _note(root)
@@ -183,7 +197,10 @@ class _Sketch:
         return Instruction(text, True, keys, self._is_whole)
 
     def _flatten(self, node: Node | bool, depth: int = 0) -> Node:
-        """Return `node` with its `$ref` and `allOf` merged in."""
+        """Return the subschema `node` as one dict, with its `$ref` and `allOf` merged in.
+
+        The result is empty for a boolean schema, and once the walk is too deep or too long.
+        """
         if not isinstance(node, dict) or depth > _DEEPEST:
             return {}
         # References can multiply without end. A constant leads nowhere, so it counts for less.
@@ -202,7 +219,10 @@ class _Sketch:
         return {key: value for key, value in merged.items() if key not in ("$ref", "allOf")}
 
     def _kind(self, node: Node, depth: int) -> str:
-        """Return the type of a flattened `node` in words, with its choices and limits."""
+        """Describe a subschema's type, allowed values and limits, as in "integer, at least 0".
+
+        The `$ref` and `allOf` of `node` must already be merged in.
+        """
         branches = self._branches(node) if depth <= _DEEPEST else []
         constants = [branch for branch in branches if _is_constant(branch)]
         if "const" in node:
@@ -228,9 +248,11 @@ class _Sketch:
         return ", ".join([" or ".join(dict.fromkeys(kinds)) or "any value", *limits])
 
     def _choices(self, listed: object, values: Sequence[Any], constants: Sequence[Node]) -> str:
-        """Return `values` in words, and keep the descriptions of the `constants` among them.
+        """Return a phrase for a field's allowed `values`, such as `one of "a", "b"`.
 
-        `listed` is the list in the schema that they come from, which many fields may refer to.
+        `listed` is the list in the schema that they come from. If it is long and was shown before,
+        the phrase refers to that field instead. The descriptions in `constants`, the subschemas of
+        single values, are saved to be written under the field.
         """
         self._has_choices = True
         if len(values) > _MOST_REPEATED_CHOICES:
@@ -245,13 +267,15 @@ class _Sketch:
         return _one_of(values, self._most_choices)
 
     def _take_meanings(self, indent: str) -> str:
+        """Return the saved descriptions of enum values as indented lines, and forget them."""
         meanings, self._meanings = self._meanings, []
         return "".join(f"\n{indent}{meaning}" for meaning in meanings)
 
     def _fields(self, node: Node, outer: tuple[frozenset[str], ...]) -> Iterator[str]:
-        """Yield a line for each property of a flattened `node`, and of the objects inside it.
+        """Yield a line of the prompt for each property of `node`, and of the objects inside it.
 
-        `outer` holds the keys of each object around `node`, which show where a schema recurs.
+        The `$ref` and `allOf` of `node` must already be merged in. `outer` holds the keys of each
+        object around `node`, which show where a schema recurs.
         """
         indent, names = "  " * len(outer), frozenset(node.get("properties", ()))
         if names and names in outer:
@@ -274,7 +298,10 @@ class _Sketch:
             yield from self._fields(holder, (*outer, names) if names else outer)
 
     def _objects_within(self, node: Node, depth: int) -> Iterator[Node]:
-        """Yield the nearest objects with properties among the branches and items of `node`."""
+        """Yield the nearest subschemas under `node` that declare properties.
+
+        The search goes through `anyOf`, `oneOf`, an array's items and `additionalProperties`.
+        """
         head, tail = tuple_form(node)
         members = map(self._flatten, [*head, tail, node.get("additionalProperties", True)])
         for inner in [*self._branches(node), *members] if depth < _DEEPEST else ():
@@ -284,10 +311,17 @@ class _Sketch:
                 yield from self._objects_within(inner, depth + 1)
 
     def _branches(self, node: Node) -> list[Node]:
+        """Return the `anyOf` and `oneOf` branches of `node`, with `$ref` and `allOf` merged in."""
         return list(map(self._flatten, (*node.get("anyOf", ()), *node.get("oneOf", ()))))
 
     def _type_in_words(self, name: str, node: Node, depth: int) -> str:
+        """Describe the JSON type `name` as `node` refines it, as in "list of integer".
+
+        An array shows its items, a map its values, and a string its format or a short pattern.
+        """
+
         def inner(schema: Node | bool) -> str:
+            """Describe in words the type of an array's item or of a map's value."""
             return self._kind(self._flatten(schema), depth + 1)
 
         head, tail = tuple_form(node)
@@ -307,14 +341,17 @@ class _Sketch:
 
 
 def _is_constant(node: Node) -> bool:
+    """Tell whether a subschema allows one value only, by `const` or by an `enum` of one."""
     return "const" in node or len(node.get("enum", ())) == 1
 
 
 def _constant(node: Node) -> Any:
+    """Return the only value of a subschema that has a `const`, or an `enum` of one."""
     return node["const"] if "const" in node else node["enum"][0]
 
 
 def _one_of(values: Sequence[Any], most: int | None) -> str:
+    """Return a phrase such as `one of "a", "b"`. It lists at most `most` of the `values`."""
     shown = ", ".join(map(_json, values[:most]))
     if most is not None and len(values) > most:
         return f"one of {len(values):,} fixed values, such as {shown}"
@@ -322,10 +359,12 @@ def _one_of(values: Sequence[Any], most: int | None) -> str:
 
 
 def _json(value: Any) -> str:
+    """Write `value` as JSON for a prompt, keeping non-ASCII text and replacing lone surrogates."""
     return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
 
 
 def _note(node: Node, keyword: str = "description") -> str:
+    """Return a subschema's description, or its text under `keyword`, on one line. It may be ""."""
     text = node.get(keyword)
     return _one_line(text).strip() if isinstance(text, str) else ""
 

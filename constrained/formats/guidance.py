@@ -85,6 +85,7 @@ class _ByteSpeller:
         self._byte_ids = byte_ids
 
     def __call__(self, data: bytes) -> list[int]:
+        """Return one token id for each byte of `data`."""
         return [self._byte_ids[byte] for byte in data]
 
 
@@ -110,8 +111,10 @@ class GuidanceGrammar:
         matcher, fed, lock = self._start.deep_copy(), b"", threading.Lock()
 
         def mask(text: bytes) -> Mask:
-            """Roll llguidance back to the shared prefix, feed it the rest of `text`,
-            and return its mask.
+            """Return the tokens that the grammar allows after `text`, or raise `GenerationError`.
+
+            llguidance is rolled back to the prefix that `text` shares with the last text, and is
+            then fed the rest.
             """
             nonlocal fed
             with lock:

@@ -62,7 +62,10 @@ class Matcher(ABC):
         """Return the matcher after `data`, or None if no valid text goes on with it."""
 
     def after_control(self, data: bytes) -> Matcher | None:
-        """Return the matcher after a control token, or None unless it spells a due marker."""
+        """Return the matcher after a control token whose bytes are `data`.
+
+        The result is None unless the format expects that marker here, as a call syntax may.
+        """
         return None
 
     @abstractmethod
@@ -81,9 +84,9 @@ class Matcher(ABC):
         return vocabulary.spell(self.ending() or b"") or []
 
     def has_room(self, room: float) -> bool:
-        """Return True if a quick bound shows that, after any token, `room` more can end the text.
+        """Tell quickly whether, whichever allowed token comes next, `room` more can end the text.
 
-        False only means that `fitting` has to be asked.
+        False means that this is not known, so each token has to be checked with `fitting`.
         """
         return False
 
@@ -103,11 +106,17 @@ class Matcher(ABC):
         return b""
 
     def likely(self, head: bytes) -> bytes:
-        """Guess the next bytes, in the layout that `head`, the start of the text, shows."""
+        """Guess the bytes that the model writes next, or return `b""` if there is no guess.
+
+        `head` is the start of the text so far, and shows how the model spaces and indents.
+        """
         return b""
 
     def before_scalar(self, data: bytes) -> bytes:
-        """Return the start of `data` that writes only keys, punctuation and layout."""
+        """Return the part of the next bytes, `data`, before any string, number, boolean or null.
+
+        That part holds only keys, punctuation and whitespace.
+        """
         return b""
 
     def escape(self, repeated: bytes) -> bytes | None:

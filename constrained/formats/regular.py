@@ -76,8 +76,9 @@ def _guidance(patterns: Iterable[str], vocabulary: Vocabulary) -> Engine:
 def _index_automaton(
     automaton: Automaton, machine: ByteMachine, vocabulary: Vocabulary
 ) -> Engine | None:
-    """Build outlines-core's index for a pattern's automaton, or return None if that
-    would be slow.
+    """Precompute a pattern's mask for every state with outlines-core, and return that engine.
+
+    The result is None if the pattern is so large that this would be slow.
     """
     if (whole := automaton.explored(MAX_INDEXED_STATES)) is None:
         return None
@@ -98,8 +99,10 @@ def _index_automaton(
 
 
 def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary) -> Engine | None:
-    """Build outlines-core's index for the options of a `Choice`, or return None if
-    that would be slow.
+    """Precompute every mask of a `Choice` with outlines-core, and return that engine.
+
+    `pattern` matches exactly the `options`. The result is None if they are so long that this would
+    be slow.
     """
     spellings = [option.encode() for option in options]
     if (states := sum(map(len, spellings))) > MAX_INDEXED_STATES:
@@ -111,7 +114,10 @@ def _index_options(options: Iterable[str], pattern: str, vocabulary: Vocabulary)
 
 
 class _Pattern:
-    """The `Machine` of a plain term, or of an intersection that is small enough to search."""
+    """Follows a text through a regular expression, one character at a time.
+
+    The expression is a plain term, or an intersection that is small enough to search.
+    """
 
     def __init__(self, automaton: Automaton):
         self._automaton = automaton
@@ -136,7 +142,7 @@ class _Pattern:
 
 
 class _Options:
-    """The `Machine` of a `Choice`. Its state is the text so far."""
+    """Follows a text through the options of a `Choice`. Its state is the text so far."""
 
     start = ""
 
@@ -156,7 +162,10 @@ class _Options:
         return self._first_from(state) == state
 
     def ending(self, state: str) -> str:
-        """Return the rest of the option that takes the fewest tokens, among the shortest few."""
+        """Return the text that completes an option which starts with `state`.
+
+        Among the shortest few such options, it takes the one whose rest needs the fewest tokens.
+        """
         options = self._options
         later = (options[at] for at in range(bisect_left(options, state), len(options)))
         shortest = nsmallest(_CANDIDATES, takewhile(lambda o: o.startswith(state), later), key=len)
@@ -167,6 +176,6 @@ class _Options:
         return self._options[min(bisect_left(self._options, text), len(self._options) - 1)]
 
     def _tokens(self, text: str) -> tuple[bool, int]:
-        """Return a sort key that prefers a text which can be spelled, and in few tokens."""
+        """Return a sort key that puts texts of few tokens first, and unspellable ones last."""
         ids = self._vocabulary.spell(text.encode())
         return ids is None, len(ids or ())

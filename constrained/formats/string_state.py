@@ -1,6 +1,6 @@
 """The one interface between the JSON matcher and whatever restricts a string's characters.
 
-Lengths, patterns and formats meet it with `schema.strings.Progress`, and quotes with
+Lengths, patterns and formats meet it with `schema.strings.PatternState`, and quotes with
 `quotes.spans.QuoteState`.
 """
 

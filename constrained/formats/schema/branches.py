@@ -27,8 +27,10 @@ class Rivals:
         self._known: dict[OneOfBranches, _Index] = {}
 
     def of(self, negation: Negation, expand: _Expand) -> list[Formula]:
-        """Return the formulas that `negation` has to subtract: for a oneOf, only the
-        overlapping branches.
+        """Return the formulas whose values `negation` rules out.
+
+        An ordinary negation has just one. The negation that keeps a `oneOf` branch apart from the
+        others has only those branches that may share a value with it.
         """
         branches, spared = negation.inner, negation.spared
         if not isinstance(branches, OneOfBranches):
@@ -43,8 +45,11 @@ class Rivals:
 
 
 def _index(parts: list[Formula], expand: _Expand) -> _Index:
-    """Return the tags of each branch, and a map from each tag and each type to the branches that
-    have it.
+    """Index the branches of a `oneOf` by their types and constants, to find those that overlap.
+
+    The result holds each branch's set of (type, constant) pairs, and a map from each pair and each
+    type to the numbers of the branches that have it. An object's constant is that of the required
+    property which most often has one.
     """
     branches = [expand(part) for part in parts]
     names = Counter(
@@ -66,8 +71,10 @@ def _index(parts: list[Formula], expand: _Expand) -> _Index:
 
 
 def _tags(case: Case, discriminator: str | None, expand: _Expand) -> list[_Tag]:
-    """Return the tags of one case: its constants, those of its `discriminator`, or
-    only its type.
+    """Return (type, constant) pairs that sum up which values one case of a `oneOf` allows.
+
+    Literals give a pair for each value, and an object one for each constant of its `discriminator`
+    property. Anything else gives its type with None, which stands for any value.
     """
     draft = case.draft
     if isinstance(draft, Literals):
@@ -80,7 +87,7 @@ def _tags(case: Case, discriminator: str | None, expand: _Expand) -> list[_Tag]:
 
 
 def _constants(cases: list[Case]) -> list[Hashable] | None:
-    """Return the values of `cases` if all are literals, or else None."""
+    """Return a hashable key for each value of `cases`, or None unless all are `Literals`."""
     constants: list[Hashable] = []
     for draft, _, _ in cases:
         if not isinstance(draft, Literals):

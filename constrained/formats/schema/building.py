@@ -38,7 +38,6 @@ _TYPE_UNIONS = {
 SHARED: dict[Formula, Union] = {ANYTHING: ANY, NOTHING: EMPTY}
 """The finished unions that every graph may point to, and that none may change."""
 SHARED.update({TYPES[name]: union for name, union in _TYPE_UNIONS.items()})
-"""Finished unions that every graph may point to, and none may change."""
 
 
 class Loose(NamedTuple):
@@ -62,7 +61,10 @@ class Builder:
         self._needs_pruning = False  # Most schemas have no cycle, count or empty part.
 
     def build(self, formula: Formula) -> Union:
-        """Return the finished union of `formula`, which is empty if no value fits."""
+        """Solve `formula` and all that is nested in it, and return its `Union` of shapes.
+
+        Shapes that no value fits are removed, so the union is empty if the formula has no value.
+        """
         first = len(self._made)
         root = self._union(formula)
         index = first
@@ -74,8 +76,10 @@ class Builder:
         return root
 
     def _location(self, formula: Formula, keyword: str) -> Location:
-        """Return the keyword of the schema to blame for `formula`, preferring
-        `keyword` if it is there.
+        """Return the place in the user's schema that a message about `formula` should name.
+
+        That is `keyword` if the formula's subschema has it, or else the keyword that the solver
+        picks.
         """
         location = self._solver.location_of(formula)
         return Location(location.node, keyword) if keyword in location.node else location
@@ -154,12 +158,12 @@ class Builder:
 
 
 def shapes_in(root: Union) -> list[Shape]:
-    """Return the shapes of every union that an answer can pass through."""
+    """Return the shapes of `root` and of every union nested in it, at any depth."""
     return [shape for union in reachable(root) for shape in union.shapes]
 
 
 def reachable(root: Union) -> set[Union]:
-    """Return the unions that an answer can pass through.
+    """Return `root` and every union nested in it, as an array's item or an object's value.
 
     It raises `SchemaError` if they nest too deeply.
     """

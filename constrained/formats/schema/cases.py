@@ -13,7 +13,11 @@ from .shapes import Literals
 
 
 def join(case: Case, other: Case, location: Location) -> Case | None:
-    """Return the case of the values that are in both cases, or None if there are plainly none."""
+    """Intersect two cases, or return None if they are known to share no value.
+
+    If the intersection is too complex, the result keeps the draft of `case`, with a gap that names
+    the keyword at `location`.
+    """
     gaps = case.gaps + other.gaps
     try:
         draft = meet(case.draft, other.draft)
@@ -26,9 +30,10 @@ def join(case: Case, other: Case, location: Location) -> Case | None:
 
 
 def tested(case: Case) -> Case | None:
-    """Close the gaps of a case of literals by testing each value.
+    """Enforce the gaps of a case of literals, by dropping each value that fails a gap's test.
 
-    Return None if no value is left.
+    The result keeps only the gaps that have no test, and is None if no value is left. A case of any
+    other shape is returned as it is.
     """
     if not case.gaps or not isinstance(case.draft, Literals):
         return case
@@ -47,13 +52,20 @@ def opposite(gap: Gap) -> Gap:
 
 
 def leave_out(cases: list[Case], location: Location, reason: RewriteLimitError) -> list[Case]:
-    """Mark each of `cases` as not enforcing the keyword at `location`."""
+    """Return `cases`, each with a gap that says that the keyword at `location` is not enforced.
+
+    `reason` is the limit that enforcing the keyword would have passed.
+    """
     gap = reason.gap(location)
     return [Case(case.draft, case.excluded, (*case.gaps, gap)) for case in cases]
 
 
 def tidy(cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
-    """Merge `cases` with the already tidy `known`, dropping each case that another one contains."""
+    """Return a shorter list of cases for the same values as `cases` and `known` together.
+
+    Literals are merged, and a case that another one contains is dropped. `known` was shortened
+    before, so its cases are not compared with one another again.
+    """
     if len(cases) + len(known) < 2:
         return [*known, *cases]
     literals: dict[tuple[Negation, ...], list[Literals]] = {}
@@ -73,7 +85,10 @@ def tidy(cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
 
 
 def _holds(wide: Case, narrow: Case) -> bool:
-    """Tell whether `wide` plainly contains all the values of `narrow`, gaps included."""
+    """Tell whether the case `wide` is known to contain every value of the case `narrow`.
+
+    Each gap of `wide` must be a gap of `narrow` too.
+    """
     return covers(wide, narrow) and all(gap in narrow.gaps for gap in wide.gaps)
 
 

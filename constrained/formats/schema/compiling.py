@@ -129,9 +129,10 @@ def _warnings(gaps: list[Gap], document: Document) -> list[SchemaWarning]:
 
 
 def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) -> SchemaError:
-    """Return the error for a schema with no value.
+    """Return the `SchemaError` for a schema that no JSON value fits.
 
-    It names the innermost needed subschema that has none.
+    It names the innermost required subschema that has no value, and if possible a keyword there
+    whose removal would allow one.
     """
     problem = "unsatisfiable: no JSON value fits"
     node = document.root
@@ -146,7 +147,10 @@ def _unsatisfiable(document: Document, is_empty: Callable[[Node | bool], bool]) 
 
 
 def _needed(document: Document, node: Node) -> Iterator[Node]:
-    """Yield the subschemas of `node` that every valid value must pass through."""
+    """Yield the direct subschemas of `node` that must be satisfiable for `node` to be.
+
+    These are its required properties, `allOf` parts, `$ref` target and first `minItems` items.
+    """
     properties = node.get("properties", {})
     parts = [properties.get(name) for name in node.get("required", ())] + node.get("allOf", [])
     if "$ref" in node:

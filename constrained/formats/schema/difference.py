@@ -69,12 +69,16 @@ def difference(draft: Draft, other: Draft, shared: Draft, location: Location) ->
 
 
 def _within(draft: Draft, failures: Iterator[Draft]) -> list[Case]:
-    """Intersect `draft` with each of `failures`, and keep the results that are not empty."""
+    """Return a case for each non-empty intersection of `draft` with a draft of `failures`."""
     return [Case(met) for failure in failures if (met := meet(draft, failure)) is not None]
 
 
 def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectDraft]:
-    """Yield a draft for each way in which an object can fail `draft`."""
+    """Yield drafts that together hold every object that does not fit `draft`.
+
+    Each breaks one condition: it lacks a required key, has a wrong key or value, or has too few or
+    too many members.
+    """
     for name, formula in draft.properties.items():
         if name in draft.required:
             yield ObjectDraft({name: NOTHING})
@@ -99,7 +103,11 @@ def _object_failures(draft: ObjectDraft, location: Location) -> Iterator[ObjectD
 
 
 def _array_failures(draft: ArrayDraft, location: Location) -> Iterator[ArrayDraft]:
-    """Yield a draft for each way in which an array can fail `draft`."""
+    """Yield drafts that together hold every array that does not fit `draft`.
+
+    Each breaks one condition: it has a wrong item, a wrong length, a wrong count for `contains`, or
+    a repeated item.
+    """
     for index, formula in enumerate(draft.prefix):
         if formula is not ANYTHING:
             yield ArrayDraft((*[ANYTHING] * index, negate(formula, location)), least=index + 1)

@@ -70,13 +70,16 @@ class Document:
         return self._targets[key]
 
     def in_force(self, node: Node) -> Node:
-        """Return the keywords of `node` that count. Up to draft 7, none beside a `$ref` does."""
+        """Return the keywords of `node` that apply.
+
+        Up to draft 7 of JSON Schema, a `$ref` hides all the keywords beside it.
+        """
         return {"$ref": node["$ref"]} if self._refs_stand_alone and "$ref" in node else node
 
     def types(self, node: Node) -> list[str]:
-        """Return the type names of `node`.
+        """Return the JSON types that the `type` keyword of `node` allows, as a list.
 
-        OpenAPI's `nullable` adds null, unless the schema names a draft.
+        OpenAPI's `nullable` adds null, unless `$schema` names a version of JSON Schema.
         """
         names = [node["type"]] if isinstance(node["type"], str) else node["type"]
         if node.get("nullable") is True and "json-schema.org" not in self.dialect:
@@ -93,8 +96,10 @@ class Document:
         return variant
 
     def _walk(self, node: Node, base: str, depth: int) -> None:
-        """Check the keywords of `node` and of all its subschemas, and record their
-        base addresses.
+        """Check that `node` and all its subschemas are well formed, or raise `SchemaError`.
+
+        This also records their ids, their anchors, and the base URI that each one's references
+        resolve against.
         """
         checkpoint()
         if not _NAMING.isdisjoint(node):
@@ -111,7 +116,11 @@ class Document:
                 self._look_into(node, keyword, base, depth)
 
     def _look_into(self, node: Node, keyword: str, base: str, depth: int) -> None:
-        """Check the patterns, the subschemas or the size limit of one keyword of `node`."""
+        """Check what one keyword of `node` holds, and raise `SchemaError` if it is bad.
+
+        Patterns must parse, subschemas must be well formed and not nest too deeply, and a minimum
+        such as `minItems` must be within our limit.
+        """
         value = node[keyword]
         if keyword in _PATTERNS:
             try:
@@ -132,8 +141,10 @@ class Document:
             raise self.error(Location(node, keyword), problem, "Lower it.")
 
     def _register(self, node: Node, base: str) -> str:
-        """Record the ids and anchors that `node` declares, and return the base
-        address of its references.
+        """Record the ids and anchors that `node` declares, so that references can find it.
+
+        The result is the base URI for the references inside `node`. This also removes its
+        `$schema`.
         """
         node.pop("$schema", None)  # jsonschema would switch to its stock validator at it.
         name = node.get("$id", node.get("id"))
@@ -174,7 +185,10 @@ class Document:
         return found
 
     def _follow(self, address: str, fragment: str) -> Any:
-        """Return what a pointer or an anchor names in the subschema at `address`, or None."""
+        """Return what `fragment`, a JSON pointer or an anchor, names under the URI `address`.
+
+        The result is None if there is no such place.
+        """
         if fragment and not fragment.startswith("/"):
             return self._named.get(f"{address}#{fragment}")
         value: Any = self._named[address]
@@ -187,8 +201,11 @@ class Document:
         return value
 
     def _outermost(self, location: Location, found: Node | bool) -> Node | bool:
-        """Return the target of a dynamic reference, or raise if it depends on the
-        path that leads there.
+        """Return the subschema that the `$dynamicRef` or `$recursiveRef` at `location` means.
+
+        `found` is what it would name as an ordinary `$ref`. A matching dynamic anchor in the root
+        schema overrides that. If the target depends on the path that leads to the reference, this
+        raises `SchemaError`.
         """
         anchor = "#" + location.node[location.keyword].partition("#")[2]
         if isinstance(found, bool) or _dynamic_anchor(found) != anchor:
@@ -215,8 +232,9 @@ class Document:
 
 
 def tuple_form(node: Node) -> tuple[list[Node | bool], Node | bool]:
-    """Return the schemas of an array's first items and the schema of the rest, in
-    either draft's spelling.
+    """Return the schemas of an array's first items, and the schema of all later items.
+
+    It reads `prefixItems` with `items`, or the older list of `items` with `additionalItems`.
     """
     items = node.get("items", True)
     if isinstance(items, list):
@@ -230,8 +248,9 @@ def escape(step: str | int) -> str:
 
 
 def children(keyword: str, value: Any) -> Iterable[Any]:
-    """Return what a keyword of `HOLDERS` holds: subschemas, and for `dependencies`
-    also lists of names.
+    """Return the subschemas in `value`, the value of a keyword such as `properties` or `anyOf`.
+
+    For `dependencies`, the result may also hold lists of property names.
     """
     if keyword in MAPS:
         return value.values() if type(value) is dict else ()

@@ -8,9 +8,9 @@ from .formulas import Node
 
 
 def respell(node: Node) -> None:
-    """Rewrite the draft 3 keywords of `node` as later ones, in place.
+    """Rewrite the keywords of JSON Schema's draft 3 in `node` as their modern forms, in place.
 
-    Malformed ones are left to be reported.
+    For example, `divisibleBy` becomes `multipleOf`. Malformed keywords are left to be reported.
     """
     if isinstance(node.get("required"), bool):
         del node["required"]

@@ -51,8 +51,10 @@ class RewriteLimitError(Exception):
 
 
 class Case(NamedTuple):
-    """The values of `draft` that also pass each pending negation in `excluded`, and
-    each of `gaps`.
+    """One alternative of a formula: the values of `draft` that also meet two kinds of condition.
+
+    `excluded` holds the negations that the solver has yet to subtract, and `gaps` the conditions
+    that are only validated.
     """
 
     draft: Draft
@@ -217,12 +219,18 @@ TYPES["integer"] = Plain([Case(Number(integer=True))])
 
 
 def uniform(formula: Formula) -> Regions:
-    """Return the regions in which any key may have a value of `formula`."""
+    """Return the rule for an object's undeclared keys that lets any key have a value of `formula`.
+
+    This is `additionalProperties`, as pairs of a set of keys and the formula of their values.
+    """
     return OPEN if formula is ANYTHING else () if formula is NOTHING else ((ANY_STRING, formula),)
 
 
 def is_uniform(regions: Regions) -> bool:
-    """Tell whether `regions` gives all keys the same formula."""
+    """Tell whether an object's undeclared keys, `regions`, are one set that holds every string.
+
+    All such keys then share one formula for their values.
+    """
     return len(regions) == 1 and regions[0][0] is ANY_STRING
 
 
@@ -232,8 +240,9 @@ def only(draft: Draft) -> Plain:
 
 
 def where_typed(name: str, draft: Draft) -> Plain:
-    """Return a formula that holds values of the type `name` to `draft`, and allows those of any
-    other type.
+    """Return a formula under which a value of the JSON type `name` must fit `draft`.
+
+    A value of any other type is allowed.
     """
     return Plain([Case(draft) if kind == name else case for kind, case in WHOLE_TYPES.items()])
 
@@ -250,12 +259,15 @@ def every(parts: Iterable[Formula], location: Location) -> Formula:
 
 
 def members(formula: Formula) -> tuple[Formula, ...]:
-    """Return the formulas that a `Meet` joins, or `formula` alone if it is none."""
+    """Return the formulas that `formula` is the intersection of, if the solver made it as one.
+
+    Any other formula gives a tuple of itself alone.
+    """
     return formula.order if isinstance(formula, Meet) else (formula,)
 
 
 def both(first: Formula, second: Formula) -> Formula:
-    """Return a formula for the values that fit both formulas, simplified where that is plain."""
+    """Return a formula for the values that fit both formulas, simplified where that is obvious."""
     if first is second or second is ANYTHING or first is NOTHING:
         return first
     if first is ANYTHING or second is NOTHING:

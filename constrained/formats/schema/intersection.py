@@ -26,9 +26,9 @@ _WHOLE = frozenset(id(WHOLE_TYPES[name].draft) for name in ("object", "array", "
 
 
 def meet(first: Draft, second: Draft) -> Draft | None:
-    """Return the draft of the values in both drafts, or None if they plainly share none.
+    """Intersect two drafts, or return None if they are known to share no value.
 
-    Strings and numbers raise `FormatError` past their limits.
+    Strings and numbers raise `FormatError` if their intersection is too complex.
     """
     if isinstance(second, Literals) and (
         not isinstance(first, Literals) or len(second.values) < len(first.values)
@@ -81,7 +81,7 @@ def lower(first: int | None, second: int | None) -> int | None:
 
 
 def _meet_arrays(a: ArrayDraft, b: ArrayDraft) -> ArrayDraft | None:
-    """Intersect two drafts of arrays item by item, or return None if they plainly conflict."""
+    """Intersect two array drafts item by item, or return None if lengths or uniqueness clash."""
     length = max(len(a.prefix), len(b.prefix))
     met = ArrayDraft(
         tuple(both(a.item(index), b.item(index)) for index in range(length)),
@@ -120,9 +120,9 @@ def _meet_objects(a: ObjectDraft, b: ObjectDraft) -> ObjectDraft | None:
 
 
 def covers(wide: Case, narrow: Case) -> bool:
-    """Tell whether `wide` contains all values of `narrow`, judging by their form.
+    """Tell whether every value of the case `narrow` is also in `wide`, ignoring their gaps.
 
-    False may mean unknown.
+    The cases are compared condition by condition and not solved, so False may mean unknown.
     """
     a, b = wide.draft, narrow.draft
     if type(a) is not type(b):
@@ -137,7 +137,7 @@ def covers(wide: Case, narrow: Case) -> bool:
 
 
 def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
-    """Tell whether the array draft `a` plainly contains all the values of `b`."""
+    """Tell whether every array that fits `b` also fits `a`. False may mean unknown."""
     indexes = range(max(len(a.prefix), len(b.prefix)) + 1)
     return (
         a.least <= b.least
@@ -150,7 +150,10 @@ def _covers_array(a: ArrayDraft, b: ArrayDraft) -> bool:
 
 
 def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
-    """Tell whether the object draft `a` plainly contains all the values of `b`."""
+    """Tell whether every object that fits `b` also fits `a`. False may mean unknown.
+
+    The caller compares their required keys.
+    """
     if b.regions and a.regions != b.regions:
         rest = a.regions[0][1] if is_uniform(a.regions) else NOTHING
         if not all(_includes(rest, formula) for _, formula in b.regions):
@@ -171,7 +174,10 @@ def _covers_object(a: ObjectDraft, b: ObjectDraft) -> bool:
 
 
 def _includes(wide: Formula, narrow: Formula) -> bool:
-    """Tell whether `wide` plainly contains `narrow`, since `narrow` has all of its conditions."""
+    """Tell whether every value of `narrow` fits `wide`, since it has all the same conditions.
+
+    False may mean unknown.
+    """
     if wide is narrow or wide is ANYTHING or narrow is NOTHING:
         return True
     known = members(narrow)

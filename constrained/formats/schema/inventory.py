@@ -38,7 +38,10 @@ class Inventory(NamedTuple):
 
 
 def take_inventory(schema: Schema) -> Inventory:
-    """Count the keywords of `schema`, leaving out annotations and those that it warns of."""
+    """Count how often `schema` uses each keyword that the mask enforces, and each ignored one.
+
+    Annotations such as `title` are not counted, nor are keywords that are only validated.
+    """
     document = schema.document
     unenforced = {(warning.pointer, warning.keyword) for warning in schema.unenforced}
     inventory = Inventory(Counter(), Counter())

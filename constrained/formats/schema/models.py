@@ -102,8 +102,10 @@ class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
-        """Generate any schema, and add the pattern of its format or the limits that
-        follow a validator.
+        """Generate the JSON Schema of any part of a type, with rules that Pydantic leaves out.
+
+        One of Pydantic's own string formats gets its pattern. Limits such as `ge` that are declared
+        after a validator become keywords of JSON Schema.
         """
         result = super().generate_inner(schema)
         name = result.get("format")
@@ -241,9 +243,9 @@ class _Generator(GenerateJsonSchema):
 
 
 def _closed(result: JsonSchemaValue) -> JsonSchemaValue:
-    """Forbid unknown keys.
+    """Forbid undeclared keys in the object schema `result`, unless it has a rule for them.
 
-    Pydantic would drop one, and with it whatever a misspelt field was to hold.
+    Pydantic would drop such a key, and with it whatever a misspelt field was to hold.
     """
     if "properties" in result:
         result.setdefault("additionalProperties", False)
@@ -251,8 +253,10 @@ def _closed(result: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _with_late_limits(result: JsonSchemaValue) -> JsonSchemaValue:
-    """Rename the limits that Pydantic puts on a union or after a validator to
-    keywords that have effect.
+    """Turn the limits that Pydantic left under its own names into JSON Schema keywords.
+
+    On a union or after a validator, Pydantic writes `ge` for `minimum`, and `minLength` even for a
+    list or a dict. `result` is changed in place, and returned.
     """
     for name, keyword in _KEYWORDS.items():
         if isinstance(result.get(name), int | float):
@@ -270,9 +274,10 @@ def _with_hashable_items(result: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _date_bound(key: str, date: str) -> JsonSchemaValue:
-    """Return a pattern for the dates that meet one bound.
+    """Return a schema whose pattern allows the ISO dates on one side of `date`.
 
-    Dates sort as text, so the first different digit decides.
+    `key` is the comparison: "ge", "gt", "le" or "lt". Dates sort as text, so the first different
+    digit decides.
     """
     starts = [date] if key in ("ge", "le") else []
     for at, digit in enumerate(date):
@@ -283,8 +288,10 @@ def _date_bound(key: str, date: str) -> JsonSchemaValue:
 
 
 def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
-    """Return the schema of the strings that Pydantic turns into these `keys`, or None
-    if they are strings.
+    """Return the `propertyNames` schema for a dict whose key type has the schema `keys`.
+
+    JSON keys are strings, so a number or a boolean is described by its text, such as "12" or
+    "true". The result is None for any other key type.
     """
     if "anyOf" in keys and "type" not in keys:
         return {"anyOf": [_as_names(option) or option for option in keys["anyOf"]]}
@@ -304,7 +311,10 @@ def _as_names(keys: JsonSchemaValue) -> JsonSchemaValue | None:
 
 
 def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | None, int | None]]:
-    """List the alternatives for a Decimal's digits, each as the most before and after the point."""
+    """List the ways to split a Decimal's `max_digits` and `decimal_places` around its point.
+
+    Each is a pair of the most digits before the point and the most after it. None means no limit.
+    """
     if digits is None:
         return [(None, places)]
     if places is None:
@@ -313,8 +323,10 @@ def _decimal_sizes(digits: int | None, places: int | None) -> list[tuple[int | N
 
 
 def _decimal_number(whole: int | None, places: int | None) -> JsonSchemaValue:
-    """Return the schema of a Decimal as a JSON number, with at most these digits before and after
-    the point.
+    """Return the schema keywords that limit the digits of a Decimal written as a JSON number.
+
+    It may have `whole` digits before the point and `places` after it, and no more than a float
+    keeps.
     """
     number: JsonSchemaValue = {}
     if places is not None:
@@ -327,8 +339,9 @@ def _decimal_number(whole: int | None, places: int | None) -> JsonSchemaValue:
 
 
 def _decimal_digits(whole: int | None, places: int | None) -> str:
-    """Return the pattern of an unsigned Decimal, with at most these digits before and
-    after the point.
+    """Return a pattern for an unsigned Decimal with up to `whole` digits before the point.
+
+    It has up to `places` digits after the point. None means no limit.
     """
     fraction = rf"\.[0-9]{{1,{'' if places is None else places}}}"
     if whole == 0:

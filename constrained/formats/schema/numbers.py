@@ -19,7 +19,7 @@ Real = int | float | Fraction
 
 @dataclass(frozen=True)
 class Number:
-    """The numbers that meet some bounds and a step.
+    """The shape of a number: those within some bounds, which may have to be integers or multiples.
 
     A float stands for the decimal that it prints as.
     """
@@ -55,9 +55,9 @@ class Number:
         )
 
     def minus(self, other: Number) -> list[Number]:
-        """Return the numbers that are here but not in `other`, as disjoint sets.
+        """Return the numbers of this set that are not in `other`, as disjoint sets.
 
-        Too many raise `FormatError`.
+        It raises `FormatError` if too many multiples would have to be cut out one by one.
         """
         shared = self.intersect(other)
         if shared.is_empty():
@@ -93,7 +93,7 @@ class Number:
         return [part for part in (*parts, rest) if not part.is_empty()]
 
     def is_empty(self) -> bool:
-        """Tell whether no number meets the bounds and the step."""
+        """Tell whether no number meets the bounds, `integer` and `multiple_of` together."""
         if self._step is not None:
             first, last = self._multiples(self._step)
             return first > last
@@ -114,14 +114,15 @@ class Number:
         return self._numerals.accepts(literal)
 
     def completions(self, prefix: str) -> Iterator[str]:
-        """Yield the suffixes that make `prefix` valid, shortest first and each for
-        another value.
+        """Yield texts that complete `prefix` into a number of this set, the shortest first.
+
+        No two of them give the same value.
         """
         return self._numerals.completions(prefix)
 
     @property
     def longest_ending(self) -> int:
-        """An upper bound on the length of the first completion of any prefix."""
+        """An upper bound on the characters that it takes to complete any number once begun."""
         return self._numerals.longest_ending
 
     @cached_property
@@ -162,13 +163,13 @@ class Number:
 
     @cached_property
     def _numerals(self) -> Numerals:
-        """The machine that follows the spellings of these numbers."""
+        """The automaton that reads the JSON text of these numbers, one character at a time."""
         return _numerals(self)
 
 
 @cached(4000)
 def _numerals(number: Number) -> Numerals:
-    """Return the cached machine of a set of numbers, which equal sets share."""
+    """Return the automaton that reads the JSON text of a set of numbers. Equal sets share one."""
     exclusive = number.exclusive_minimum, number.exclusive_maximum
     return Numerals(number._low, number._high, exclusive, number._step, integer=number.integer)
 

@@ -10,9 +10,9 @@ from .values import can_be_distinct, some_keys
 
 
 def prune(unions: list[Union]) -> None:
-    """Remove the shapes with no value from `unions`, in place.
+    """Remove from `unions`, in place, each shape that no finite JSON value fits.
 
-    Other unions that they point to must be finished.
+    Any other union that they point to must have been pruned already.
     """
     while True:
         _keep_grounded(unions)
@@ -30,10 +30,10 @@ def _counts(shape: Shape) -> bool:
 
 
 def _keep_grounded(unions: list[Union]) -> None:
-    """Keep only the shapes that have a finite value.
+    """Remove from `unions` the shapes with no finite value, such as one that must nest for ever.
 
     This is a least fixed point: a union counts as empty until one of its shapes is shown to have a
-    value.
+    value. The shapes that stay lose the members that can never be written.
     """
     candidates = {union: union.shapes for union in unions}
     waiting: dict[Union, set[Union]] = defaultdict(set)

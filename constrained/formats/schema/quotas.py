@@ -48,21 +48,29 @@ class Resolver(Protocol):
         """Return the solved cases of `formula`, or None if it is being solved right now."""
 
     def is_empty(self, formula: Formula) -> bool:
-        """Tell whether `formula` plainly has no value."""
+        """Tell whether `formula` is known to have no value. False may mean unknown."""
 
     def is_empty_draft(self, draft: Draft) -> bool:
-        """Tell whether `draft` plainly has no value."""
+        """Tell whether `draft` is known to have no value. False may mean unknown."""
 
 
 def is_pending(draft: Draft) -> bool:
-    """Tell whether `draft` still has a condition on its members that must be rewritten."""
+    """Tell whether an array or object draft has a condition that no shape has a field for.
+
+    Those come from `contains` and `propertyNames`, and from negating keywords such as `items`,
+    `uniqueItems` and `additionalProperties`.
+    """
     if isinstance(draft, ObjectDraft):
         return bool(draft.names or draft.witnesses)
     return isinstance(draft, ArrayDraft) and bool(draft.quotas or draft.repeats)
 
 
 def settle(case: Case, resolver: Resolver) -> list[Case]:
-    """Rewrite the conditions on the members of `case`, and return the cases that result."""
+    """Rewrite conditions such as `contains` and `propertyNames` as cases that shapes can enforce.
+
+    A condition that cannot be rewritten becomes a gap. A case with no such condition is returned
+    alone in the list.
+    """
     if not is_pending(case.draft):
         return [case]
     if isinstance(case.draft, ArrayDraft):
@@ -72,7 +80,11 @@ def settle(case: Case, resolver: Resolver) -> list[Case]:
 
 
 def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
-    """Rewrite each quota of an array draft. One that makes too many cases becomes a gap."""
+    """Rewrite an array's conditions on how many items fit a formula, as `contains` sets them.
+
+    The resulting cases restrict only the length and the item at each position. A condition that
+    makes too many cases becomes a gap, and so does a demand for two equal items.
+    """
     if draft.repeats:
         problem = "an array cannot be made to repeat an item"
         gaps = (*gaps, Gap(draft.repeats, problem, remedy(draft.repeats)))
@@ -93,8 +105,11 @@ def _settle_array(draft: ArrayDraft, gaps: tuple[Gap, ...], resolver: Resolver) 
 def _fill(
     draft: ArrayDraft, quota: Quota, resolver: Resolver
 ) -> Iterator[tuple[ArrayDraft, tuple[Gap, ...]]]:
-    """Yield drafts that meet `quota`, by deciding for each item whether it counts, until the rest
-    are alike.
+    """Yield array drafts, each with its gaps, that together enforce one `contains` condition.
+
+    `quota` says how many items must fit its formula. The array is split, position by position, on
+    whether that item fits. A long tail of items that may or may not fit gives a gap, and too many
+    splits raise `RewriteLimitError`.
     """
     formula, location = quota.formula, quota.location
     outside = negate(formula, location)
@@ -151,7 +166,11 @@ def _narrow_from(array: ArrayDraft, start: int, formula: Formula) -> ArrayDraft:
 
 
 def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], resolver: Resolver) -> list[Case]:
-    """Rewrite the `propertyNames` and the witnesses of an object draft, as plain drafts or gaps."""
+    """Rewrite an object's conditions on all of its keys, or on some key, as ordinary cases.
+
+    The first kind is `propertyNames`. The second asks that some member has a certain key and value,
+    as a negated `additionalProperties` does. What cannot be rewritten becomes a gap.
+    """
     rules, witnesses = draft.names, draft.witnesses
     mentioned = {name: draft.member(name) for witness in witnesses for name in witness.besides}
     draft = replace(draft, properties={**draft.properties, **mentioned}, names=(), witnesses=())
@@ -178,8 +197,9 @@ def _settle_object(draft: ObjectDraft, gaps: tuple[Gap, ...], resolver: Resolver
 
 
 def _keys(formula: Formula, resolver: Resolver) -> tuple[list[str], list[String], tuple[Gap, ...]]:
-    """Solve a formula of keys into its listed strings, its sets of strings, and the
-    gaps that are left.
+    """Return the object keys that `formula` allows: fixed strings, `String` shapes, and any gaps.
+
+    It raises `FormatError` if the formula depends on itself.
     """
     cases = resolver.try_resolve(both(TYPES["string"], formula))
     if cases is None:
@@ -193,7 +213,10 @@ def _keys(formula: Formula, resolver: Resolver) -> tuple[list[str], list[String]
 def _restrict_names(
     draft: ObjectDraft, names: Formula, resolver: Resolver
 ) -> tuple[ObjectDraft, tuple[Gap, ...]]:
-    """Narrow the keys of `draft` to those that fit `names`, and return it with any gaps."""
+    """Apply `propertyNames` to an object draft, so that every key must fit the formula `names`.
+
+    The result is the narrowed draft, with the gaps of that formula.
+    """
     listed, described, gaps = _keys(names, resolver)
     if not draft.regions:
         listed = []
@@ -214,8 +237,11 @@ def _restrict_names(
 def _find(
     draft: ObjectDraft, witness: Witness, resolver: Resolver
 ) -> Iterator[tuple[ObjectDraft, tuple[Gap, ...]]]:
-    """Yield the drafts in which a named property, or else an undeclared key, meets
-    the `witness`.
+    """Yield object drafts, each with its gaps, in which some member meets `witness`.
+
+    `witness` asks for at least one member with a certain key and value. Each named property that
+    could be that member gives a draft that requires it. An undeclared key is required too where any
+    such key would do, and otherwise gives a gap.
     """
     location = witness.location
     try:
@@ -259,8 +285,10 @@ def _find(
 
 
 def _with_an_extra(draft: ObjectDraft, optional: list[str]) -> Iterator[ObjectDraft]:
-    """Yield drafts that have an undeclared key, by fixing which `optional` keys are there and
-    asking for one more.
+    """Yield drafts for the objects of `draft` that have at least one undeclared key.
+
+    Each fixes which of the `optional` properties are present, and sets the least number of keys to
+    one more than it requires by name.
     """
     for size in range(len(optional) + 1):
         for present in combinations(optional, size):

@@ -77,7 +77,10 @@ class Reader:
         return formula
 
     def read(self, node: Node | bool) -> Formula:
-        """Return the formula of `node`. The targets of its references may still be unread."""
+        """Return the formula of the subschema `node`, which is cached.
+
+        The references in it stay placeholders until `read_all` fills in their targets.
+        """
         if isinstance(node, bool):
             return ANYTHING if node else NOTHING
         keywords = ASSERTIONS.intersection(node)
@@ -90,7 +93,7 @@ class Reader:
         return formula
 
     def _read(self, node: Node, keywords: frozenset[str]) -> Formula:
-        """Build the conjunction of the formulas of these `keywords` of `node`."""
+        """Return a formula for the values that meet these `keywords` of the subschema `node`."""
         checkpoint()
         if _COMBINING.isdisjoint(keywords):
             return self._plain(node, keywords)
@@ -139,9 +142,9 @@ class Reader:
         return rewrites.dependencies(value, self.read, location)
 
     def _refer(self, location: Location, target: Node | bool) -> Formula:
-        """Return a reference to `target`.
+        """Return a formula that stands for the subschema `target`, and queue that to be read.
 
-        That is read later, since it may be what is being read now.
+        It is read later, since in a recursive schema it may be what is being read now.
         """
         if isinstance(target, bool):
             return self.read(target)
@@ -151,8 +154,9 @@ class Reader:
         return self.references[id(target)]
 
     def _plain(self, node: Node, keywords: frozenset[str]) -> Formula:
-        """Return the formula of `type` and of the keywords for single types, with cases for each
-        allowed type.
+        """Return the formula of `type` and of keywords for one type, such as `minimum` or `items`.
+
+        It has cases for each JSON type that `node` allows.
         """
         if not keywords:
             return ANYTHING

@@ -14,7 +14,11 @@ from .strings import String
 
 
 def partition(patterns: list[tuple[String, Formula]], rest: Formula) -> Regions:
-    """Return the regions of `patternProperties`, where keys that match no pattern get `rest`."""
+    """Split an object's undeclared keys into disjoint sets, each with the formula of its values.
+
+    `patterns` holds the entries of `patternProperties`. A key that matches several must fit all
+    their formulas, and one that matches none gets `rest`. Too many sets raise `FormatError`.
+    """
     if all(formula is rest for _, formula in patterns):
         return uniform(rest)
     _check_size(len(patterns))
@@ -35,7 +39,10 @@ def partition(patterns: list[tuple[String, Formula]], rest: Formula) -> Regions:
 
 
 def overlay(first: Regions, second: Regions) -> Regions:
-    """Return the regions of an object that must satisfy both `first` and `second`."""
+    """Combine two objects' rules for undeclared keys into those of an object that fits both.
+
+    Each argument, like the result, lists disjoint sets of keys with the formula of their values.
+    """
     if is_uniform(first):
         first, second = second, first
     if is_uniform(second):
@@ -81,7 +88,11 @@ def disjoint(strings: list[String]) -> list[String]:
 def _refine(
     regions: list[tuple[String, Formula]], keys: String, formula: Formula
 ) -> list[tuple[String, Formula]]:
-    """Split each region by `keys`, and hold the part inside it to `formula` as well."""
+    """Add one `patternProperties` entry to `regions`, pairs of a key set and its values' formula.
+
+    Each set is split in two. The values of the keys that are also in `keys` must fit `formula` as
+    well, and the others keep their formula.
+    """
     refined = []
     for own_keys, own in regions:
         if (shared := common(own_keys, keys)) is None:
@@ -93,7 +104,7 @@ def _refine(
 
 
 def _check_size(count: int) -> None:
-    """Raise `FormatError` if an object has more kinds of key than the limit."""
+    """Raise `FormatError` if `count`, an object's key patterns or key sets, is past the limit."""
     if count > MAX_KEY_PATTERNS:
         raise FormatError(
             f"its patterns make more than the limit of {MAX_KEY_PATTERNS} kinds of key"

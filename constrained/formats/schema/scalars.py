@@ -32,9 +32,7 @@ PATTERN_REMEDY = "Write a smaller pattern, with no backreference or lookaround."
 
 
 def maximum(node: Node, keyword: str) -> int | None:
-    """Return the value of an upper limit such as `maxItems`, or None if it is absent
-    or out of reach.
-    """
+    """Return the value of a limit such as `maxItems`, or None if it is absent or 2**31 or more."""
     value = node.get(keyword, UNBOUNDED)
     return int(value) if value < UNBOUNDED else None
 
@@ -121,7 +119,10 @@ def _is_exclusive(node: Node, keyword: str) -> bool:
 
 
 def meets(node: Node, keyword: str, value: float) -> bool:
-    """Tell whether `value` passes a bound, or passes `multipleOf` in exact decimal arithmetic."""
+    """Tell whether `value` passes one number keyword of `node`, such as `minimum` or `multipleOf`.
+
+    `multipleOf` is judged in exact decimal arithmetic.
+    """
     limit = node[keyword]
     if keyword == "multipleOf":
         if value == 0 or abs(value) == math.inf:  # Its exponent may be too large to work out.

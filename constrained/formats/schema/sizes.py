@@ -29,7 +29,7 @@ def roomy_tokens(root: Union, vocabulary: Vocabulary) -> float:
         return len(vocabulary.spell(data) or data)
 
     def of_union(union: Union) -> float:
-        """Estimate the tokens of the longest shape of `union`."""
+        """Estimate the tokens of a long value of `union`, taking the largest of its shapes."""
         return max(map(of_shape, union.shapes), default=0)
 
     def of_shape(shape: Shape) -> float:

@@ -60,8 +60,10 @@ class Solver:
         self._steps = 0
 
     def expand(self, formula: Formula) -> list[Case]:
-        """Return the cases of `formula`, with conjunctions multiplied out and
-        negations still pending.
+        """Return the cases of `formula`, with its references, unions and intersections worked out.
+
+        Negations are not applied yet: each case only lists them in `excluded`. The result is
+        cached.
         """
         if isinstance(formula, Plain):
             return formula.cases
@@ -74,8 +76,10 @@ class Solver:
         return cases
 
     def resolve(self, formula: Formula) -> list[Case]:
-        """Return the cases of `formula` with every negation and quota applied, so that only gaps
-        are left.
+        """Solve `formula` fully, into cases that can each be built into one shape.
+
+        Negations are subtracted, and conditions such as `contains` and `propertyNames` are
+        rewritten. What cannot be enforced stays on a case as a gap.
         """
         cases = self.expand(formula)
         for case in cases:
@@ -92,11 +96,11 @@ class Solver:
         return self._resolved[formula]
 
     def try_resolve(self, formula: Formula) -> list[Case] | None:
-        """Do `resolve`, or return None if `formula` is being resolved right now."""
+        """Return the fully solved cases of `formula`, or None if it is being solved right now."""
         return None if formula in self._resolving else self.resolve(formula)
 
     def is_empty(self, formula: Formula) -> bool:
-        """Tell whether `formula` plainly has no value. False may mean unknown."""
+        """Tell whether `formula` is known to have no value. False may mean unknown."""
         if formula not in self._empty:
             if formula in self._resolving or self._lookahead > _MAX_LOOKAHEAD:
                 return False
@@ -109,7 +113,10 @@ class Solver:
         return self._empty[formula]
 
     def is_empty_draft(self, draft: Draft) -> bool:
-        """Tell whether a container plainly has no value, since a member that it needs has none."""
+        """Tell whether an array or object draft is known to have no value.
+
+        That is so if a required member has none, or if an object needs more keys than it may have.
+        """
         if isinstance(draft, ArrayDraft):
             needed = (*draft.prefix, draft.items)[: draft.least]
             return any(map(self.is_empty, needed))
@@ -123,7 +130,10 @@ class Solver:
         )
 
     def _expand(self, formula: Formula) -> list[Case]:
-        """Compute `expand` by the rule for the kind of `formula`."""
+        """Turn a reference, union, intersection or negation into cases, without using the cache.
+
+        A negation gives a case for each JSON type, which lists it to be subtracted later.
+        """
         match formula:
             case Reference():
                 return self.expand(formula.target)
@@ -142,7 +152,10 @@ class Solver:
         return [Case(case.draft, (formula,)) for case in ANYTHING.cases]
 
     def _multiply(self, parts: list[tuple[Formula, Location]]) -> list[Case]:
-        """Intersect the cases of all `parts`. A part that makes too many cases becomes a gap."""
+        """Return the cases of the values that fit every formula of `parts`.
+
+        A part that would make too many cases is not enforced, and becomes a gap at its location.
+        """
         cases = self.expand(parts[0][0])
         for part, location in parts[1:]:
             others = self.expand(part)
@@ -170,7 +183,10 @@ class Solver:
         return product
 
     def _exclude(self, case: Case) -> list[Case]:
-        """Apply the pending negations of `case`, and return the cases that are left."""
+        """Subtract from `case` each negation in its `excluded`, and return the cases that are left.
+
+        A negation that would make too many cases is not enforced, and becomes a gap.
+        """
         cases = [Case(case.draft, (), case.gaps)]
         for negation in case.excluded:
             left = cases
@@ -226,14 +242,18 @@ class Solver:
         return [piece for piece in pieces if not self.is_empty_draft(piece.draft)]
 
     def _tidy(self, cases: list[Case], known: Sequence[Case] = ()) -> list[Case]:
-        """Drop the cases that others contain, and count that work against the limit."""
+        """Merge `cases` into `known`, joining literals and dropping any case that another contains.
+
+        The work counts against the solver's limit on steps.
+        """
         self._steps += len(cases) * min(len(cases) + len(known), _MAX_UNTIDY) // 16
         return tidy(cases, known)
 
     def _spend(self, steps: int, location: Location) -> None:
-        """Count `steps` of work.
+        """Count `steps` of the solver's work on the keyword at `location`, and enforce the limit.
 
-        Past the limit this gives up the keyword, and past twice that the schema.
+        Past the limit, any costly step raises `RewriteLimitError`, so its keyword is only
+        validated. Past twice the limit, a `SchemaError` refuses the schema.
         """
         checkpoint()
         self._steps += steps
@@ -244,8 +264,9 @@ class Solver:
             raise RewriteLimitError(f"rewriting it would pass the limit of {MAX_STEPS:,} steps")
 
     def _check_progress(self, formula: Formula) -> None:
-        """Refuse a reference that returns to itself for the same value, or a chain
-        that is too long.
+        """Raise `SchemaError` if solving `formula` would follow references without end.
+
+        That is a `$ref` cycle that enters no property or item, or too long a chain of references.
         """
         if formula in self._expanding:
             cycle = self._expanding[self._expanding.index(formula) :]

@@ -38,8 +38,9 @@ class SchemaSource(NamedTuple):
         return 2 * sys.getsizeof(self.key) + 1000 * self.key.count("{") + 150 * self.key.count(",")
 
     def load(self) -> tuple[Any, Callable[[str], Any] | None]:
-        """Return a private copy of the schema and, for a type, the function that builds it from
-        JSON text.
+        """Return a private copy of the JSON Schema, and a function that converts a valid answer.
+
+        For a Python type, the function builds an instance from JSON text. Otherwise it is None.
         """
         if isinstance(self.key, str):
             return json.loads(self.key), None
@@ -50,7 +51,11 @@ class SchemaSource(NamedTuple):
 
 
 def read_format(format: Any) -> SchemaSource:
-    """Accept a dict, a path, "json" or a Python type as a schema, or raise `FormatError`."""
+    """Turn a user's JSON format into a hashable `SchemaSource`, or raise `FormatError`.
+
+    The format may be a schema, the path of one, an OpenAI `response_format`, "json" or a Python
+    type.
+    """
     if isinstance(format, os.PathLike):
         path = Path(format)
         if path.suffix.lower() in (".yaml", ".yml"):

@@ -45,7 +45,7 @@ def _ipv6() -> str:
     """Return the pattern of an IPv6 address, in all its abbreviated forms."""
 
     def before(most: int) -> str:
-        """Return the pattern of up to `most` groups and the `::` after them."""
+        """Return the pattern of up to `most` hex groups of an IPv6 address, and then `::`."""
         return f"(?:(?:{_GROUP}:){{0,{most - 1}}}{_GROUP})?::" if most else "::"
 
     heads = [f"(?:{_GROUP}:){{6}}", *(f"{before(n)}(?:{_GROUP}:){{{5 - n}}}" for n in range(6))]
@@ -73,8 +73,9 @@ def _email(extra: str) -> str:
 
 
 def _uri(extra: str, *, relative: bool) -> str:
-    """Return the pattern of a URI that may also use the `extra` characters, or of a `relative`
-    reference too.
+    """Return the pattern of a URI, which may also use the `extra` characters.
+
+    With `relative`, it also matches a relative reference such as `../a`.
     """
 
     def character(others: str) -> str:

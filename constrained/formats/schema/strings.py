@@ -96,7 +96,7 @@ class String:
         return replace(self, excluded=self.excluded.union(filter(self.accepts, values)))
 
     def is_empty(self) -> bool:
-        """Tell whether no string fits. If the search gives up, the answer is False."""
+        """Tell whether no string fits. It is False if the search for one passes its limit."""
         if self.min_length > self._most:
             return True
         if self._term.plain and self.min_length <= self._term.shortest:
@@ -134,7 +134,11 @@ class String:
 
     @cached_property
     def _start(self) -> PatternState:
-        """The start state, with a simple repeat's length counted outside the automaton."""
+        """The state before the first character, as a `PatternState`.
+
+        A repeat such as `[a-z]{1,64}` has its upper limit kept as a count, so the automaton stays
+        small.
+        """
         term, most = _counting_lengths(self._term, self._most)
         completer = _FREE if term is ANYTHING else _completer_of(automaton_of(term))
         start = PatternState(completer, AutomatonState(term), self.min_length, most)
@@ -142,12 +146,12 @@ class String:
 
     @property
     def longest_ending(self) -> int:
-        """An upper bound on the JSON bytes of the first completion of any prefix."""
+        """An upper bound on the JSON bytes that it takes to complete any string once begun."""
         return self.min_length if self._term is ANYTHING else _longest_ending(self)
 
     @cached_property
     def _most(self) -> float:
-        """The maximum length, or infinity if there is none within reach."""
+        """The maximum length, or infinity if there is none or no context could hold it."""
         unbounded = self.max_length is None or self.max_length >= _ENDLESS
         return UNBOUNDED if unbounded else self.max_length or 0
 
@@ -209,8 +213,9 @@ class PatternState(NamedTuple):
         return self.at(state, len(text))
 
     def at(self, state: AutomatonState, characters: int) -> PatternState | None:
-        """Return the state that is `characters` further on, with the automaton in `state`, or None
-        if it is dead.
+        """Return the state after `characters` more characters have led the automaton to `state`.
+
+        The result is None if no valid string can be completed from there.
         """
         least, most, term = max(self.least - characters, 0), self.most - characters, state.term
         if term is ANYTHING:
@@ -247,7 +252,10 @@ class PatternState(NamedTuple):
         return self.completer.automaton.borders
 
     def signature(self, longest: int) -> Hashable:
-        """Return a key that is equal for states that `longest` characters cannot tell apart."""
+        """Return a key that is equal for states which allow the same next `longest` characters.
+
+        Length limits too far off for one token to reach are left out, so such states share a mask.
+        """
         completer, state, least, most = self
         if not least and most == UNBOUNDED:
             return self
@@ -264,10 +272,12 @@ class PatternState(NamedTuple):
         self,
         run: Callable[[AutomatonState, Moves, int, float], Mapping[tuple[AutomatonState, int], T]],
     ) -> Iterator[tuple[PatternState, Hashable, T]]:
-        """Have `run` take many texts through the automaton at once, and yield where they lead.
+        """Advance this state by many texts at once, such as all tokens, and yield where they lead.
 
-        Each result is a live state, a key that is equal for states with the same ending, and
-        the texts that reach it.
+        `run` does the walk. It gets the automaton's state and moves and the length limits, and
+        groups the texts by the state that they reach and by their length. For each group that can
+        still be completed, this yields the new state, a key that is equal for states with the same
+        ending, and the group.
         """
         reached = run(self.state, self.completer.automaton.moves, self.least, self.most)
         for (state, characters), texts in reached.items():
@@ -285,8 +295,10 @@ def search(pattern: str, text: str) -> bool:
 
 
 def _search_by_backtracking(pattern: str, text: str) -> bool:
-    """Search with the `regex` package under a time limit, for a pattern that no
-    automaton can run.
+    """Tell whether `pattern`, which no automaton can run, is found in `text`.
+
+    This uses the `regex` package. A malformed pattern raises `FormatError`, and a search that takes
+    over a second raises `ValueError`.
     """
     import regex
 
@@ -309,12 +321,12 @@ ANY_TEXT = PatternState(_FREE, AutomatonState(ANYTHING), 0, UNBOUNDED)
 
 
 def _matching(pattern: str) -> Term:
-    """Return a term for the strings in which every regex engine finds `pattern`."""
+    """Return a term for the strings in which both ECMA-262 and Python find `pattern`."""
     return parse(pattern, Dialect.BOTH, search=True)
 
 
 def _avoiding(pattern: str) -> Term:
-    """Return a term for the strings in which no regex engine finds `pattern`."""
+    """Return a term for the strings in which neither ECMA-262 nor Python finds `pattern`."""
     return terms.negation(parse(pattern, Dialect.EITHER, search=True))
 
 
@@ -325,7 +337,7 @@ def _any_of(values: Iterable[str]) -> Term:
 
 @cached()
 def _longest_ending(string: String) -> int:
-    """Compute `String.longest_ending` for a string that has patterns."""
+    """Return an upper bound on the JSON bytes that complete any prefix of a patterned string."""
     automaton = automaton_of(string._term)
     padding = string.min_length if string.min_length > string._term.shortest else 0
     # Where the length gives a bound anyway, a better one is not worth a long exploration.

@@ -29,7 +29,11 @@ def portable(kind: Any) -> Any:
 
 
 def _twin(hint: Any, twins: dict[type, Any]) -> Any:
-    """Return the type `hint` with each TypedDict and dataclass in it replaced by its twin."""
+    """Return the type `hint` in a form that Pydantic accepts before Python 3.12.
+
+    Each TypedDict and dataclass in it is replaced by an equivalent `typing_extensions.TypedDict`.
+    `twins` holds the replacements made so far.
+    """
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         return Annotated[(_twin(arguments[0], twins), *arguments[1:])]
@@ -50,9 +54,10 @@ def _twin(hint: Any, twins: dict[type, Any]) -> Any:
 
 
 def _make_twin(kind: Any, twins: dict[type, Any]) -> None:
-    """Create the twin of a TypedDict or dataclass.
+    """Copy a TypedDict or dataclass as a `typing_extensions.TypedDict`, into `twins[kind]`.
 
-    It is registered before its fields, which may refer to it.
+    Pydantic accepts the copy before Python 3.12, and still builds a dataclass's instances from it.
+    The copy is stored before its fields are converted, since they may refer to it.
     """
     declare: Any = typing_extensions.TypedDict
     twin = declare(kind.__name__, {})

@@ -38,8 +38,10 @@ from .wellformed import REFERENCES
 
 @dataclass(frozen=True)
 class _Way:
-    """One way through the subschemas: the `conditions` that a value passes, and the
-    members then evaluated.
+    """One combination of subschemas that a value may pass, and the members that they evaluate.
+
+    The value must fit all the `conditions`. A member is evaluated if a keyword such as `properties`
+    or `prefixItems` applies to it, and the `unevaluated` keywords then leave it alone.
     """
 
     conditions: tuple[Formula, ...] = ()
@@ -50,6 +52,7 @@ class _Way:
     everything: bool = False
 
     def __add__(self, other: _Way) -> _Way:
+        """Combine the conditions and evaluated members of both, for a value that passes both."""
         return _Way(
             self.conditions + other.conditions,
             self.names + other.names,
@@ -63,8 +66,12 @@ class _Way:
 def rewrite(
     location: Location, document: Document, read: Callable[[Node | bool], Formula]
 ) -> Formula:
-    """Return the formula of the `unevaluated` keyword at `location`, as a choice
-    between the ways.
+    """Turn the `unevaluatedProperties` or `unevaluatedItems` at `location` into a formula.
+
+    That keyword restricts the members which no other keyword covers, and those depend on which
+    branches of `anyOf`, `oneOf` or `if` a value passes. So the formula has an alternative for each
+    combination of branches, in which the keyword acts as `additionalProperties` or `items`. If
+    there are too many, it becomes a gap. `read` gives the formula of a subschema.
     """
     rest = read(location.node[location.keyword])
     if rest is ANYTHING:
@@ -84,7 +91,11 @@ def rewrite(
 
 
 def _closed(way: _Way, kind: str, rest: Formula, location: Location) -> Formula:
-    """Return a formula that holds each member which `way` does not evaluate to `rest`."""
+    """Return a formula under which every unevaluated member of an object or array must fit `rest`.
+
+    `way` lists the keys or items that other keywords evaluate, which stay free. `kind` is "object"
+    or "array".
+    """
     if way.everything:
         return ANYTHING
     if kind == "array":
@@ -96,7 +107,7 @@ def _closed(way: _Way, kind: str, rest: Formula, location: Location) -> Formula:
 
 
 class _Ways:
-    """Lists the ways through the subschemas that apply beside one `unevaluated` keyword."""
+    """Lists the combinations of subschemas that can apply beside an `unevaluated` keyword."""
 
     def __init__(
         self, location: Location, document: Document, read: Callable[[Node | bool], Formula]
@@ -107,7 +118,11 @@ class _Ways:
         self._known: dict[int, list[_Way]] = {}
 
     def through(self, node: Node | bool, depth: int) -> list[_Way]:
-        """Return the ways through `node`, for a value that passes it."""
+        """List each combination of branches by which a value can pass the subschema `node`.
+
+        Each holds the conditions of its branches, and the keys or items that they evaluate. Too
+        many combinations, or too deep a nesting, raise `FormatError`.
+        """
         if isinstance(node, bool):
             return [_Way()]
         if depth > MAX_NESTING:
@@ -122,7 +137,11 @@ class _Ways:
         return self._known[id(node)]
 
     def _own(self, node: Node) -> _Way:
-        """Return the members that the keywords of `node` itself evaluate."""
+        """Return the keys or items that the keywords of `node` itself, such as `properties`, cover.
+
+        The `unevaluated` keyword leaves those alone. Subschemas such as those of `allOf` are not
+        read.
+        """
         nested = self._place.keyword in node and node is not self._place.node
         if self._place.keyword == "unevaluatedProperties":
             return _Way(
@@ -137,14 +156,16 @@ class _Ways:
         )
 
     def _choices(self, node: Node, depth: int) -> list[list[_Way]]:
-        """List the independent choices among the subschemas of `node`.
+        """Return a list of alternatives for each part of `node`, such as a `$ref`, `oneOf` or `if`.
 
-        One that evaluates nothing is left out.
+        A value takes one alternative from each list, which says what the value must fit and which
+        members are then evaluated. A list that evaluates no member is left out.
         """
 
         def given(condition: Formula, *passed: Node | bool) -> list[_Way]:
-            """Return the ways of a value that fits `condition` and passes all the
-            `passed` subschemas.
+            """List the branch combinations of a value that fits `condition` and all of `passed`.
+
+            Each says which members of the value those subschemas evaluate.
             """
             ways = [_Way((condition,))]
             for schema in passed:
@@ -152,8 +173,10 @@ class _Ways:
             return ways
 
         def optional(condition: Formula, schema: Node | bool) -> list[_Way]:
-            """Return the ways through `schema` under `condition`, and also the way
-            that skips it.
+            """List the alternatives for a subschema that a value need not pass, as in `anyOf`.
+
+            One evaluates no member. The others require `condition`, and evaluate what `schema`
+            does.
             """
             return [_Way(), *filter(_evaluates, given(condition, schema))]
 
@@ -172,10 +195,10 @@ class _Ways:
 
 
 def covers_all_items(node: Node) -> bool:
-    """Tell whether `node` has a keyword that evaluates all items past the prefix."""
+    """Tell whether `items` or `additionalItems` in `node` covers all items after the prefix."""
     return "additionalItems" in node if isinstance(node.get("items"), list) else "items" in node
 
 
 def _evaluates(way: _Way) -> bool:
-    """Tell whether `way` evaluates any member at all."""
+    """Tell whether a combination of subschemas, `way`, has a keyword for any key or item."""
     return bool(way.names or way.patterns or way.leading or way.contained or way.everything)

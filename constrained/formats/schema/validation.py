@@ -95,7 +95,11 @@ class Validator:
         self._validator: Any = kind(document.root)
 
     def fault(self, value: Any, holds_quote: Callable[[str], object] | None = None) -> str | None:
-        """Return where and why `value` is invalid, or None if it is valid."""
+        """Return a message on where and why `value` breaks the schema, or None if it is valid.
+
+        `holds_quote` tells whether a string is in the source text. Without it, any quote that is
+        not empty passes.
+        """
         token = _RUN.set(run := _Run(holds_quote))
         try:
             pending: list[tuple[Any, ...]] = [(self._document.root, value)]
@@ -119,9 +123,10 @@ class Validator:
         return f"at #{pointer} ({found.keyword or 'false'}): {message}"
 
     def _check(self, run: _Run, schema: Node | bool, value: Any) -> _Fault | None:
-        """Return the best explanation of why `value` fails `schema`, or None.
+        """Return the most relevant reason why `value` fails `schema`, or None if it is valid.
 
-        The `run` caches it.
+        The result is cached in `run`. Under too many open references this raises `_TooDeep`, so
+        that the caller checks this value first, from an empty stack.
         """
         key = id(schema), id(value)
         if key not in run.faults:
@@ -134,7 +139,7 @@ class Validator:
         return run.faults[key]
 
     def _applicable(self, node: Any) -> Iterable[tuple[str, Any]]:
-        """Give jsonschema the keywords of `node` that count under the document's draft."""
+        """Give jsonschema the keywords of `node` that apply in this version of JSON Schema."""
         return self._document.in_force(node).items()
 
     def _reference(self, keyword: str, validator: Any, _: str, value: Any, node: Node) -> Errors:
@@ -160,8 +165,11 @@ class Validator:
     def _evaluated(
         self, validator: Any, value: Any, node: Node | bool, *, outermost: bool = False
     ) -> Iterator[str | int]:
-        """Yield the keys or indexes that `node` evaluates, with those of its subschemas that
-        `value` passes.
+        """Yield the keys or indexes of `value` that keywords such as `properties` or `items` cover.
+
+        The keywords are those of `node`, and of its subschemas that `value` passes. The
+        `unevaluated` keywords skip these members. `outermost` marks the node whose own
+        `unevaluated` keyword is being checked.
         """
 
         def passes(schema: Node | bool, instance: Any = value) -> bool:
@@ -236,7 +244,7 @@ def _format(validator: Any, name: str, value: Any, node: Node) -> Errors:
 
 
 def _items(validator: Any, _: Any, value: Any, node: Node) -> Errors:
-    """Check the items of an array, in either draft's spelling."""
+    """Yield an error for each item that breaks `items`, `prefixItems` or `additionalItems`."""
     if isinstance(value, list):
         head, tail = tuple_form(node)
         for index in range(len(value)):

@@ -14,7 +14,7 @@ from .strings import String
 
 
 def some_keys(keys: String, shape: Object, limit: int) -> list[str]:
-    """Return up to `limit` keys that fit `keys` and that `shape` does not declare."""
+    """Return up to `limit` strings of the set `keys` that the object `shape` does not declare."""
     names = map(str, count()) if keys == ANY_STRING else keys.completions("")
     return list(islice((name for name in names if name not in shape.properties), limit))
 
@@ -28,9 +28,10 @@ def can_be_distinct(array: Shape) -> bool:
 
 
 def _assignable(head: list[list[Hashable]], tail: list[Hashable], length: int) -> bool:
-    """Tell whether each of `length` positions can get a value of its own, by bipartite matching.
+    """Tell whether an array of `length` items can have a different value at each position.
 
-    `head` lists the candidates of each first position, and `tail` those of all later ones.
+    `head` lists the candidate values of each of the first positions, and `tail` those of all later
+    ones. This is a bipartite matching.
     """
     room = length - len(head)
     if room > len(tail):
@@ -39,8 +40,9 @@ def _assignable(head: list[list[Hashable]], tail: list[Hashable], length: int) -
     owners: dict[Hashable, Sequence[Hashable]] = dict.fromkeys(tail[:room], tail)
 
     def place(options: Sequence[Hashable], seen: set[int]) -> bool:
-        """Give one position a value from `options`, moving other positions to other
-        values if need be.
+        """Give one array position an unused value from `options`, and tell whether that worked.
+
+        Other positions move to other values if need be. `seen` holds those that were already tried.
         """
         seen.add(id(options))
         for value in sorted(options, key=owners.__contains__):
@@ -63,8 +65,10 @@ class _Sampler:
         self._found: dict[Union, dict[Hashable, None]] = {}
 
     def settled(self, unions: list[Union]) -> list[list[Hashable]]:
-        """Sample in rounds until each of `unions` has enough values or none is new,
-        and return them.
+        """Return a list of different values for each of `unions`, up to the sampler's limit.
+
+        Containers are built from the values found in earlier rounds, until each union has enough or
+        a round finds nothing new. The values are hashable keys, which are only good for comparing.
         """
         progress = None
         while min(len(self._of(union)) for union in unions) < self._limit:
@@ -83,7 +87,10 @@ class _Sampler:
         return list(self._found.setdefault(union, {}))
 
     def _values(self, shape: Shape) -> Iterator[Hashable]:
-        """Yield hashable stand-ins for values of `shape`, built from the members found so far."""
+        """Yield a hashable key for each value of `shape` that the sampler can build so far.
+
+        An array or an object is built only from the member values that earlier rounds found.
+        """
         match shape:
             case Literals():
                 yield from map(identity, shape.values)
@@ -99,7 +106,10 @@ class _Sampler:
                 yield from self._objects(shape)
 
     def _arrays(self, shape: Array) -> Iterator[Hashable]:
-        """Yield stand-ins for arrays of `shape`, the shortest first."""
+        """Yield a hashable key for each different array that fits `shape`, the shortest first.
+
+        The items are the sample values found so far.
+        """
         head, tail = [self._of(item) for item in shape.prefix], self._of(shape.items)
         longest = shape.min_items + self._limit
         if shape.max_items is not None:
@@ -115,7 +125,10 @@ class _Sampler:
                 yield from (("array", items) for items in _distinct(choices, ()))
 
     def _objects(self, shape: Object) -> Iterator[Hashable]:
-        """Yield stand-ins for objects of `shape`, those with the fewest keys first."""
+        """Yield a hashable key for each different object that fits `shape`, the smallest first.
+
+        The members are the sample values found so far.
+        """
         options = {name: self._of(value) for name, value in shape.properties.items()}
         for keys, value in shape.extras:
             names = some_keys(keys, shape, shape.min_properties + self._limit)
