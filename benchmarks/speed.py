@@ -1,7 +1,7 @@
 """Every speed and memory figure of docs/performance.md, beside the peers, in one run.
 
 pip install ".[benchmarks]"
-python -m benchmarks.speed --plot docs/performance.png
+python -m benchmarks.speed --seed 101
 """
 
 from __future__ import annotations
