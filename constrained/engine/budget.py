@@ -55,7 +55,11 @@ class Budget:
         """How many tokens early a thought is cut, at the end of a sentence."""
 
     def closing_after(self, scan: Scan, count: int) -> bytes:
-        """Return the bytes that close a thought at `scan`, fewer if `count` is near the cap."""
+        """Return the markers to force so that an open thought ends and the answer can start.
+
+        `scan` is the scanner's state, and `count` the tokens generated so far. If the usual markers
+        would leave no room for an answer within the cap, the cheapest form is returned.
+        """
         route = self.route(scan)
         if self.cost(route) + (self.answer or 0) > self.cap - count:
             route = min(route, self.closing, self.closing.strip(), key=self.cost)
@@ -100,7 +104,10 @@ class Budget:
         return 0 if route == b"" else len(self._setup.spell(route or b"")) or math.inf
 
     def _shortest(self, format: CompiledFormat, cap: int) -> int:
-        """Return the shortest answer's tokens, or a quick upper bound if the cap is far off."""
+        """Return the token count of the shortest valid answer, or an upper bound under a large cap.
+
+        Raises `BudgetError` if the answer must end within the cap and no valid answer is known.
+        """
         small = (cap - 256) // 16 if self.thought == math.inf else 0
         if small > 0 and format.bound is not None and (bound := format.bound()) < small:
             return int(bound)

@@ -42,7 +42,10 @@ class _Token(NamedTuple):
 
 
 def assess_values(vocabulary: Vocabulary, step: Step) -> list[AssessedValue]:
-    """Return each value in the text at `step`, in order. The last may be unfinished."""
+    """Return each value of the answer or calls, with its confidence and whether it is overruled.
+
+    The values are those written up to `step`, in order. The last may be unfinished.
+    """
     if step.matcher is None or not step.text.size:
         return []
     text, tokens = step.text.text(), list(_tokens_backwards(step))[::-1]
@@ -70,7 +73,10 @@ def assess_values(vocabulary: Vocabulary, step: Step) -> list[AssessedValue]:
 
 
 def _tokens_backwards(last: Step) -> Iterator[_Token]:
-    """Yield the tokens that wrote the text at `last`, and one before them, the latest first."""
+    """Yield the tokens that wrote the answer or calls up to `last`, the latest first.
+
+    Each comes with the range of bytes that it wrote. The token just before the text comes last.
+    """
     size = last.text.size  # A stop string or a terminator may have been cut off.
     for step in last.back():
         before, end = step.before, min(step.text.size, size)
@@ -82,7 +88,10 @@ def _tokens_backwards(last: Step) -> Iterator[_Token]:
 
 
 def _is_respelled(token: _Token, span: ValueSpan, text: bytes) -> bool:
-    """Return whether the model wrote what it wanted at `token`, but for case or a leading space."""
+    """Return whether the model's masked first choice at `token` got written all the same.
+
+    It did if `text` goes on with it from there, ignoring case and whitespace before the value.
+    """
     if (wanted := token.step.choice and token.step.choice.wanted) is None:
         return False
     written = text[token.start : token.start + 4 * len(wanted) + 64]
@@ -95,7 +104,10 @@ def _is_respelled(token: _Token, span: ValueSpan, text: bytes) -> bool:
 def _wanted_another_value(
     token: _Token, span: ValueSpan, text: bytes, vocabulary: Vocabulary
 ) -> bool:
-    """Return whether `token`, just before a value, is whitespace in place of a masked value."""
+    """Return whether the model wrote whitespace because the value that it wanted was masked.
+
+    `token` is the one just before the value at `span`.
+    """
     step = token.step
     if not (step.choice and step.choice.wanted and step.before) or step.before.forcing:
         return False
@@ -105,7 +117,10 @@ def _wanted_another_value(
 
 
 def _wanted_to_go_on(token: _Token, span: ValueSpan, text: bytes) -> bool:
-    """Return whether `token`, just after a value, took the place of more of that value."""
+    """Return whether the mask ended the value at `span` while the model wanted to continue it.
+
+    `token` is the first one after the value. The model's masked first choice there is examined.
+    """
     wanted = token.step.choice and token.step.choice.wanted
     if not wanted or text.startswith(wanted[:1], span.end):
         return False

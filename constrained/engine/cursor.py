@@ -48,8 +48,9 @@ class Cursor:
     def needs_scores(self, top_token: int | None = None) -> bool:
         """Return whether `compute_mask` has a use for the scores, which may be costly to fetch.
 
-        A host that knows the model's `top_token` gets fewer yeses. One that does not know it has
-        to watch for an end token inside a thought itself, and use `closing_mask` then.
+        Passing the model's first choice as `top_token` makes the answer False more often. A host
+        that does not pass it has to notice by itself when the model wants to end inside its
+        thought, and then use `closing_mask`.
         """
         decision = self.decide()
         if (
@@ -89,7 +90,10 @@ class Cursor:
         )
 
     def closing_mask(self) -> MaskResult:
-        """Return the mask that closes an open thought, for a model that ranks an end first."""
+        """Return a mask that allows only the first token of the thought's closing.
+
+        It is used when the model's first choice is an end token while its thought is still open.
+        """
         closing = self.budget.closing_after(self.step.scan, self.step.count)
         return MaskResult(self.decider.first_token_of(closing), ("thinking_closed",), closing)
 
@@ -159,7 +163,7 @@ class Cursor:
         return self.setup.settings.confidence and is_constrained
 
     def _use(self, budget: Budget) -> None:
-        """Make the steps and decisions from here on under `budget`."""
+        """Switch this cursor to the token limits of `budget`, for all later tokens and masks."""
         self.budget, self._stepper = budget, Stepper(self.setup, budget)
         self.decider = Decider(self.setup, budget, self._first)
         self._decision = None

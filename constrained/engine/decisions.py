@@ -37,7 +37,7 @@ class Decision(NamedTuple):
     """Tokens that end the text within the cap, if the mask allows only the first of them."""
 
     def overruling(self, scores: Scores) -> tuple[Intervention, ...]:
-        """Return the guards that removed the best token of the mask that they were given."""
+        """Return the names of the guards that removed the best-scoring token still allowed."""
         masks = [*(before for _, before in self.cuts), self.mask]
         names = []
         for (name, before), after in zip(self.cuts, masks[1:], strict=True):
@@ -99,12 +99,16 @@ class Decider:
         return self._without_openers(step, decision, refused) if refused else decision
 
     def is_plain(self, step: Step) -> bool:
-        """Return whether `step` is inside a JSON answer, with no text being forced."""
+        """Return whether `step` is inside a JSON answer that is not over, with no forced text."""
         is_open = not (step.ended or step.forcing) and step.terminator is None
         return is_open and step.scan.section is self._body
 
     def unguarded(self, matcher: Matcher, left: float) -> Decision | None:
-        """Look up the decision at a plain step, or return None if a guard may narrow its mask."""
+        """Return the cached decision for a JSON answer's `matcher`, with `left` tokens to go.
+
+        The result is None if a guard may have to narrow the mask, so that `decide` must work it
+        out.
+        """
         if left < 2 or (self._budget.must_end and not matcher.has_room(left - 2)):
             return None
         decision = self._table.get(matcher)
@@ -126,6 +130,7 @@ class Decider:
         kept = (b" ", b"\n") if last.isdigit() else (b" ",) if last in (b":", b",") else ()
 
         def narrow() -> Mask:
+            """Remove the whitespace tokens but for those `kept`, unless too little would remain."""
             tokens = self._vocabulary.tokens
             blanks = mask.among(self._common.blanks).tolist()
             narrowed = mask.minus(token for token in blanks if tokens[token] not in kept)
@@ -137,6 +142,7 @@ class Decider:
         """Return the mask that allows only the first token of a `marker` that is being forced."""
 
         def spell() -> Mask:
+            """Build the mask of the marker's first token, or raise if it cannot be spelled."""
             ids = self._setup.spell(marker) or self._setup.spell(marker.strip())
             if not ids:
                 raise GenerationError(f"this vocabulary cannot spell the marker {marker!r}")
@@ -145,7 +151,11 @@ class Decider:
         return self._common.variants.fetch(marker, spell)
 
     def _bound(self, step: Step, matcher: Matcher, left: float) -> Decision:
-        """Decide where `matcher` is bound: its mask, less what guards cut, and the ways to end."""
+        """Return the tokens that may come next in an answer or call that `matcher` constrains.
+
+        They are the matcher's mask, narrowed by the guards for the cap and for loops. End tokens
+        and terminators are added where the text is complete.
+        """
         if step.terminator is not None:
             return Decision(self._with_endings(None, step.terminator, left))
         mask = matcher.mask()
@@ -174,7 +184,7 @@ class Decider:
         return Decision(mask, cuts, False, matcher.in_layout, plan)
 
     def _unbound(self, step: Step, left: float) -> Decision:
-        """Decide in a thought, at a junction, or in text that nothing constrains."""
+        """Return the tokens that may come next in a thought, at a junction or in free text."""
         if self._markers is None or step.matcher is None:
             return self._common.free
         if step.scan.section is self._setup.scanner.thought:
@@ -188,7 +198,11 @@ class Decider:
     def _without_openers(
         self, step: Step, decision: Decision, refused: tuple[int, ...]
     ) -> Decision:
-        """Remove the `refused` openers from `decision`, and note a cut if the cap refused any."""
+        """Return `decision` without the `refused` tokens, which would begin a tool call.
+
+        Tokens that are refused only because the call would not fit the cap are recorded as a cut.
+        The mask is never left empty: the refusal is relaxed instead.
+        """
         assert self._gate is not None
         mask, cuts = self._less(decision.mask, refused), decision.cuts
         uncapped = self._less(decision.mask, self._gate.refused(step.scan, math.inf))
@@ -204,7 +218,7 @@ class Decider:
         return self._common.variants.fetch((mask, refused), lambda: mask.minus(refused))
 
     def _junction(self, step: Step, left: float) -> Decision:
-        """Decide where a marker or the answer must start, keeping what fits in `left` tokens."""
+        """Return the tokens that may come at a junction, and let the reply end in `left` tokens."""
         assert self._markers is not None
         mask = self._markers.junction(step.scan, step.holds_control)
         # Whitespace may be the start of a marker, or of an answer that is not JSON.
@@ -223,9 +237,10 @@ class Decider:
         return Decision(fitting, cuts, False, in_layout, plan)
 
     def _junction_cuts(self, scan: Scan, mask: Mask, fitting: Mask) -> Cuts:
-        """Sort the tokens that the cap removed at a junction by the intervention that each means.
+        """Return the cuts that explain why the cap narrowed a junction's `mask` to `fitting`.
 
-        A removed marker is a thought forgone, and removed whitespace is no loss at all.
+        A removed token that starts the answer counts as `answer_closed`, and one that starts a
+        marker as `thinking_closed`. Removed whitespace is not reported.
         """
         scanner, spell = self._setup.scanner, self._vocabulary.tokens
         removed: dict[Intervention, list[int]] = {"thinking_closed": [], "answer_closed": []}
@@ -254,15 +269,20 @@ class Decider:
         return Mask.allowing(len(self._vocabulary), plan[:1]), plan
 
     def _spelling(self, mask: Mask, text: bytes) -> Mask:
-        """Return the tokens of `mask` that write the start of `text`, or all of it and more."""
+        """Return the tokens of `mask` whose bytes are a prefix of `text`, or start with `text`."""
         ids = self._vocabulary.prefixes_of(text) + self._vocabulary.starting_with(text)
         return Mask.allowing(mask.size, (token for token in ids if token in mask))
 
     def _with_endings(self, mask: Mask | None, written: bytes, left: float) -> Mask:
-        """Add to `mask` the end tokens, and those that go on with the `written` terminator."""
+        """Return `mask` plus the end tokens and the tokens that continue a terminator.
+
+        `written` is the part of a terminator that the reply already has. A `mask` of None counts as
+        empty. Terminators are left out when only one token is `left`.
+        """
         markers = self._setup.terminators if left > 1 else ()
 
         def widen() -> Mask:
+            """Build the mask with the end tokens and the terminators' next tokens added."""
             rests = (marker[len(written) :] for marker in markers if marker.startswith(written))
             ids = [token for rest in rests for token in self._vocabulary.prefixes_of(rest)]
             return (mask or self._common.nothing).plus([*ids, *self._vocabulary.eos_ids])

@@ -28,7 +28,10 @@ def likely_bytes(cursor: Cursor) -> bytes:
 
 
 def skippable_bytes(cursor: Cursor, forced: bytes) -> bytes:
-    """Return the start of `forced` that needs no scores. A value's confidence needs its own."""
+    """Return the prefix of the `forced` bytes that may be appended without running the model.
+
+    If confidence is recorded, the prefix stops before the next value, whose scores are needed.
+    """
     step = cursor.step
     is_closing = step.forcing and not step.is_bound
     if is_closing or step.terminator is not None or not cursor.setup.settings.confidence:
@@ -37,7 +40,10 @@ def skippable_bytes(cursor: Cursor, forced: bytes) -> bytes:
 
 
 def header_bytes(cursor: Cursor) -> bytes:
-    """Return the markers that a second pass appends, once the thought has ended or has to."""
+    """Return the markers that two-pass generation appends to lead from thought to answer.
+
+    The result is empty unless the thought has ended, or a guard is closing it.
+    """
     step = cursor.step
     if step.ended or step.is_bound or step.scan.section is cursor.setup.scanner.body:
         return b""
@@ -61,7 +67,10 @@ def only_token(cursor: Cursor) -> int | None:
 
 
 def _may_be_cut_short(cursor: Cursor) -> bool:
-    """Return whether the text ends in a value that the model may have wanted to go on with."""
+    """Return whether the answer ends in an unquoted value, whose confidence is recorded.
+
+    The next scores are then needed, to see whether the model wanted to continue that value.
+    """
     step = cursor.step
     if not (cursor.setup.settings.confidence and step.matcher) or step.terminator is not None:
         return False

@@ -19,7 +19,7 @@ _USUAL_ROOM = 512
 
 @lru_cache(maxsize=2048)
 def packed(mask: Mask, words: int) -> bytes:
-    """Return `mask` as one row of a bitmask. Equal masks are mostly one object, so most hit."""
+    """Return `mask` as a bitmask of `words` 32-bit words, with one bit for each token."""
     return mask.bits(words).tobytes()
 
 
@@ -99,7 +99,7 @@ class LazyCursor:
             self._next_check = _next_check(self._text)
 
     def catch_up(self) -> Cursor:
-        """Move the cursor over the noted tokens, and return it."""
+        """Advance the wrapped `Cursor` over the tokens that it has not yet seen, and return it."""
         if self._noted:
             for token in self._noted:
                 self._cursor.advance(token)
@@ -108,11 +108,15 @@ class LazyCursor:
 
     @property
     def interventions(self) -> tuple[str, ...]:
-        """The guards that have narrowed a mask so far. None is at work on a noted token."""
+        """The names of the guards that have intervened in this reply so far."""
         return self._cursor.step.interventions
 
     def _move(self, node: _Node, token: int, left: float) -> _Node | None:
-        """Find the node after an allowed `token`. Return None where only the cursor can tell."""
+        """Return the entry of the transition table that an allowed `token` leads to from `node`.
+
+        The result is None for a control token, or if a guard may act with `left` tokens to go. The
+        full `Cursor` has to handle those.
+        """
         if token in self._cursor.setup.vocabulary.special_ids:
             return None
         matcher = node.matcher.after(self._tokens[token])
@@ -125,7 +129,10 @@ class LazyCursor:
         return after
 
     def _node_of(self, matcher: Matcher, left: float) -> _Node | None:
-        """Return the node of `matcher`, or None if a guard may be at work with `left` tokens."""
+        """Return the transition table's entry for the JSON state `matcher`, adding it if it is new.
+
+        The result is None if a guard may narrow that state's mask with `left` tokens to go.
+        """
         unguarded = self._cursor.decider.unguarded
         node = self._table.get(matcher)
         if node is None or left < node.room:
@@ -137,6 +144,10 @@ class LazyCursor:
         return node
 
     def _leave_table(self, token: int) -> None:
+        """Accept a `token` that the transition table cannot follow, by advancing the full `Cursor`.
+
+        An end token that comes straight from the table only marks the reply as ended.
+        """
         vocabulary = self._cursor.setup.vocabulary
         if self._node is not None and token in vocabulary.eos_ids:
             # The usual reply ends here, and its cursor never has to catch up.
@@ -149,6 +160,7 @@ class LazyCursor:
             self._ask_cursor()
 
     def _check_for_loop(self) -> None:
+        """Advance the full `Cursor` if the text repeats itself, so that its loop guard can act."""
         self._next_check = _next_check(self._text)
         last = self._tokens[self._noted[-1]].strip()
         is_run = all(self._tokens[token].strip() == last for token in self._noted[-_LONG_RUN:])
@@ -156,7 +168,7 @@ class LazyCursor:
             self.catch_up()
 
     def _ask_cursor(self) -> None:
-        """Take the mask from the cursor, and enter the table if its step is in there."""
+        """Take the next mask from the full `Cursor`, and resume table look-ups if possible."""
         cursor, step = self._cursor, self._cursor.step
         self._result = cursor.compute_mask()
         self.row, self.ended = packed(self._result.mask, self._words), step.ended == "end token"
@@ -172,4 +184,5 @@ class LazyCursor:
 
 
 def _next_check(text: bytearray) -> int:
+    """Return the length in bytes at which `text` is next checked for a loop."""
     return (len(text) // _CHECK_BYTES + 1) * _CHECK_BYTES

@@ -26,7 +26,10 @@ _busy = threading.Lock()
 
 
 def look_ahead(format: CompiledFormat | None) -> None:
-    """Start on the masks of `format`, unless that has been done or another format is under way."""
+    """Start a background thread that computes and caches the likely masks of a JSON `format`.
+
+    Nothing happens if this format has had its turn, or the thread is busy with another.
+    """
     if format is None or not format.is_json or "looked ahead" in format.derived:
         return
     if _busy.acquire(blocking=False):
@@ -35,10 +38,14 @@ def look_ahead(format: CompiledFormat | None) -> None:
 
 
 def make_masks(format: CompiledFormat) -> None:
-    """Make the masks along a sample answer in each layout, within a small budget of CPU time."""
+    """Fill the mask cache of `format` by following a sample answer, token by token.
+
+    The sample is written once indented and once on one line. The work stops at a limit of CPU time.
+    """
     deadline, vocabulary = time.thread_time() + _MOST_SECONDS, format.vocabulary
 
     def may_go_on() -> bool:
+        """Let other threads run, and return whether any CPU time is left for this work."""
         time.sleep(0)  # This hands the GIL to a host whose forward pass has ended.
         return time.thread_time() < deadline
 
@@ -58,6 +65,7 @@ def make_masks(format: CompiledFormat) -> None:
 
 
 def _work(format: CompiledFormat) -> None:
+    """Compute the likely masks of `format` in the background thread, then free it for another."""
     try:
         with suppress(Exception):  # A reply that meets the same fault will report it.
             make_masks(format)
@@ -84,7 +92,11 @@ def _sample(matcher: Matcher, layout: bytes) -> Iterator[bytes]:
 
 
 def _more(matcher: Matcher, last: bytes, layout: bytes) -> bytes:
-    """Return bytes that begin a value, fill an empty string or lead to another key, if any do."""
+    """Return bytes that make a sample JSON answer fuller, or no bytes if none are allowed.
+
+    They begin a value, fill an empty string or lead to another key. `last` is the sample's last
+    byte, and `layout` the start of an answer that shows the style of whitespace.
+    """
     if matcher.in_layout and last in b"[: ":
         starts = (b" " * (last == b":") + mark for mark in (b'"', b"{", b"[", b"1"))
         return next(filter(matcher.after, starts), b"")

@@ -30,10 +30,11 @@ Run = tuple[bytes, int, int]
 
 
 def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Run, int]:
-    """Check for a loop, now that `text` ends with the token `data`.
+    """Check whether `text`, which now ends with the token `data`, has fallen into a loop.
 
-    Returns the updated `run`, and how many bytes at the end of `text` are a loop, which is 0 if
-    none are. `in_layout` is the matcher's, or None in a thought, where nothing counts as data.
+    Returns the updated `run` of equal tokens, and how many bytes at the end of `text` are a loop,
+    or 0. `in_layout` says whether the text stands between values, and is None in a thought. Outside
+    a thought, tables, numbers and JSON may repeat for longer than prose.
     """
     word = data.strip()
     before, count, size = run
@@ -50,7 +51,10 @@ def watch(run: Run, data: bytes, text: Tape, in_layout: bool | None) -> tuple[Ru
 
 
 def _repeats_as_data(text: bytes, span: int, in_layout: bool) -> bool:
-    """Return whether the repeating `span` of `text` is data, and still too short for a loop."""
+    """Return whether the repetition in the last `span` bytes of `text` should be tolerated.
+
+    It is if it looks like table rows, numbers or JSON, and is within the higher limit for those.
+    """
     period = (span - _WINDOW) // 2
     if not _is_data(text[-period:], in_layout=in_layout):
         return False

@@ -58,7 +58,10 @@ class _SpacedTokens:
         self._bounds = firsts.searchsorted(np.arange(-1, 257)).tolist()
 
     def followed_by(self, byte: int) -> slice:
-        """Return the slice of the tokens in which `byte` follows the whitespace; -1 for none."""
+        """Return the slice of `ids` for tokens made of whitespace, then `byte`, then anything.
+
+        A `byte` of -1 selects the tokens that are only whitespace.
+        """
         return slice(self._bounds[byte + 1], self._bounds[byte + 2])
 
 
@@ -95,10 +98,14 @@ class OpenerGate:
         return uncapped
 
     def _refused_at(self, scan: Scan, left: float) -> tuple[int, ...]:
-        """Return the refused tokens for exactly `left`, by trying each that finishes an opener."""
+        """Return the tokens that would begin a forbidden call, or one longer than `left` tokens.
+
+        Each token that completes a call's opener at `scan` is tried, and the result is cached.
+        """
         scanner, vocabulary, calls = self._scanner, self._vocabulary, self._calls
 
         def find() -> tuple[int, ...]:
+            """Try each token that completes a call's opener, and return those that are refused."""
             openers = (marker for marker, to in scan.section.exits.items() if to is scanner.call)
             finishing = set(_finishing_marker(vocabulary, scan, openers)) - vocabulary.eos_ids
             refused, dead = [], tuple[bytes, ...]()
@@ -145,7 +152,10 @@ class MarkerMasks:
         return mask
 
     def fitting_junction(self, scan: Scan, holds_control: bool, left: float) -> Mask | None:
-        """Return the part of `junction()` that leaves room for an answer, or None for all."""
+        """Return the tokens allowed at a junction after which the reply can end in `left` tokens.
+
+        The result is None if the cap is so far off that it removes no token.
+        """
         assert self._budget.answer is not None
         detour = max(map(len, scan.section.exits), default=0) + len(self._scanner.thought.route)
         call = len(self._setup.calls.shortest[-1]) if self._setup.calls else 0
@@ -171,9 +181,13 @@ class MarkerMasks:
         return mask
 
     def _straddling_starts(self, scan: Scan, holds_control: bool) -> set[bytes]:
-        """Return the starts of an answer that a token writes after whitespace or a marker."""
+        """Return the first bytes of an answer that can share one token with what precedes them.
+
+        Such a token is allowed at the junction `scan`, and starts with whitespace or a marker.
+        """
 
         def find() -> set[bytes]:
+            """Feed each such token to the scanner, and collect the answer's bytes in it."""
             tokens = self._vocabulary.tokens
             crossing = mask.among(self._tables.spaced(self._scanner.blank).partial).tolist()
             crossing += filter(mask.__contains__, self._continuing_marker(scan.section, scan.held))
@@ -229,15 +243,17 @@ class MarkerMasks:
                 yield from self._vocabulary.starting_with(marker[len(held) :])
 
     def _with_whitespace(self, starts: Mask, scan: Scan, left: float) -> tuple[Mask, list[int]]:
-        """Add to the answer's `starts` whitespace, and those same starts with whitespace before.
+        """Widen `starts`, the mask of an answer's first tokens, to allow leading whitespace.
 
-        Also returns the tokens that the tables cannot settle, and that have to be tried one by one.
+        It gains tokens of pure whitespace, and those that are whitespace followed by an allowed
+        token. Also returns the undecided tokens, which the caller has to try one by one.
         """
         spaced, width = self._tables.spaced(self._scanner.blank), self._limit - scan.gap
         pads = self._markers_fit(scan._replace(gap=1), left - 1)
         markers = frozenset(marker.lstrip(WHITESPACE)[0] for marker in scan.section.exits)
 
         def widen() -> tuple[Mask, list[int]]:
+            """Build the wider mask, and list the tokens that have to be tried one by one."""
             flags, blank = starts.flags(), spaced.followed_by(-1)
             flags[spaced.ids[blank][spaced.widths[blank] <= width]] |= pads
             unknown: list[int] = []
@@ -271,7 +287,11 @@ class MarkerMasks:
         return may_be_answer and self._answer_fits(after.held, left - 1)
 
     def _markers_fit(self, scan: Scan, left: float) -> bool:
-        """Return whether the due markers and the shortest answer, or a call, fit in `left`."""
+        """Return whether the reply can get from `scan` to a valid end within `left` tokens.
+
+        It can if the route to the answer and the shortest answer fit, or a call that has begun
+        does.
+        """
         if left == math.inf:
             return True
         if self._budget.cost(self._budget.route(scan)) + (self._budget.answer or 0) <= left:

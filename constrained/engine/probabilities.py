@@ -41,7 +41,7 @@ class TokenProbabilities:
                 self._weights = np.exp(row - row[top])
 
     def choice(self, token: int) -> TokenChoice:
-        """Return the small record that a step keeps, once `token` has been sampled."""
+        """Return the probability of the sampled `token`, and the masked first choice, if any."""
         weights = self._weights
         weight = weights.item(token) if 0 <= token < len(weights) else 0
         total = float(np.einsum("i->", weights))  # It takes half the time of `sum`.

@@ -75,7 +75,7 @@ class Setup:
         return state, limit if after_closing or tolerant else 0
 
     def warn(self) -> None:
-        """Warn of what may make a reply invalid. Each reply then lists it in its `warnings`."""
+        """Issue the request's warnings, and keep their texts for each reply's `warnings`."""
         with collect_warnings() as self.warnings:
             for warning in self._find_warnings():
                 warn(warning, stacklevel=3)
@@ -102,7 +102,11 @@ class Setup:
                 )
 
     def _wrap_up(self) -> tuple[bytes, int]:
-        """Return the sentence that ends a cut thought, as a paragraph, and its count of tokens."""
+        """Return the `wrap_up` option's sentence as a new paragraph, and its count of tokens.
+
+        A guard writes it at the end of a thought that runs out of budget. Raises `OptionError` if
+        it holds a marker or a control token.
+        """
         sentence, scanner = self.settings.wrap_up.encode(), self.scanner
         if any(marker.strip() in sentence for marker in scanner.thought.exits):
             raise OptionError("wrap_up must not hold a marker: the closing is written after it")
@@ -114,9 +118,13 @@ class Setup:
 
 
 def _compile_calls(vocabulary: Vocabulary, profile: Profile, settings: Settings) -> CallFormat:
-    """Compile the tools. Each turn of an agent has the same ones, and so gets the same masks."""
+    """Return the compiled grammar of calls to the request's tools, from a cache if possible.
+
+    Each turn of an agent has the same tools, and so reuses the same masks.
+    """
 
     def build() -> CallFormat:
+        """Compile the grammar of calls to the tools that `tool_choice` allows."""
         choice, names = read_choice(settings.tool_choice, settings.tool_names)
         # The caller may change its tools later.
         tools = map(deepcopy, with_checkpoints(settings.tools))

@@ -51,7 +51,11 @@ def find_sources(
 
 
 def _exact_place(value: Any, shapes: Sequence[Shape], source: Source, start: int) -> Offsets | None:
-    """Find a string as it is written, from `start` on if possible."""
+    """Return the offsets at which the string `value` stands verbatim in `source`, or None.
+
+    A place from `start` on is preferred. Numbers give None, and so do numeric strings that the
+    schema does not mark as quotes.
+    """
     is_quote = any(isinstance(shape, QuoteShape) for shape in shapes)
     # A number in a string is looked up by its value, or 2.499 would be found in "2.499,00".
     if not isinstance(value, str) or (_NUMERIC.fullmatch(value) and not is_quote):
@@ -60,7 +64,10 @@ def _exact_place(value: Any, shapes: Sequence[Shape], source: Source, start: int
 
 
 def _scalars(answer: Any, root: Union) -> Iterator[tuple[Path, Any, list[Shape]]]:
-    """Yield each string and number that is not an enum's, with the shapes allowed in its place."""
+    """Yield the path, the value and the allowed shapes of each string and number in `answer`.
+
+    Values that the schema lists in an enum or a constant are left out.
+    """
     pending: list[tuple[Path, Any, list[Shape]]] = [((), answer, root.shapes)]
     while pending:
         path, value, shapes = pending.pop()

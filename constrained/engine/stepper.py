@@ -97,7 +97,10 @@ class Stepper:
         return step
 
     def watch_thought(self, step: Step, *, is_loop: bool) -> None:
-        """Start to force the closing if the thought at `step` is out of budget, or `is_loop`."""
+        """Make `step` force the thought's closing, if the thought is out of tokens or is looping.
+
+        The step is changed in place, and records the intervention.
+        """
         budget, thought = self._budget, step.thought
         looping = is_loop or (self._breaks_thought_loops and thought.opened > loops.MOST_THOUGHTS)
         if step.count < self._first_cut and not looping:
@@ -118,7 +121,11 @@ class Stepper:
             step.forcing = budget.wrap_up.removeprefix(b"\n\n" * on_new_line) + step.forcing
 
     def _feed_scanner(self, step: Step, last: Step, data: bytes, *, forced: bool) -> None:
-        """Give `data` to the scanner, and add what it releases to the thought or the text."""
+        """Fill in the new `step` for a token whose bytes, `data`, may be part of a marker.
+
+        The scanner sorts the bytes into thought, answer and call. At a call's opener, the step
+        switches to the matcher for calls. Raises `GenerationError` if the bytes are not allowed.
+        """
         scanner = self._scanner
         step.scan = scan = scanner.feed(last.scan, data)
         if scan.reasoning or scan.section is scanner.thought or last.thought.held_tokens:
@@ -151,7 +158,7 @@ class Stepper:
                 raise self._forbidden(step)
 
     def _extend_thought(self, step: Step, last: Step, *, forced: bool) -> None:
-        """Add the reasoning that the scanner has released at `step`, and count its tokens."""
+        """Append the newest token's reasoning to the thought of `step`, and count the token."""
         scan, old = step.scan, last.thought
         step.thought = thought = Thought(old.text, old.tokens, 0, old.opened)
         if scan.reasoning:
@@ -167,7 +174,11 @@ class Stepper:
             thought.held_tokens = old.held_tokens + 1
 
     def _feed_matcher(self, step: Step, last: Step, data: bytes) -> None:
-        """Give `data` to the matcher, and watch for a loop. What it refuses must end the text."""
+        """Fill in the new `step` for a token, `data`, inside a constrained answer or call.
+
+        If the text now loops, the step forces an escape. Bytes that the matcher refuses must belong
+        to a terminator, or `GenerationError` is raised.
+        """
         is_control = step.token in self._setup.vocabulary.special_ids
         if not (last.terminator is None and data and _accept(step, data, is_control)):
             self._write_terminator(step, last, data)
@@ -211,7 +222,10 @@ class Stepper:
 
 
 def _accept(step: Step, data: bytes, is_control: bool = False) -> bool:
-    """Add `data` to the text of a step that is being made, and return False if it is not valid."""
+    """Advance the matcher and the text of `step` by `data`, and return whether that was allowed.
+
+    The step stays unchanged if its matcher refuses the bytes, or if it has no matcher.
+    """
     matcher = step.matcher
     if matcher is not None:
         matcher = matcher.after_control(data) if is_control else matcher.after(data)
@@ -221,7 +235,10 @@ def _accept(step: Step, data: bytes, is_control: bool = False) -> bool:
 
 
 def _escape(step: Step, span: int) -> bytes | None:
-    """Return the bytes that leave a loop in the text's last `span` bytes, or None if it is none."""
+    """Return the bytes that close the value which repeats in the text's last `span` bytes.
+
+    The result is None if the matcher does not take that repetition for a loop.
+    """
     then, start = step, max(step.text.size - span, 1)
     while (before := then.before) and before.preface is step.preface and before.text.size >= start:
         then = before

@@ -80,9 +80,10 @@ class Stream:
 
 
 def _unsent(sent: Tape, text: Tape, end: int, final: bool) -> tuple[str, Tape]:
-    """Return the whole characters of `text` up to `end` that were not `sent`, and the new `sent`.
+    """Return the characters of `text`, up to byte `end`, that have not been streamed yet.
 
-    After a rewind, the characters start where the two texts differ.
+    `sent` is what has been streamed, and its new value is returned too. An unfinished character is
+    kept back unless `final`. After a rollback, the result starts where the two texts differ.
     """
     start = sent.size
     if sent.buffer is not text.buffer:

@@ -30,7 +30,11 @@ class Tape:
         return bytes(self.buffer[max(self.size + start, 0) if start < 0 else start : self.size])
 
     def partial_matches(self, markers: Iterable[bytes], start: int = 0) -> list[int]:
-        """Return for each marker the first offset, from `start` on, whose rest may begin it."""
+        """Return the offsets, from `start` on, at which the text ends in a prefix of a marker.
+
+        Each marker gives its earliest such offset, if it has one. A whole marker counts as a
+        prefix.
+        """
         buffer, size, offsets = self.buffer, self.size, []
         for marker in markers:
             at = buffer.find(marker[0], max(size - len(marker), start), size)

@@ -24,7 +24,11 @@ class Overlap(NamedTuple):
 
 
 def find_overlap(setup: Setup, step: Step) -> Overlap | None:
-    """Return the last bytes that the matcher accepted, if they may be a terminator instead."""
+    """Split the text at `step` into a complete answer and the start of a terminator, if possible.
+
+    A format may accept a terminator's bytes as its own text, so that both readings are open. The
+    result is None if the text cannot be split in this way.
+    """
     if not setup.terminator_may_overlap:
         return None
     for start in sorted(step.text.partial_matches(setup.terminators)):
@@ -34,9 +38,10 @@ def find_overlap(setup: Setup, step: Step) -> Overlap | None:
 
 
 def without_terminator(setup: Setup, step: Step) -> Step:
-    """Return `step` as the last of its reply, with a terminator taken off the end of its text.
+    """Return a reply's last `step`, less any terminator that its matcher took for answer text.
 
-    A part of one stays, unless the text is not complete with it or the cap has cut it short.
+    An unfinished terminator is removed only if the cap cut it short, or if the reply has ended and
+    its text is not complete with it.
     """
     if step.matcher is None or step.terminator is not None:
         return step

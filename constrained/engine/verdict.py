@@ -77,7 +77,10 @@ def read_calls(setup: Setup, step: Step) -> list[ToolCall]:
 
 
 def _assessed(setup: Setup, step: Step) -> list[AssessedValue]:
-    """Return the values at `step`, or none if their confidence was not recorded."""
+    """Return each value of the answer or calls, with its confidence and whether it is overruled.
+
+    The list is empty if the `confidence` option is off.
+    """
     return assess_values(setup.vocabulary, step) if setup.settings.confidence else []
 
 

@@ -65,16 +65,22 @@ def _each(
 
 
 def _listed(opener: str, closer: str, after: str = "}") -> CallSyntax:
-    """Return a syntax whose calls are the objects of one JSON list."""
+    """Return a call syntax whose calls are the objects of one JSON list between two markers."""
     return _each(_NAMED, after, ", ", (f"{opener}[", f"]{closer}"))
 
 
 def _qwen(tag: str, pad: str, notation: Notation) -> CallSyntax:
+    """Return Qwen's XML call syntax inside `<tag>`, with `pad` on both sides of each value."""
     tagged = Tagged(f"\n<parameter={{key}}>{pad}", f"{pad}</parameter>", notation=notation)
     return _each(f"<{tag}>\n<function={{name}}>", f"\n</function>\n</{tag}>", "\n", tagged=tagged)
 
 
 def _glm(tag: str, after_name: str = "", *, in_section: bool = False) -> CallSyntax:
+    """Return GLM's call syntax, with `<arg_key>` and `<arg_value>` tags for each argument.
+
+    `tag` is a format string for each tag's name, and `after_name` follows the tool's name. With
+    `in_section`, one more pair of tags stands around all the calls.
+    """
     names = ("tool_calls", "tool_call", "arg_key", "arg_value")
     calls, call, key, value = (tag.format(name) for name in names)
     section = (f"<{calls}>\n", f"\n</{calls}>") if in_section else ("", "")
@@ -83,6 +89,7 @@ def _glm(tag: str, after_name: str = "", *, in_section: bool = False) -> CallSyn
 
 
 def _glimmer(name: str) -> CallSyntax:
+    """Return Glimmer's call syntax, in which each call is a message addressed to `name`."""
     syntax = _each(
         f' to={name}<|message|><atem:function_calls>\n<atem:invoke name="{name}">',
         "\n</atem:invoke>\n</atem:function_calls>",
@@ -93,6 +100,7 @@ def _glimmer(name: str) -> CallSyntax:
 
 
 def _harmony() -> tuple[CallSyntax, ...]:
+    """Return the call syntaxes of Harmony (gpt-oss), one for each way to write a call's header."""
     heads = [
         head
         for to in (" to=functions.{name}", " to={name}")
@@ -105,12 +113,16 @@ def _harmony() -> tuple[CallSyntax, ...]:
 
 
 def _llm_jp(pad: str) -> CallSyntax:
-    """Return Harmony with parallel calls. llm-jp's tokenizer may `pad` each control token."""
+    """Return llm-jp's call syntax, which is Harmony's with parallel calls.
+
+    `pad` is the space that its tokenizer may write after a control token.
+    """
     head = f" to=functions.{{name}}<|channel|>{pad}commentary <|constrain|> json<|message|>{pad}"
     return replace(_each(head, "", f"<|end|><|start|>{pad}assistant"), closer="<|call|>")
 
 
 def _dsml(section: str) -> CallSyntax:
+    """Return DeepSeek's DSML call syntax, in which a tag named `section` wraps all the calls."""
     tag = '\n<｜DSML｜parameter name="{key}" string="{is_string}">'
     return _each(
         '\n<｜DSML｜invoke name="{name}">',
@@ -121,6 +133,7 @@ def _dsml(section: str) -> CallSyntax:
 
 
 def _command_r(opener: str) -> CallSyntax:
+    """Return Command R's call syntax: a JSON list in a code block that `opener` starts."""
     before = '\n    {"tool_name": "{name}", "parameters": '
     return replace(_each(before, "}", ",", (f"{opener}\n[", "\n]\n```")), opener=opener)
 
@@ -245,18 +258,23 @@ SYNTAXES: dict[str, tuple[CallSyntax, ...]] = {
 
 
 def opened_by(opener: str, names: Sequence[str] | None) -> list[CallSyntax]:
-    """Return the spellings that start with `opener`, of the named syntaxes or else of all."""
+    """Return the call syntaxes whose text starts with `opener`.
+
+    Only the entries of `SYNTAXES` with these `names` are searched, or all if `names` is None.
+    """
     spellings = (each for name in (SYNTAXES if names is None else names) for each in SYNTAXES[name])
     return [syntax for syntax in spellings if syntax.first.lstrip().startswith(opener.lstrip())]
 
 
 def rendered_in(turn: str, name: str, key: str) -> tuple[str, ...]:
-    """Return the names of the syntaxes that fit `turn`, a call of `name` with the argument `key`.
+    """Return the names of the known call syntaxes in which a rendered `turn` could be written.
 
-    A syntax whose usual spelling fits is preferred to one that only tolerates this spelling.
+    The turn calls the tool `name` with the argument `key`. A name whose usual variant fits is
+    preferred to one that fits only in a rarer variant.
     """
 
     def writes(syntax: CallSyntax) -> bool:
+        """Return whether `turn` holds the start of this call in `syntax`, ignoring whitespace."""
         start = syntax.first + (syntax.tagged.before if syntax.tagged else '{"{key}"')
         pattern = re.escape("".join(start.replace("{name}", name).replace("{key}", key).split()))
         # Some templates write an id, which holds the name, in the place of the name.

@@ -24,7 +24,7 @@ _NAME = "derived"
 
 
 def from_thought(samples: Samples, thought: RenderedThought) -> Profile:
-    """Return the profile of a template that renders a `thought` before its answer."""
+    """Derive a profile from the text that a chat template writes around a sample `thought`."""
     role, opener = _role_and_opener(samples, thought)
     if renamed := _renamed_family(opener, thought.bridge):
         return renamed
@@ -46,7 +46,11 @@ def from_thought(samples: Samples, thought: RenderedThought) -> Profile:
 
 
 def from_prompts(samples: Samples) -> Profile | None:
-    """Return the profile of a template that renders no thought, but opens, closes or strips one."""
+    """Derive a profile by comparing a template's prompts with thinking on and with it off.
+
+    This serves a template that renders no thought, but opens one, closes an empty one or strips one
+    from earlier turns. The result is None unless an opener and a closing are both found.
+    """
     on, off = samples.prompt, samples.prompt_off
     role = _common_start(on, off, *samples.answer_heads)
     opener = on[len(role) :].strip()
@@ -68,7 +72,10 @@ def from_prompts(samples: Samples) -> Profile | None:
 
 
 def _role_and_opener(samples: Samples, thought: RenderedThought) -> tuple[str, str]:
-    """Split the text before a thought into the role and the thought's opener."""
+    """Split the text that a template writes before a thought into two parts, and return them.
+
+    The first starts every assistant turn, and the second is the thought's opener.
+    """
     head, prompt = thought.head.rstrip(), samples.prompt.rstrip()
     if head != prompt:
         # A prompt may open the thought where a rendered turn does not.
@@ -89,9 +96,11 @@ def _role_and_opener(samples: Samples, thought: RenderedThought) -> tuple[str, s
 
 
 def _renamed_family(opener: str, bridge: str) -> Profile | None:
-    """Return a known family with message headers, if this turn is one of its under other names.
+    """Return a known family's profile, adapted to a template that only renames its markers.
 
-    The known family also has variants of its markers that no rendered turn would show.
+    `opener` starts the template's thought, and `bridge` is its text between thought and answer.
+    Only families with message headers are tried, as they have variants of their markers that no
+    rendered turn would show. The result is None if none fits.
     """
     pieces = _PIECE.findall(f"{opener}\0{bridge}")
     for family in FAMILIES.values():
@@ -109,7 +118,7 @@ def _renamed_family(opener: str, bridge: str) -> Profile | None:
 
 
 def _piece_kind(piece: str) -> str:
-    """Return `"tag"` or `"word"` for a piece that may be renamed, and any other piece as it is."""
+    """Classify a piece of a marker as `"tag"` or `"word"`, or return any other piece unchanged."""
     return "tag" if TAG.fullmatch(piece) else "word" if re.match(r"\w", piece) else piece
 
 
@@ -117,6 +126,7 @@ def _translated(family: Profile, names: dict[str, str]) -> Profile:
     """Return `family` with the tags and words of its markers replaced, as `names` maps them."""
 
     def translate(marker: str) -> str:
+        """Return `marker` with each of its tags and words replaced as `names` maps it."""
         return _PIECE.sub(lambda match: names.get(match[0], match[0]), marker)
 
     markers: dict[str, Any] = {
@@ -132,20 +142,31 @@ def _translated(family: Profile, names: dict[str, str]) -> Profile:
 
 
 def _answer_wrapper(samples: Samples, role: str, bridge: str) -> str:
-    """Return the end of the bridge that also precedes an answer with no thought, or ""."""
+    """Return the marker that a template writes before every answer, even with no thought, or "".
+
+    `role` is the text that starts every assistant turn. `bridge` is the text between a thought and
+    its answer, and must end with the marker.
+    """
     heads = [head for head in (*samples.answer_heads, samples.prompt_off) if head.startswith(role)]
     wrappers = [_trimmed(head[len(role) :]) for head in heads]
     return next((w for w in wrappers if w and bridge.endswith(w) and bridge != w.strip()), "")
 
 
 def _last_marker(bridge: str) -> str:
-    """Return the last tag of the bridge, or the whole bridge if it also has words."""
+    """Return the closing in `bridge`, the text that a template puts between thought and answer.
+
+    That is its last tag, or all of it if it also has text outside tags.
+    """
     tags: list[str] = TAG.findall(bridge)
     return bridge if TAG.sub("", bridge).strip() else tags[-1]
 
 
 def _end_and_start(text: str, role: str) -> tuple[str, str]:
-    """Split `text` into the marker that ends the thought, and the role that follows it."""
+    """Split `text` into the marker that ends a thought, and the start of the next message.
+
+    That start is a suffix of `role`, the text that begins every assistant turn, or "" if `text`
+    ends in no such suffix.
+    """
     atoms = _ATOM.findall(text.strip())
     for at in range(1, len(atoms)):
         if role.rstrip().endswith(start := "".join(atoms[at:]).strip()):
@@ -164,7 +185,10 @@ def _terminators(samples: Samples, closing: str, always_wrapped: bool) -> list[s
 
 
 def _effort_pairs(samples: Samples, role: str, closing: str) -> list[tuple[str, str]]:
-    """Return the other openers and closings, if the template has a pair for each effort."""
+    """Return the (opener, closing) pairs that a template uses at lower reasoning efforts.
+
+    `role` is the text that starts every assistant turn, and `closing` the thought's usual closing.
+    """
     prompts = [prompt for prompt in samples.effort_prompts if prompt.startswith(role)]
     openers = [prompt[len(role) :].strip() for prompt in prompts]
     return [
@@ -191,6 +215,7 @@ def _common_start(*texts: str) -> str:
 
 
 def _trimmed(marker: str) -> str:
+    """Return `marker` without trailing whitespace and without leading line breaks."""
     # A leading space can belong to a marker, as in " to=self". Line ends never do.
     return marker.rstrip().lstrip("\r\n")
 

@@ -65,11 +65,16 @@ def _with_layout(profile: Profile, samples: Samples) -> Profile:
 
 @cached(20_000)
 def _samples(template: str) -> Samples:
+    """Return the cached sample renderings of a chat template, ignoring a byte order mark."""
     return Samples(ChatTemplate(template[1:] if template[0] == "\ufeff" else template))
 
 
 def _from_template(samples: Samples) -> Detection | None:
-    """Return the profile whose markers the template renders, names or opens, if there is one."""
+    """Detect a profile from the thought markers that a chat template shows, or return None.
+
+    A rendered thought is the best evidence. Next come a known closing in the template's text, and
+    the way that its prompt ends.
+    """
     # An odd template can render something that no profile describes; the next source is then tried.
     if thought := samples.thought:
         with suppress(ProfileError):
@@ -95,9 +100,10 @@ def _from_template(samples: Samples) -> Detection | None:
 
 
 def _from_hints(samples: Samples, vocabulary: Vocabulary | None) -> Detection:
-    """Guess the profile of a template that shows no markers, from its switch and the tokens.
+    """Guess the profile of a template that shows no markers, from weaker evidence.
 
-    Tokens alone prove nothing, as a model that never thinks can share its sibling's vocabulary.
+    That is whether it has an option to turn thinking off, and which markers are tokens. Tokens
+    alone prove nothing, as a model that never thinks can share its sibling's vocabulary.
     """
     family = _in_vocabulary(vocabulary)
     if family and family.message_start and samples.prompt.rstrip().endswith(family.message_start):
@@ -137,6 +143,7 @@ def _families_named_in(text: str, prompt: str = "") -> list[Profile]:
     """Return the known families whose markers `text` holds, or whose opener ends the `prompt`."""
 
     def fits(family: Profile) -> bool:
+        """Return whether `text` holds this family's markers, or the prompt ends in its opener."""
         if family.reasoning_ends:  # A closing such as <response> says nothing on its own.
             return family.openers[0] in text and family.closings[0] in text
         return family.closings[0] in text or prompt.rstrip().endswith(tuple(family.openers))
@@ -147,9 +154,10 @@ def _families_named_in(text: str, prompt: str = "") -> list[Profile]:
 
 
 def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
-    """Choose among families that mark a thought alike, by whether they wrap the answer in tags.
+    """Choose the one of `families` that fits a template best, or return None if there are none.
 
-    Only a wrapper that the template was seen to use counts.
+    They mark a thought alike, and differ in the tag before the answer, such as `<response>`. Such a
+    tag counts only if the template was seen to write it.
     """
     if len(families) < 2:
         return next(iter(families), None)
@@ -158,6 +166,7 @@ def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
     used.append(samples.thought.bridge if samples.thought else samples.history_cut or "")
 
     def score(family: Profile) -> tuple[int, bool]:
+        """Rank `family` by whether the template writes its tags before the answer."""
         wrappers = family.closings[:1] if family.reasoning_ends else family.answer_openers
         shown = sum(1 if any(wrapper in text for text in used) else -1 for wrapper in wrappers)
         # Of those that share the wrapper too, the ones with a choice start inside the thought.
@@ -168,6 +177,7 @@ def _most_specific(families: list[Profile], samples: Samples) -> Profile | None:
 
 
 def _in_vocabulary(vocabulary: Vocabulary | None) -> Profile | None:
+    """Return the known family whose thought tags are all tokens of `vocabulary`, or None."""
     return None if vocabulary is None else vocabulary.table(_family_of_tokens)
 
 
@@ -176,6 +186,7 @@ def _family_of_tokens(vocabulary: Vocabulary) -> Profile | None:
     tokens = set(vocabulary.tokens)
 
     def tags(family: Profile) -> set[bytes]:
+        """Return the tags that `family` writes before and after a thought."""
         return {tag.encode() for tag in TAG.findall(family.openers[0] + family.continuation)}
 
     fitting = [f for f in _THINKING if len(tags(f)) > 1 and tags(f) <= tokens]
@@ -194,4 +205,5 @@ def _name_markers(profile: Profile) -> str:
 
 
 def _without_whitespace(text: str) -> str:
+    """Return `text` with all its whitespace removed."""
     return "".join(text.split())

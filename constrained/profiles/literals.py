@@ -43,26 +43,35 @@ class Disguise:
         return found
 
     def hide(self, value: Any, spellings: Collection[str]) -> Any:
-        """Return a copy of `value` with a stand-in for each of these whole `spellings`."""
+        """Return a copy of `value` in which the control tokens in `spellings` are placeholders.
+
+        Each string inside `value` is searched. A placeholder is a run of digits.
+        """
 
         def stand_in(match: re.Match[str]) -> str:
+            """Return a placeholder for the matched token if it is in `spellings`, else its text."""
             return self._stand_in(match) if match[0] in spellings else match[0]
 
         return _map_strings(value, lambda text: self._spellings.sub(stand_in, text))
 
     def hide_fragments(self, value: Any) -> Any:
-        """Return a copy of `value` with a stand-in for one key character of every control token.
+        """Return a copy of `value` from whose strings no control token can be put together.
 
-        A template then cannot make a control token by cutting or joining the strings.
+        Each control token's first punctuation mark, such as `<`, is replaced by a placeholder of
+        digits wherever it occurs. So a template cannot make one even by cutting or joining strings.
         """
         return _map_strings(value, lambda text: self._keys.sub(self._stand_in, text))
 
     def restore(self, rendered: str) -> str:
-        """Return `rendered` with the original text in the place of each stand-in."""
+        """Return the `rendered` prompt with each placeholder replaced by the text that it hid."""
         return "".join(self._pieces(rendered))
 
     def reveal(self, rendered: str) -> list[Segment]:
-        """Restore `rendered`, and make a literal segment of each spelling that was hidden."""
+        """Undo the placeholders in a `rendered` prompt, and split the prompt into segments.
+
+        The text of a control token that came from a message, and not from the template, becomes a
+        `literal` segment, which is tokenized as ordinary text.
+        """
         pieces = self._pieces(rendered)
         text = "".join(pieces)
         hidden = b"".join(bytes([at % 2]) * len(piece) for at, piece in enumerate(pieces))
@@ -75,25 +84,30 @@ class Disguise:
         return [segment for segment in segments if segment.text] or [Segment("")]
 
     def _pieces(self, rendered: str) -> list[str]:
-        """Split `rendered` so that every second piece is a text that was hidden."""
+        """Split `rendered` at its placeholders, with the texts that they hid at the odd indexes."""
         originals = list(self._numbers)
         pieces = re.split(rf"{self._tag}(\d{{6}})", rendered)
         pieces[1::2] = [originals[int(number)] for number in pieces[1::2]]
         return pieces
 
     def _stand_in(self, match: re.Match[str]) -> str:
+        """Return the placeholder of digits for the matched text, and remember what it hides."""
         return f"{self._tag}{self._numbers.setdefault(match[0], len(self._numbers)):06}"
 
 
 @cached(20_000)
 def _patterns(control: frozenset[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Return one regex for the control tokens' spellings, and one for their key characters."""
+    """Return a regex for the `control` tokens, and one for the first punctuation mark of each.
+
+    A token that has no such mark stands whole in the second regex.
+    """
     spellings = [spelling for spelling in control if spelling.strip()]
     keys = {key[0] if (key := _KEY_CHARACTER.search(text)) else text for text in spellings}
     return _any_of(spellings), _any_of(keys)
 
 
 def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    """Compile a regex that matches any one of `texts` literally, and prefers the longest."""
     return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
 
 

@@ -86,6 +86,7 @@ class Profile:
     _detect: ClassVar[Callable[[str, Vocabulary | None], Profile]]
 
     def __post_init__(self) -> None:
+        """Check the fields, and turn each field of markers into a tuple."""
         for name in MARKER_FIELDS:
             object.__setattr__(self, name, _markers(name, getattr(self, name)))
         for name in ("message_start", "continuation", "name"):
@@ -243,6 +244,7 @@ def _markers(name: str, value: object) -> tuple[str, ...]:
 
 
 def _check_text(name: str, value: object) -> None:
+    """Raise `ProfileError` unless the field `name` is a short, non-blank Unicode string."""
     if not isinstance(value, str) or not value.strip():
         raise ProfileError(f"{name} must be a string that is not blank, not {value!r}")
     if len(value) > _LONGEST_MARKER:

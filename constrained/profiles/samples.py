@@ -93,7 +93,7 @@ class Samples:
 
     @cached_property
     def effort_prompts(self) -> list[str]:
-        """The end of the prompt at medium and at low effort, if the switch takes an effort."""
+        """The prompt's end at medium and at low reasoning effort, if the template has efforts."""
         if self.switch is None or self.switch.variable is None or self.switch.on != "high":
             return []
         return [self._render([], **{self.switch.variable: effort}) for effort in ("medium", "low")]
@@ -129,7 +129,7 @@ class Samples:
 
     @cached_property
     def history_cut(self) -> str | None:
-        """The marker before which the template drops an earlier answer's text, if it has one."""
+        """The marker, such as `</think>`, up to which the template strips past replies, if any."""
         markers = [text for text in self.constants if 2 < len(text.strip()) < 64]
         for marker in markers[:_MOST_SPLIT_TRIALS]:
             turn = self._render_earlier(_THOUGHT + marker + _ANSWER)
@@ -162,9 +162,11 @@ class Samples:
 
     @cached_property
     def _answered(self) -> str:
+        """The rendered text after the question, for a sample answer with no thought."""
         return self._render_last({"content": self._content(_ANSWER)})
 
     def _user(self, text: str) -> Message:
+        """Return a user message of `text`, as a string or as parts to suit the template."""
         return {"role": "user", "content": self._content(text)}
 
     def _render_last(self, turn: Message, **variables: Any) -> str:
@@ -178,17 +180,25 @@ class Samples:
         return self._render([turn, self._user("More")], think=True)
 
     def _render(self, turns: list[Message], **variables: Any) -> str:
-        """Return what follows the question when `turns` come after it, or "" on a failure."""
+        """Render a sample question followed by `turns`, and return the text after the question.
+
+        The result is "" if the template fails on these messages.
+        """
         rendered = self._template.attempt([self._user(_QUESTION), *turns], variables) or ""
         return rendered.rpartition(_QUESTION)[2] if _QUESTION in rendered else ""
 
 
 def _text_parts(text: str) -> Any:
+    """Return `text` as a message's content in the form of a list with one typed part."""
     return [{"type": "text", "text": text}]
 
 
 def _before_call(bridge: str) -> str:
-    """Return the closing in a `bridge` that holds a call, or "" if it cannot be told apart."""
+    """Return the thought's closing, given the rendered text between a thought and its answer.
+
+    That text, `bridge`, also holds the sample tool call. The result is "" unless exactly two tags
+    precede the tool's name: the closing and the call's opener.
+    """
     tags = list(TAG.finditer(bridge.partition(_TOOL)[0]))
     return bridge[: tags[1].start()] if len(tags) == 2 else ""
 

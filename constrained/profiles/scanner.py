@@ -52,6 +52,7 @@ class Scan(NamedTuple):
 
     @property
     def phase(self) -> Phase:
+        """The kind of section that the reply is in, such as `"reasoning"` or `"answer"`."""
         return self.section.phase
 
 
@@ -95,7 +96,11 @@ class Scanner:
         return Scan(self._first[state])
 
     def feed(self, scan: Scan, data: bytes) -> Scan:
-        """Return the position after `data`, with the bytes that are now known to be no marker."""
+        """Return the scanner's state after the bytes `data` follow `scan`.
+
+        Its `reasoning`, `answer` and `tool` fields hold the new text of each kind. Bytes that may
+        be the start of a marker are held back.
+        """
         section, gap = scan.section, scan.gap
         data = scan.held + data
         if section is self.thought and not (section.watch and section.watch.search(data)):
@@ -161,7 +166,11 @@ class Scanner:
         required: bool,
         in_thought: Sequence[bytes] | None,
     ) -> None:
-        """Fill in the `exits`, `route` and `watch` of every section from the profile's markers."""
+        """Build the state machine: record which of the profile's markers lead from each section.
+
+        Each section also gets its route to the answer, or the regex that finds its markers, if
+        needed.
+        """
         between, named = Section("header", junction=True), Section("header", junction=True)
         start = profile.message_start.encode()
         ends = _encoded(profile.reasoning_ends)
@@ -215,11 +224,15 @@ class Scanner:
 
 
 def _encoded(markers: Iterable[str]) -> list[bytes]:
+    """Return each of `markers` as UTF-8 bytes."""
     return [marker.encode() for marker in markers]
 
 
 def _without(text: bytes, ends: Iterable[bytes], start: bytes) -> bytes:
-    """Return `text` without the thought's end at its front, or the message `start` after that."""
+    """Strip from the front of `text` one of the markers `ends`, and then the marker `start`.
+
+    `ends` end a thought, and `start` begins the next message. Either may be absent.
+    """
     for end in ends:
         if text.lstrip().startswith(end.lstrip()):
             text = text.lstrip()[len(end.lstrip()) :]
@@ -228,7 +241,10 @@ def _without(text: bytes, ends: Iterable[bytes], start: bytes) -> bytes:
 
 
 def _spellings(exits: dict[bytes, Section]) -> dict[bytes, Section]:
-    """Return `exits` with each marker also stripped, as a junction skips leading whitespace."""
+    """Return a map from markers to sections that also has each marker without leading whitespace.
+
+    A junction skips such whitespace before it looks for a marker. Blank markers are dropped.
+    """
     return {
         spelling: target
         for marker, target in exits.items()
@@ -245,9 +261,10 @@ def _watch(markers: Iterable[bytes]) -> re.Pattern[bytes] | None:
 
 
 def _first_marker(section: Section, data: bytes) -> tuple[int, bytes | None]:
-    """Return where the free text in `data` ends, and the marker that stands there.
+    """Return the offset and the bytes of the first marker in `data` that ends `section`.
 
-    The marker is None if there is none, or if it is unfinished.
+    The bytes are None if that marker is unfinished. With no marker, the result is the length of
+    `data` and None.
     """
     match = section.watch and section.watch.search(data)
     if not match:

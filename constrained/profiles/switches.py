@@ -35,7 +35,10 @@ class Switch:
     off: Any
 
     def apply(self, messages: Messages, think: bool) -> tuple[Messages, dict[str, Any]]:
-        """Return the messages and variables that ask for `think`. `messages` is not changed."""
+        """Return the messages and template variables that turn thinking on or off, as `think` says.
+
+        `messages` itself is not changed.
+        """
         value = self.on if think else self.off
         if self.variable is not None:
             return messages, {self.variable: value}
@@ -48,9 +51,10 @@ class Switch:
 
 
 def find_switch(source: str, variables: Collection[str], render: Render) -> Switch | None:
-    """Return the switch of the template `source`, which reads `variables`, or None if it has none.
+    """Find the variable or the command, such as `/no_think`, that turns a template's thinking off.
 
-    `render` renders that template, and gives None where it fails.
+    `source` is the template's text, and `variables` the names that it reads. `render` renders it,
+    and gives None where it fails. The result is None if no candidate changes the prompt.
     """
 
     def prompts(switch: Switch) -> tuple[str, str] | None:
@@ -80,9 +84,13 @@ def find_switch(source: str, variables: Collection[str], render: Render) -> Swit
 
 
 def _values(name: str, source: str) -> Iterator[tuple[Any, Any]]:
-    """Yield the (on, off) pairs that a variable of this name may take, the likeliest first."""
+    """Yield the pairs of values that may turn thinking on and off through the variable `name`.
+
+    They are guessed from the name and from the template's `source`, the likeliest first.
+    """
 
     def quoted(word: str) -> bool:
+        """Return whether the template's source has `word` as a string literal."""
         return f'"{word}"' in source or f"'{word}'" in source
 
     if "budget" in name:
@@ -100,6 +108,7 @@ def _values(name: str, source: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _appended(content: Any, text: str) -> Any:
+    """Return a message's `content`, a string or a list of parts, with a space and `text` added."""
     if isinstance(content, list | tuple):
         return [*content, {"type": "text", "text": f" {text}"}]
     return f"{content or ''} {text}"

@@ -50,7 +50,7 @@ class ChatTemplate:
 
     @cached_property
     def switch(self) -> Switch | None:
-        """The switch that `think` sets, or None if this template has none."""
+        """The variable or command that turns this template's thinking on and off, or None."""
         variables = meta.find_undeclared_variables(SANDBOX.parse(self.text))
         return find_switch(self.text, variables - {"messages", *self._defaults}, self.attempt)
 
@@ -102,16 +102,18 @@ class ChatTemplate:
         tools: Tools = None,
         **variables: Any,
     ) -> list[Segment]:
-        """Render the prompt, with a literal segment wherever the input spells a `control` token.
+        """Render the prompt in segments, so that no message can inject a `control` token.
 
-        A template takes an assistant's turn apart at its thought markers, so it is shown those.
-        Any other spelling is hidden from the template, and cannot steer it.
+        Where a message or a tool holds the text of such a token, it becomes a `literal` segment,
+        and is hidden from the template while that renders. The exception is a marker at which the
+        template takes an assistant's turn apart, such as `</think>`.
         """
         _check(messages, think)
         disguise = Disguise(control)
         hidden_tools = disguise.hide_fragments(tools)
 
         def cut(spellings: Collection[str]) -> list[Segment]:
+            """Render the segments. Assistant turns hide only the control tokens `spellings`."""
             hidden = [
                 disguise.hide(message, spellings)
                 if message["role"] == "assistant"
@@ -122,6 +124,7 @@ class ChatTemplate:
             return disguise.reveal(rendered)
 
         def prompt(spellings: Collection[str]) -> str:
+            """Return the prompt's text when assistant turns hide the tokens `spellings`."""
             return "".join(segment.text for segment in cut(spellings))
 
         spelled = disguise.spellings_in([m for m in messages if m["role"] == "assistant"])
@@ -152,6 +155,7 @@ def _text_calls(message: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return `message` with the arguments of its calls as JSON text."""
 
     def as_text(call: Any) -> Any:
+        """Return one tool call with its arguments as JSON text, if they are a dict."""
         match call:
             case {"function": {"arguments": dict(arguments)} as function}:
                 text = json.dumps(arguments, ensure_ascii=False)
@@ -163,6 +167,7 @@ def _text_calls(message: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _check(messages: object, think: object) -> None:
+    """Raise `OptionError` unless `messages` is a list of messages, and `think` a bool or None."""
     if think is not None and not isinstance(think, bool):
         raise OptionError(f"think must be True, False or None, not {think!r}")
     if not isinstance(messages, list | tuple) or not messages:

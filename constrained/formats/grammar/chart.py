@@ -56,7 +56,10 @@ class Chart:
         self.start = self._build(frozenset({Item(self._skippable(rules.start), _TOP, None)}))
 
     def scan(self, earley_set: EarleySet, lexemes: tuple[Symbol, ...]) -> EarleySet:
-        """Return the set that follows `earley_set` after a text which each of `lexemes` matches."""
+        """Return the parser's state after it reads one more lexeme in the state `earley_set`.
+
+        `lexemes` lists every terminal that the text of that lexeme matches.
+        """
         kernel = frozenset(self._advanced(earley_set, lexemes))
         following = self._sets.get(kernel)
         if following is None:
@@ -66,8 +69,9 @@ class Chart:
         return following
 
     def _skippable(self, body: Term) -> Term:
-        """Make optional each mention of a rule that may be empty, so that no rule completes where
-        it began.
+        """Return a rule's `body` with each reference to a rule that may be empty made optional.
+
+        The parser then never has to complete a rule at the place where it began.
         """
 
         def mention(symbol: Characters) -> Term:
@@ -108,9 +112,7 @@ class Chart:
         return earley_set
 
     def _make_plans(self, earley_set: EarleySet) -> None:
-        """Find, for each symbol that the set waits for, the cheapest way to finish
-        the text after it.
-        """
+        """Record in `earley_set` the cheapest lexemes that end the text after each next symbol."""
         changed = True
         while changed:
             changed = False

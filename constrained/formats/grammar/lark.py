@@ -82,9 +82,7 @@ class _LarkReader(NotationReader):
         self._open: list[str] = []  # The terminals that are being read, one within the other.
 
     def read(self) -> Rules:
-        """Find each definition of the grammar, and then parse the rules and the
-        terminals that they use.
-        """
+        """Parse the whole Lark grammar, and return its checked rules, which begin at `start`."""
         # Terminals may be used before they are defined, so the first pass only finds each part.
         rules, ignored = [], []
         while (token := self.next()).kind != "end":
@@ -140,8 +138,9 @@ class _LarkReader(NotationReader):
             self._terminals[alias or name] = parse(_COMMON[name], Dialect.PYTHON, search=False)
 
     def _body(self, at: int) -> Term:
-        """Parse the definition that starts at token `at`, and then return to the
-        current position.
+        """Parse the right-hand side of the definition at index `at` of the grammar's tokens.
+
+        The reader's own position is the same afterwards.
         """
         resume, self.at = self.at, at
         body = self.alternatives()

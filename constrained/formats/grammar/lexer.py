@@ -68,7 +68,10 @@ class Lexer:
         return earley_set is not None and earley_set.accepts
 
     def ending(self, place: LexerState) -> str | None:
-        """Return a short text that completes the sentence, or None if the cheapest plans fail."""
+        """Return a short text that completes a match of the grammar from the state `place`.
+
+        Only the few cheapest plans are tried, so None does not prove that there is no such text.
+        """
         if self.accepts(place):
             return ""
         options = []
@@ -96,10 +99,11 @@ class Lexer:
         )
 
     def _spell(self, start: LexerState, rest: str, lexemes: str) -> str | None:
-        """Write out `rest` and then the planned `lexemes`, with a separator where two
-        would run together.
+        """Return an ending from the state `start`: the text `rest`, then a sample of each lexeme.
 
-        The result is None if the grammar does not accept that text.
+        Each character of `lexemes` is the number of one terminal. Ignored text, such as a space,
+        goes between two that would run together. The result is None if the grammar refuses the
+        text.
         """
         place, pieces = self._walk(start, rest), [rest]
         for symbol in map(ord, lexemes):
@@ -119,8 +123,9 @@ class Lexer:
         return place
 
     def _step(self, place: LexerState, character: str) -> LexerState | None:
-        """Continue the open lexemes with `character`, or else end them and begin new
-        ones with it.
+        """Compute the state after `character`, or return None if the grammar does not allow it.
+
+        The character extends the current lexeme if it can, and otherwise starts the next one.
         """
         earley_set, open_lexemes = place.earley_set, self._advance(place.open_lexemes, character)
         if not open_lexemes:
@@ -135,12 +140,12 @@ class Lexer:
         return place
 
     def _advance(self, open_lexemes: _OpenLexemes, character: str) -> _OpenLexemes:
-        """Move each open lexeme past `character`, and drop those that do not allow it."""
+        """Advance each candidate for the current lexeme by `character`, dropping any that fail."""
         moved = ((s, self._automata[s].step(state, character)) for s, state in open_lexemes)
         return tuple((symbol, state) for symbol, state in moved if state != DEAD)
 
     def _cut(self, place: LexerState) -> EarleySet | None:
-        """Return the Earley set that results if the open lexeme ends here, or None if it cannot."""
+        """Return the parser's state if the current lexeme ends here, or None if it cannot."""
         earley_set, open_lexemes = place
         matched = tuple(symbol for symbol, state in open_lexemes if state.term.shortest == 0)
         if not open_lexemes or _IGNORED in matched:
@@ -152,14 +157,14 @@ class Lexer:
         )
 
     def _beginnings(self, earley_set: EarleySet) -> _OpenLexemes:
-        """Return the lexemes that may come next in `earley_set`, each at its start."""
+        """Return the lexemes that the parser allows next, each with its automaton's first state."""
         symbols = sorted(earley_set.waiting.keys() & self._automata.keys())
         if symbols and _IGNORED in self._automata and earley_set is not self._chart.start:
             symbols.append(_IGNORED)
         return tuple((symbol, self._automata[symbol].start) for symbol in symbols)
 
     def _filler(self, symbol: Symbol) -> str:
-        """Return the shortest text of a lexeme that is not empty."""
+        """Return the shortest non-empty text that the lexeme `symbol` matches."""
         return self._completer[symbol].shortest(self._automata[symbol].start, least=1) or ""
 
     def _ignores(self, text: str) -> bool:

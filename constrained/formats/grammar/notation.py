@@ -60,23 +60,23 @@ class NotationReader(ABC):
         """Return the term of the name, literal or class that starts with `token`."""
 
     def peek(self) -> Token:
-        """Return the next token without consuming it."""
+        """Return the next token of the grammar's source, without consuming it."""
         return self._tokens[self.at]
 
     def next(self) -> Token:
-        """Consume and return the next token. At the end it stays there."""
+        """Consume and return the next token of the grammar's source, but stay at its end."""
         token = self.peek()
         self.at += token.kind != "end"
         return token
 
     def take(self, text: str) -> bool:
-        """Consume the next token if it is `text`, and tell whether it was."""
+        """Consume the grammar's next token if it is `text`, and tell whether it was."""
         if found := self.peek().text == text:
             self.at += 1
         return found
 
     def expect(self, kind: str) -> Token:
-        """Consume and return the next token, failing unless it is of this `kind`."""
+        """Consume and return the grammar's next token, failing unless it is of this `kind`."""
         token = self.next()
         return token if token.kind == kind else self.unexpected(token)
 

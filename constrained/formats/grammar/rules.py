@@ -50,8 +50,9 @@ class Rules:
         return _mention(symbol)
 
     def lexeme(self, text: Term) -> Term:
-        """Register `text`, a term over real characters, as a lexeme, and return a term that refers
-        to it.
+        """Register the regular expression `text` as a lexeme, and return a term that refers to it.
+
+        That term is for a rule's body. It is optional if `text` may be empty.
         """
         text = plain(text)
         if text.longest == 0:
@@ -68,8 +69,10 @@ class Rules:
         self.bodies[symbol] = body
 
     def finish(self, start: str) -> Rules:
-        """Check the grammar from the rule `start`, simplify it, and find each rule's
-        cheapest text.
+        """Check and simplify the grammar that begins at the rule `start`, and return it.
+
+        This also finds each rule's shortest text. Raises `FormatError` if a rule is missing or
+        matches nothing, or if the rules nest too deeply.
         """
         self.start = self.rule(start)
         if self._levels() > MAX_LEVELS:
@@ -126,9 +129,7 @@ class Rules:
         return "\n".join(lines)
 
     def _levels(self) -> int:
-        """Bound the nesting along any chain of different rules, through which
-        llguidance would recurse.
-        """
+        """Return an upper bound on how deeply llguidance recurses through these rules."""
         order = TopologicalSorter({s: _mentioned(body) for s, body in self.bodies.items()})
         with suppress(CycleError):  # It then goes as far as the cycles allow.
             order.prepare()
@@ -143,7 +144,7 @@ class Rules:
         return recurring + max(levels.values(), default=0)
 
     def _symbol(self, key: str | Term) -> Symbol:
-        """Return the symbol of a rule's name or of a lexeme, numbering it on first use."""
+        """Return the number that stands for a rule's name or a lexeme, assigned on first use."""
         if len(self._symbols) > MAX_SYMBOLS:
             raise FormatError(f"a Grammar may have at most {MAX_SYMBOLS:,} rules and terminals")
         return self._symbols.setdefault(key, _FIRST_CODE + len(self._symbols))

@@ -66,10 +66,9 @@ class Automaton:
 
     @cached_property
     def classes(self) -> list[tuple[Characters, str]]:
-        """The classes of characters that the term treats alike, each with its most
-        readable character.
+        """The sets of characters that the pattern treats alike, each with its most readable member.
 
-        The most readable class comes first.
+        The set whose member reads best comes first.
         """
         sets = {part.characters for part in self.term.parts() if part.characters}
         classes = [(characters, next(iter(characters))) for characters in partition(sets)]
@@ -85,9 +84,9 @@ class Automaton:
         return ends(*state)
 
     def step(self, state: AutomatonState, character: str) -> AutomatonState:
-        """Return the state after `character`.
+        """Return the state after `character`, which is `DEAD` if the pattern clearly forbids it.
 
-        `DEAD` has no ending. Unless the term is plain, other states may have none either.
+        Unless the term is plain, a state other than `DEAD` may also have no way to reach a match.
         """
         moves = self._moves.get(state) or self._moves.setdefault(state, {})
         filler = self._fillers.get(character) or self._filler(character)
@@ -105,9 +104,7 @@ class Automaton:
         return state
 
     def edges(self, state: AutomatonState) -> tuple[Edge, ...]:
-        """Return the transitions out of `state`, one for each class of characters
-        that is not dead.
-        """
+        """Return one transition out of `state` for each set of alike characters that it allows."""
         edges = self._edges.get(state)
         if edges is None:
             moves = (Edge(*entry, self.step(state, entry[1])) for entry in self.classes)
@@ -127,9 +124,10 @@ class Automaton:
         return moves
 
     def explored(self, limit: int) -> FSM | None:
-        """Build the whole automaton, over the indexes of `classes`.
+        """Build every reachable state, and return them as an interegular state machine.
 
-        Return None if it passes `limit` states.
+        Its symbols are the indexes of `classes`, the sets of characters that act alike. The result
+        is None if there are more than `limit` states, or if they are too complex.
         """
         # Imported here, as plain patterns in a schema never need it.
         from interegular.fsm import Alphabet, OblivionError, crawl
@@ -156,7 +154,10 @@ class Automaton:
             return None
 
     def longest_ending(self, limit: int) -> float:
-        """Bound the characters that any state needs to end, exploring at most `limit` states."""
+        """Return an upper bound on the characters that any state needs to complete a match.
+
+        At most `limit` states are explored. Beyond that, the bound is the longest match's length.
+        """
         if self.term.plain:
             return self.plain_longest_ending
         machine = self.explored(limit)
@@ -166,9 +167,9 @@ class Automaton:
 
     @cached_property
     def plain_longest_ending(self) -> float:
-        """The result of `longest_ending` for a plain term, which needs no exploring.
+        """An upper bound on the characters that any state needs to complete a match.
 
-        Otherwise infinite.
+        It is read off the term without exploring, and is infinite unless the term is plain.
         """
         return _longest_ending(self.term) if self.term.plain else UNBOUNDED
 
@@ -183,8 +184,9 @@ class Automaton:
         return max(_width(f) for _, f in self.classes if rank(f) <= worst or not fillers)
 
     def _alike(self, term: Term) -> list[int]:
-        """Group the classes that `term` may start with into bit sets that it does not
-        tell apart.
+        """Group the characters that `term` may start with, so that each group leads to one state.
+
+        A group is an integer whose bit `i` stands for the set of characters `classes[i]`.
         """
         if not term.plain:
             return [1 << at for at in range(len(self.classes))]
@@ -195,7 +197,10 @@ class Automaton:
         return parts
 
     def _first(self, term: Term) -> frozenset[int]:
-        """Return a bit set of classes for each character set that a plain `term` may start with."""
+        """Return the sets of characters that can match the first character of a plain `term`.
+
+        Each is an integer whose bit `i` stands for the characters of `classes[i]`.
+        """
         heads = self._heads.get(term)
         if heads is None:
             heads = frozenset()
@@ -210,14 +215,14 @@ class Automaton:
         return heads
 
     def _union(self, chosen: int) -> Characters:
-        """Return the characters of all the classes in the bit set `chosen`."""
+        """Return the characters of all the sets `classes[i]` whose bit `i` is set in `chosen`."""
         if chosen not in self._unions:
             members = (it for at, (it, _) in enumerate(self.classes) if chosen >> at & 1)
             self._unions[chosen] = Characters.between(*(r for it in members for r in it.ranges()))
         return self._unions[chosen]
 
     def _filler(self, character: str) -> str:
-        """Return the character that stands for the whole class of `character`."""
+        """Return the most readable character that the pattern treats just like `character`."""
         code = ord(character)
         filler = next((filler for group, filler in self.classes if code in group), character)
         if len(self._fillers) < _MEMORY:
@@ -275,9 +280,7 @@ def distances(machine: FSM) -> dict[int, int]:
 
 
 def _longest_ending(term: Term) -> float:
-    """Bound the characters needed to finish a match of a plain `term`, wherever in it
-    a text stops.
-    """
+    """Return an upper bound on the characters that complete any partial match of a plain `term`."""
     match term.kind:
         case Kind.SEQUENCE:
             most = rest = 0.0
@@ -293,7 +296,7 @@ def _longest_ending(term: Term) -> float:
 
 
 def _breadth(term: Term) -> int:
-    """Count the alternatives that a state tracks, as a measure of its cost."""
+    """Count the alternatives and conditions at the top of `term`, as a measure of its cost."""
     if term.kind in (Kind.CHOICE, Kind.ALL, Kind.NOT):
         return sum(map(_breadth, term.items))
     return 1

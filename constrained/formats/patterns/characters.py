@@ -50,9 +50,11 @@ class Characters:
         return [(first, stop - 1) for first, stop in pairs]
 
     def __bool__(self) -> bool:
+        """Tell whether the set has any character."""
         return bool(self.bounds)
 
     def __contains__(self, code: int) -> bool:
+        """Tell whether the code point `code` is in the set."""
         return bisect_right(self.bounds, code) % 2 == 1
 
     def overlaps(self, other: Characters) -> bool:
@@ -67,15 +69,19 @@ class Characters:
         return False
 
     def __or__(self, other: Characters) -> Characters:
+        """Return the characters that are in either set."""
         return Characters.between(*self.ranges(), *other.ranges())
 
     def __and__(self, other: Characters) -> Characters:
+        """Return the characters that are in both sets."""
         return self - other._flipped()
 
     def __sub__(self, other: Characters) -> Characters:
+        """Return the characters of this set that are not in `other`."""
         return (self._flipped() | other)._flipped()
 
     def __invert__(self) -> Characters:
+        """Return all the characters that are not in this set, apart from surrogates."""
         return EVERY - self
 
     def __iter__(self) -> Iterator[str]:
@@ -103,9 +109,7 @@ def rank(character: str) -> int:
 
 
 def partition(sets: Iterable[Characters]) -> list[Characters]:
-    """Split all characters into the fewest classes such that none of `sets` cuts
-    through a class.
-    """
+    """Split all characters into the fewest groups that lie wholly in or out of each of `sets`."""
     toggles: dict[int, int] = {}
     for index, characters in enumerate((EVERY, *sets)):
         for bound in characters.bounds:

@@ -97,7 +97,11 @@ class Completer:
                 heapq.heappop(queue)
 
     def _families(self, variants: _Variants, least: int, most: float) -> Iterator[_Family]:
-        """Split `variants` by the class of the character at which they leave their text."""
+        """Yield the endings that share the first `at` characters of a known one, and then differ.
+
+        `variants` holds the known ending and `at`. Each result is a set of alike characters for
+        that position, with the shortest rest that makes an ending of `least` to `most` characters.
+        """
         text, at, state = variants
         taken = Characters.of(text[at : at + 1])
         for characters, _, target in self.automaton.edges(state):

@@ -33,8 +33,9 @@ def log10_floor(value: Fraction) -> int:
 
 
 def compare_starts(digits: str, bounds: Iterable[str]) -> tuple[int, ...]:
-    """Compare `digits` with the equally long start of each of `bounds`, giving -1, 0
-    or 1 for each.
+    """Compare `digits` with as many leading digits of each of `bounds`, giving -1, 0 or 1 each.
+
+    A bound that is too short is padded with zeros.
     """
     padded = [bound[: len(digits)].ljust(len(digits), "0") for bound in bounds]
     return tuple([(digits > bound) - (digits < bound) for bound in padded])

@@ -41,11 +41,14 @@ class Derivation:
         self._derived = derived
 
     def rest(self, term: Term) -> Term:
-        """Return the derivative of a `term` that has to match up to the end of the text."""
+        """Return the term that the remaining text must match, once `term` has read the character.
+
+        This is the Brzozowski derivative, for a `term` that has to match up to the end of the text.
+        """
         return terms.whole(self._derive(term))
 
     def _derive(self, term: Term) -> Term:
-        """Return what is left of `term` after the character, from the cache if possible."""
+        """Return what is left for `term` to match once it has read the character, using a cache."""
         if term.kind is Kind.CHARACTER:
             return EMPTY if self._code in term.characters else NOTHING
         derived = self._derived.get(term)
@@ -54,7 +57,7 @@ class Derivation:
         return derived
 
     def _derive_afresh(self, term: Term) -> Term:
-        """Compute the derivative of `term` by the rule for its kind."""
+        """Compute what is left for `term` to match once it has read the character, by its kind."""
         match term.kind:
             case Kind.SEQUENCE:
                 return self._derive_sequence(term.items)
@@ -69,7 +72,10 @@ class Derivation:
         return NOTHING
 
     def _derive_sequence(self, items: tuple[Term, ...]) -> Term:
-        """Return the derivative of a sequence, in which leading items may match nothing."""
+        """Return what is left of the sequence `items` once it has read the character.
+
+        Any item may be the one that reads it, if all the items before it can match the empty text.
+        """
         options: list[Term] = []
         condition = EMPTY
         for index, item in enumerate(items):
@@ -82,8 +88,9 @@ class Derivation:
         return terms.choice(options)
 
     def _derive_repeat(self, term: Term) -> Term:
-        """Return the derivative of a repeat: the rest of one round, and then the
-        remaining rounds.
+        """Return what is left of a repetition once it has read the character.
+
+        That is the rest of the current round, followed by the remaining rounds.
         """
         body = term.items[0]
         derived = self._derive(body)
@@ -100,8 +107,10 @@ class Derivation:
         return terms.choice(options)
 
     def _skip(self, term: Term) -> Term:
-        """Return the condition on the later text under which `term` matches nothing
-        before this character.
+        """Return the condition for `term` to match the empty text just before this character.
+
+        It is `EMPTY` for always, `NOTHING` for never, or a look-ahead on the text after the
+        character.
         """
         if term.plain or term.shortest > 0:
             return EMPTY if term.shortest == 0 else NOTHING
@@ -120,8 +129,9 @@ class Derivation:
         return EMPTY if ends(term, self._before) else NOTHING
 
     def _joined(self, condition: Term, head: Term, tail: tuple[Term, ...]) -> list[Term]:
-        """Put each alternative of `head` between `condition` and `tail`, and count
-        that against the limit.
+        """Return one sequence for each alternative of `head`, between `condition` and `tail`.
+
+        Raises `FormatError` once reading one character has built too many alternatives.
         """
         # One flat set of alternatives makes equal states the same term.
         heads = head.items if head.kind is Kind.CHOICE else (head,)

@@ -26,9 +26,7 @@ class Dialect(enum.Enum):
     EITHER = enum.auto()
 
     def negated(self) -> Dialect:
-        """Return the dialect for a part of the pattern that must not match, which
-        swaps BOTH and EITHER.
-        """
+        """Return the dialect for a negated part of a pattern: `BOTH` and `EITHER` change places."""
         return {Dialect.BOTH: Dialect.EITHER, Dialect.EITHER: Dialect.BOTH}.get(self, self)
 
 
@@ -112,7 +110,7 @@ def ignoring_case(characters: Characters, *, ascii_only: bool) -> Characters:
 
 @cache
 def _python_class(letter: str) -> Characters:
-    """Return the characters that Python's `re` matches with the class of this `letter`."""
+    r"""Return what Python's `re` matches with the escape of this `letter`, such as `\d`."""
     return _covered(run.span() for run in re.finditer(rf"\{letter}+", _all_characters()))
 
 
@@ -124,7 +122,7 @@ def _cased() -> str:
 
 
 def _covered(spans: Iterable[tuple[int, int]]) -> Characters:
-    """Turn the spans of matches in `_all_characters()` into a set of characters."""
+    """Return the characters in `spans`, half-open ranges of code points, less surrogates."""
     return Characters(tuple(bound for span in spans for bound in span)) & EVERY
 
 

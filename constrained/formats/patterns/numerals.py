@@ -134,9 +134,7 @@ class Numerals:
         }
 
     def numeral(self, text: str) -> Numeral | None:
-        """Return the state after the prefix `text`, or None if no number in the range
-        starts with it.
-        """
+        """Return the state after the prefix `text`, or None if no allowed number starts with it."""
         parts = _PREFIX.fullmatch(text) if len(text) <= _MOST_CHARACTERS else None
         if parts is None:
             return None
@@ -148,7 +146,7 @@ class Numerals:
         return self._numerals.put(key, Numeral(self, text) if is_viable else None)
 
     def accepts(self, literal: str) -> bool:
-        """Tell whether `literal` is a whole JSON number that is in the set."""
+        """Tell whether `literal` is a complete JSON number that the bounds and the step allow."""
         parts = _PREFIX.fullmatch(literal) if literal[-1:].isdigit() else None
         if parts is None:
             return False
@@ -162,8 +160,10 @@ class Numerals:
         return magnitudes is not None and magnitudes.low <= value <= magnitudes.high and is_multiple
 
     def completions(self, prefix: str) -> Iterator[str]:
-        """Yield the suffixes that make `prefix` valid, shortest first and each for
-        another value.
+        """Yield the suffixes that turn `prefix` into an allowed number, each for another value.
+
+        Shorter ones come first, but a multiple that floating-point division would refuse is put
+        back.
         """
         literals = self._distinct(prefix)
         if self._places not in (0, math.inf):
@@ -179,7 +179,7 @@ class Numerals:
 
     @cached_property
     def longest_ending(self) -> int:
-        """An upper bound on the length of the first completion of any prefix."""
+        """An upper bound on the characters that a forced ending adds to any start of a number."""
         # The bounds that were moved by a float's last digit count in full, but not the extremes.
         ordinary = (end for end in self._bounds if 1e-320 < end < LARGEST)
         longest = max(map(len, map(plain_decimal, ordinary)), default=0)
@@ -188,7 +188,11 @@ class Numerals:
     def _signature(
         self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
     ) -> Hashable:
-        """Return a key that is equal for prefixes which have the same completions."""
+        """Return a cache key that is equal for starts of numbers which can go on in the same ways.
+
+        The arguments are the parts of such a start. `mark` is the `e` with the exponent's sign, and
+        `power` the exponent's digits.
+        """
         if mark:
             limits, digits = self._exponents(sign, whole, fraction), power.lstrip("0")
             sides = compare_starts(digits, [str(abs(limit)) for limit in limits])
@@ -204,7 +208,10 @@ class Numerals:
     def _is_viable(
         self, sign: str, whole: str, point: str, fraction: str, mark: str, power: str
     ) -> bool:
-        """Tell whether some number in the set starts with the prefix that has these parts."""
+        """Tell whether some allowed number starts with the text that is made of these parts.
+
+        `mark` is the `e` with the exponent's sign, and `power` the exponent's digits.
+        """
         if mark:
             return any(self._powers(sign, whole, fraction, mark[1:], power))
         if not whole:
@@ -219,10 +226,10 @@ class Numerals:
     def _scales(
         self, magnitudes: _Range | None, known: str, least: float, is_open: bool, *, whole: bool
     ) -> bool:
-        """Tell whether some number in `magnitudes` starts with the digits `known`.
+        """Tell whether an allowed number in the range `magnitudes` starts with the digits `known`.
 
-        The last of those digits is worth 10**least. If the number `is_open`, it may also be worth
-        any higher power of ten.
+        The last of those digits is worth 10**least. With `is_open`, it may also be worth any higher
+        power of ten. With `whole`, only integers count.
         """
         if magnitudes is None or (magnitudes.high == math.inf and is_open):
             return magnitudes is not None
@@ -245,7 +252,10 @@ class Numerals:
 
     @cached()
     def _exponents(self, sign: str, whole: str, fraction: str) -> tuple[float, float]:
-        """Return the least and the greatest exponent that bring these digits into the set."""
+        """Return the least and the greatest exponent that make these digits an allowed number.
+
+        If no exponent does, the least is above the greatest.
+        """
         mantissa = Fraction(int(whole + fraction), 10 ** len(fraction))
         low, high = self._floats.get(sign, (Fraction(1), 0))
         if not (mantissa and high):
@@ -260,8 +270,10 @@ class Numerals:
         return least, log10_floor(Fraction(high) / mantissa)
 
     def _powers(self, sign: str, whole: str, fraction: str, lead: str, power: str) -> Iterator[str]:
-        """Yield the legal exponents that start with the sign `lead` and the digits `power`,
-        shortest first.
+        """Yield the texts after `e` that make the given digits an allowed number, shortest first.
+
+        Each starts with what is already written of the exponent: its sign `lead` and digits
+        `power`.
         """
         least, most = self._exponents(sign, whole, fraction)
         for more in range(not power, 5 - len(power.lstrip("0")) + (not power)):
@@ -274,7 +286,7 @@ class Numerals:
                         yield way + str(value).zfill(len(power) + free)
 
     def _distinct(self, prefix: str) -> Iterator[str]:
-        """Yield the whole literals that start with `prefix`, one for each value."""
+        """Yield the allowed JSON numbers that start with `prefix`, one text for each value."""
         parts = _PREFIX.fullmatch(prefix) if len(prefix) <= _MOST_CHARACTERS else None
         if parts is None:
             return
@@ -297,9 +309,9 @@ class Numerals:
                 return
 
     def _unmarked(self, signs: list[str], whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """Yield the literals with these first digits and no exponent.
+        """Yield the allowed JSON numbers that start with one of `signs` and these digits.
 
-        If there are none, yield those with one.
+        They are written without an exponent, unless only an exponent brings the digits into range.
         """
         literal = None
         streams = (self._plain(sign, whole, point, fraction) for sign in signs)
@@ -309,7 +321,10 @@ class Numerals:
             yield from self._scientific(signs[0], whole, point, fraction)
 
     def _plain(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """Yield the literals with no exponent that start with these digits, shortest first."""
+        """Yield the allowed numbers that have no exponent and start with these digits.
+
+        The shortest come first.
+        """
         ranges = [each[sign] for each in (self._integers, self._floats) if sign in each]
         if not ranges:
             return
@@ -329,8 +344,9 @@ class Numerals:
                         yield sign + with_point(digits, places)
 
     def _scientific(self, sign: str, whole: str, point: bool, fraction: str) -> Iterator[str]:
-        """Yield literals with an exponent near the ends of the range, where they may
-        be the only ones.
+        """Yield allowed numbers of the form `d.ddde-N` that start with this sign and these digits.
+
+        Only a few exponents are tried, mainly those near the bounds of the range.
         """
         magnitudes = self._floats.get(sign)
         if magnitudes is None or not magnitudes.high:
@@ -345,9 +361,10 @@ class Numerals:
                     yield f"{sign}{with_point(digits, places)}e{power}"
 
     def _digits(self, magnitudes: _Range, known: str, width: int, places: int, power: int) -> range:
-        """Return the digits, as integers, of the numbers in the set that start with `known`.
+        """Return the allowed numbers in `magnitudes` that start with the digits `known`.
 
-        Each has `width` digits before its point, `places` after it, and the exponent `power`.
+        Each has `width` digits before its point, `places` after it, and the exponent `power`. It is
+        given as the integer that its digits make without the point.
         """
         scale, free = Fraction(10) ** (places - power), 10 ** (width + places - len(known))
         first = max(int(known or 0) * free, math.ceil(magnitudes.low * scale))
@@ -366,9 +383,7 @@ class Numerals:
 
 
 def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
-    """Split a range into the absolute values of its positive and its negative part,
-    keyed by their sign.
-    """
+    """Split a range at zero, and map the signs "" and "-" to the absolute values on each side."""
     sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
     return {
         sign: _Range(Fraction(least), most)

@@ -37,8 +37,9 @@ QUANTIFIERS = {"*": (0, UNBOUNDED), "+": (1, UNBOUNDED), "?": (0, 1)}
 
 @cached()
 def parse(pattern: str, dialect: Dialect, *, search: bool) -> Term:
-    """Parse `pattern` into a term for the texts that it matches wholly or, with
-    `search`, anywhere.
+    """Parse the regular expression `pattern` into a term, or raise `FormatError`.
+
+    The term matches the texts that the pattern matches in full or, with `search`, anywhere.
     """
     term = terms.ending(_Parser(pattern, dialect).read(), anywhere=search)
     return terms.whole(terms.starting(term, anywhere=search))
@@ -173,7 +174,7 @@ class _Parser:
         return dialects.ignoring_case(characters, ascii_only="a" in self.flags)
 
     def shorthands(self, letters: str, dialect: Dialect) -> Characters:
-        """Return the characters of the classes with these `letters`, under the current flags."""
+        r"""Return the characters of escapes such as `\d` and `\W`, given by their `letters`."""
         return dialects.shorthands(frozenset(letters), dialect, ascii_only="a" in self.flags)
 
     def line_end(self) -> Term:
@@ -318,8 +319,6 @@ class _Parser:
 
 
 def _look_ahead(body: Term, *, negated: bool) -> Term:
-    """Return a term that matches no text, where the rest does (or, if `negated`, does not) start
-    with `body`.
-    """
+    """Return the term of the look-ahead `(?=body)`, or of `(?!body)` if `negated`."""
     rest = terms.whole(terms.ending(body, anywhere=True))
     return terms.ahead(terms.negation(rest) if negated else rest)

@@ -204,23 +204,22 @@ def negation(term: Term) -> Term:
 
 
 def ahead(rest: Term) -> Term:
-    """Return a look-ahead: it matches no text, where the whole rest of the text matches `rest`."""
+    """Return a look-ahead, which reads nothing and demands that all later text matches `rest`."""
     if rest is NOTHING or rest is ANYTHING:
         return NOTHING if rest is NOTHING else EMPTY
     return _term(Kind.AHEAD, (rest,))
 
 
 def behind(characters: Characters, *, negated: bool = False) -> Term:
-    """Return a look-behind: it matches no text, after one of `characters`, or after
-    none if `negated`.
+    """Return a look-behind, which demands that the previous character is one of `characters`.
+
+    If `negated`, it demands that it is not, which also holds at the start of the text.
     """
     return _term(Kind.NOT_BEHIND if negated else Kind.BEHIND, characters=characters)
 
 
 def substituted(term: Term, change: Callable[[Characters], Term]) -> Term:
-    """Return a plain `term` with each of its sets of characters replaced by what
-    `change` gives for it.
-    """
+    """Return a plain `term` with each set of characters in it replaced by `change(characters)`."""
     items = [substituted(item, change) for item in term.items]
     match term.kind:
         case Kind.SEQUENCE:
@@ -246,8 +245,9 @@ def conjuncts(term: Term) -> tuple[Term, ...]:
 
 
 def whole(term: Term) -> Term:
-    """Rewrite `term` to describe whole texts, so that a leading look-ahead becomes an
-    intersection.
+    """Simplify a `term` that has to match up to the end of the text.
+
+    A leading look-ahead becomes an intersection with the rest of the term.
     """
     if term.kind is Kind.CHOICE:
         if ANYTHING in term.items:
@@ -260,9 +260,9 @@ def whole(term: Term) -> Term:
 
 
 def ending(term: Term, *, anywhere: bool) -> Term:
-    """Remove the final anchors of `term`.
+    """Rewrite `term` without the anchors at its end, such as `$`, for matching a whole text.
 
-    With `anywhere`, any text may follow where it had none.
+    With `anywhere`, any text may follow an alternative that had no such anchor, as in a search.
     """
     if not term.plain:
         if term.kind is Kind.AHEAD and anywhere:
@@ -277,9 +277,9 @@ def ending(term: Term, *, anywhere: bool) -> Term:
 
 
 def starting(term: Term, *, anywhere: bool) -> Term:
-    """Remove the leading anchors of `term`.
+    """Rewrite `term` without the anchors at its start, such as `^`, for matching a whole text.
 
-    With `anywhere`, any text may come first where it had none.
+    With `anywhere`, any text may precede an alternative that had no such anchor, as in a search.
     """
     if term is START:
         return EMPTY

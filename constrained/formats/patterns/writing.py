@@ -32,9 +32,9 @@ _ENTRY, _EXIT = -1, -2
 
 @cached()
 def write(term: Term) -> str:
-    """Return a pattern with no anchors for the texts that `term` matches wholly.
+    """Write `term` as a regex with no anchors, which llguidance, outlines-core and Python read.
 
-    It may raise `FormatError`.
+    Raises `FormatError` if the result would be too complex.
     """
     term = plain(term)
     if term.depth > _MAX_DEPTH:
@@ -61,7 +61,7 @@ def plain(term: Term) -> Term:
 
 
 def term_of(machine: FSM, automaton: Automaton) -> Term:
-    """Turn the result of `automaton.explored` back into an unambiguous plain term."""
+    """Convert `machine`, the full state machine of `automaton`, into an unambiguous plain term."""
     return _eliminate(_minimal(machine, [characters for characters, _ in automaton.classes]))
 
 
@@ -79,7 +79,11 @@ def too_complex() -> FormatError:
 
 
 def _minimal(machine: FSM, classes: list[Characters]) -> _Graph:
-    """Return the graph of the states that can still end, with equivalent states merged."""
+    """Minimise a state machine, and return it as a graph whose edges are labelled with terms.
+
+    States that cannot reach a match are dropped, and an entry and an exit node are added. `classes`
+    gives the characters that each symbol of `machine` stands for.
+    """
     # Starting from the distances splits a long chain at once, and not one state a round.
     block = distances(machine)
     moves = {s: [(c, t) for c, t in sorted(machine.map[s].items()) if t in block] for s in block}
@@ -149,7 +153,7 @@ def _eliminate(graph: _Graph) -> Term:
 
 
 def _write(term: Term) -> str:
-    """Write a plain `term` in the common syntax."""
+    """Write a plain `term` as a regex that llguidance, outlines-core and Python all read alike."""
     match term.kind:
         case Kind.CHARACTER:
             return _write_characters(term.characters)

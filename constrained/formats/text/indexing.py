@@ -48,7 +48,7 @@ class IndexEngine:
         )
 
     def masker(self) -> Callable[[bytes], Mask]:
-        """Return the function that maps a text to its mask. All replies share it."""
+        """Return a function that maps the text so far to the tokens that may follow it."""
         return self._mask
 
     def _mask(self, text: bytes) -> Mask:

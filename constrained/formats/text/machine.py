@@ -38,9 +38,9 @@ class Machine(Protocol):
         """Tell whether the text may end in `state`."""
 
     def ending(self, state: Any) -> str | None:
-        """Return a shortest text that completes `state`.
+        """Return a shortest text that completes a match from `state`, or None if none is known.
 
-        Each suffix of it is the ending of its own state.
+        After any prefix of that text, the state reached gives the rest of it as its own ending.
         """
 
 
@@ -139,7 +139,10 @@ class ByteMachine:
         return bytes(0x80 | offset >> 6 * place & 0x3F for place in places) + text.encode()
 
     def spellings(self, index: int) -> Utf8Usage:
-        """Return how UTF-8 spells the class of characters at `index`."""
+        """Return the bytes that UTF-8 uses for the set of characters `machine.classes[index]`.
+
+        The result also counts the states that lie in the middle of those characters.
+        """
         used: set[int] = set()
         partials: list[Partial | None] = [None]
         for partial in partials:
@@ -162,13 +165,14 @@ class ByteMachine:
         return Position(state, decoded) if live else None
 
     def _after(self, state: Hashable, index: int) -> Hashable | None:
-        """Return the state after a character of the class at `index`, or None if it is illegal."""
+        """Return the state after any character of the set `machine.classes[index]`, or None."""
         return None if index == _DEAD else self.machine.step(state, self._fillers[index])
 
     def _decode(self, partial: Partial | None, byte: int) -> Partial | int:
-        """Read one more byte of a character.
+        """Add `byte` to `partial`, the bytes read so far of a UTF-8 character, using a cache.
 
-        Return the index of its class if it is whole, or else a `Partial`.
+        An unfinished character gives a `Partial`. A finished one gives the index of its set in
+        `machine.classes`, or -1 if it is in no set or is not valid UTF-8.
         """
         decoded = self._decoded.get((partial, byte))
         if decoded is None:
@@ -176,7 +180,11 @@ class ByteMachine:
         return decoded
 
     def _decode_afresh(self, partial: Partial | None, byte: int) -> Partial | int:
-        """Compute `_decode` with no cache, refusing bytes that UTF-8 forbids."""
+        """Add `byte` to `partial`, the bytes read so far of a UTF-8 character, without a cache.
+
+        An unfinished character gives a `Partial`. A finished one gives the index of its set in
+        `machine.classes`, or -1 if it is in no set or is not valid UTF-8.
+        """
         if partial is not None:
             continues = 0x80 <= byte < 0xC0
             return self._narrow(partial, byte & 0x3F, partial.missing - 1) if continues else _DEAD
@@ -190,8 +198,11 @@ class ByteMachine:
         return self._narrow(self._all, byte & 0x3F >> missing, missing, overlong)
 
     def _narrow(self, wider: Partial, bits: int, missing: int, skip: int = 0) -> Partial | int:
-        """Keep the characters of `wider` whose next `bits` are these, with `missing`
-        bytes still to come.
+        """Narrow `wider`, the characters that a UTF-8 prefix may become, by one byte's `bits`.
+
+        `missing` bytes are still to come, and the first `skip` code points are ruled out as
+        overlong. With none missing, the result is the index of the character's set in
+        `machine.classes`.
         """
         base = bits << 6 * missing
         first = bisect_right(wider.offsets, base + skip) - 1

@@ -28,9 +28,7 @@ class Engine(Protocol):
     """A library that computes the masks of one format: outlines-core or llguidance."""
 
     def masker(self) -> Callable[[bytes], Mask]:
-        """Return a function for one reply, which maps a legal text to the tokens that
-        may follow it.
-        """
+        """Return a function for one reply, which maps its text to the tokens that may follow."""
 
 
 class GuidanceEngine:
@@ -124,7 +122,7 @@ class TextMatcher(Matcher):
         return self._format.routes.best(self._position).text
 
     def has_room(self, room: float) -> bool:
-        """Tell whether the longest ending of any position fits in `room` tokens."""
+        """Tell whether an ending is sure to fit in `room` tokens, whatever is written next."""
         return not self._format.routes.gaps and self._format.machine.longest_ending <= room
 
     def fitting(self, room: int) -> Mask | None:
@@ -137,7 +135,10 @@ class TextMatcher(Matcher):
         return mask.minus(mask.allowed()[self._costs().each > room])
 
     def escape(self, repeated: bytes) -> bytes | None:
-        """Return the ending if `repeated` is a loop that the format leaves unbounded."""
+        """Return the bytes that complete the text, if `repeated` could go on for ever.
+
+        The result is None if the format itself limits the repetition.
+        """
         machine = self._format.machine
         *earlier, position = self._position, *machine.walk(self._position, repeated)
         if not earlier:
@@ -153,8 +154,9 @@ class TextMatcher(Matcher):
         return [ValueSpan("", 0, len(text), "word" if self._format.name == "Choice" else "text")]
 
     def _compute_mask(self) -> Mask:
-        """Ask the engine for the mask, and remove the tokens after which the
-        vocabulary cannot finish.
+        """Have llguidance or outlines-core compute the tokens that may follow the text so far.
+
+        Tokens after which this vocabulary cannot spell any ending are removed.
         """
         pieces, link = [], self._text
         while link is not None:
@@ -167,10 +169,10 @@ class TextMatcher(Matcher):
         return mask.minus(tokens[self._format.routes.costs(self._position, tokens) == math.inf])
 
     def _costs(self) -> _Costs:
-        """Return the tokens of the ending after each allowed token. The result is cached."""
+        """Return how many tokens the ending takes after each allowed token, and their maximum."""
 
         def compute() -> _Costs:
-            """Run every allowed token through the machine, and price where it leads."""
+            """Count the tokens of the ending that would follow each allowed token."""
             each = self._format.routes.costs(self._position, self.mask().allowed())
             charge(each.nbytes)
             return _Costs(each, float(each.max(initial=0)))

@@ -53,10 +53,10 @@ class Routes:
         self.gaps = not needed <= self._bytes.single_bytes
 
     def best(self, position: Position) -> Route:
-        """Return the machine's own ending if the vocabulary can spell it, and else
-        search for another.
+        """Return an ending from `position` that the vocabulary can spell, with its count of tokens.
 
-        After the first token of a route, the best route is at least one token shorter.
+        It is the format's shortest ending if that can be spelled, or else one found by a search, or
+        else `NO_ROUTE`. After its first token, the best ending is at least one token shorter.
         """
         route = self._directly(position)
         if route is NO_ROUTE:
@@ -64,16 +64,19 @@ class Routes:
         return route
 
     def costs(self, position: Position, tokens: Ids) -> NDArray[np.float32]:
-        """Return the number of tokens that the ending takes after each of `tokens`.
+        """Return how many tokens the ending takes after each of `tokens` is written at `position`.
 
-        It is infinite for none.
+        The count is infinite for a token that is not allowed, or after which no ending is known.
         """
         leads, targets = self._bytes.moves(self._machine, position, tokens)
         costs = [math.inf if target is None else self.best(target).tokens for target in targets]
         return np.array(costs, dtype=np.float32)[leads]
 
     def _directly(self, position: Position) -> Route:
-        """Return the machine's own ending, or `NO_ROUTE` if it has none that can be spelled."""
+        """Return the format's shortest ending from `position`, with its count of tokens.
+
+        The result is `NO_ROUTE` if there is none, or if the vocabulary cannot spell it.
+        """
         route = self._direct.get(position)
         if route is None:
             text = self._machine.ending(position)
@@ -82,7 +85,11 @@ class Routes:
         return route
 
     def _detour(self, start: Position) -> Route:
-        """Search breadth first, token by token, for a position whose own ending can be spelled."""
+        """Search for an ending from `start`, where the vocabulary cannot spell the shortest one.
+
+        The search goes breadth first, token by token, to a state whose shortest ending can be
+        spelled. It returns the cheapest such text, or `NO_ROUTE` if it finds none within its limit.
+        """
         best, layer, seen, depth, visits = NO_ROUTE, {start: b""}, {start}, 0, self._visits
         while layer and (depth := depth + 1) < best.tokens:
             following: dict[Position, bytes] = {}
@@ -102,9 +109,7 @@ class Routes:
         return best
 
     def _neighbours(self, position: Position) -> dict[Position, bytes]:
-        """Map each position that one token leads to from `position` to the bytes of
-        the first such token.
-        """
+        """Map each state that one token can reach from `position` to the bytes of such a token."""
         neighbours = self._moves.get(position)
         if neighbours is None:
             leads, targets = self._bytes.moves(self._machine, position, self._bytes.ids)
