@@ -173,8 +173,8 @@ def _consume(parse: Parse, data: bytes, control: bool, end: int) -> Iterator[Par
                 if cut == len(data):
                     yield Parse(link, text, trail, matcher)
                 if matcher.complete:
-                    ended = trail, part, text, end - len(data) + cut
-                    yield from _continue(rest, ended, data[cut:], False, end)
+                    with_value = trail, part, text, end - len(data) + cut
+                    yield from _continue(rest, with_value, data[cut:], False, end)
                 return
 
 
