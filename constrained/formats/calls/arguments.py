@@ -44,7 +44,10 @@ class WrittenCall:
         return b"".join(piece.json for piece in self.pieces)
 
     def value_spans(self, index: int) -> Iterator[ValueSpan]:
-        """Yield the spans of the values in the model's own text, for the call at `index`."""
+        """Yield where each scalar of the arguments stands in the text that the model wrote.
+
+        `index` is this call's place among the reply's calls, and is recorded in each span.
+        """
         starts = [0, *accumulate(len(piece.json) for piece in self.pieces)]
 
         def locate(offset: int) -> tuple[_Piece, int]:

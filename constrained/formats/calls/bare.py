@@ -27,7 +27,10 @@ _LONGEST_ESCAPE = 12
 def bare_matcher(
     quoting: Quoting, progress: StringState, pending: bytes = b"", held: bytes = b""
 ) -> BareMatcher:
-    """Return the matcher for this state of a bare string, shared so that its masks are too."""
+    """Return the matcher of a bare string whose characters so far have led to `progress`.
+
+    Equal states get the same object, and so share their masks, except in a quote from the source.
+    """
     key = progress, pending, held
     if isinstance(progress, QuoteState):  # A source text stays out of shared caches.
         return BareMatcher(quoting, *key)
@@ -49,6 +52,9 @@ class BareMatcher(Matcher):
         self.complete = self.ending() == b""
 
     def after(self, data: bytes) -> BareMatcher | None:
+        """Return the matcher after `data`, or None if the string cannot go on with it or `data`
+        completes the closing delimiter.
+        """
         cuts, is_closed = self._quoting.cuts(text := self._pending + self._held + data)
         read = None if is_closed else self._quoting.read(self._pending + data)
         if read is None or (progress := self._progress.after(read[0])) is None:
@@ -57,7 +63,9 @@ class BareMatcher(Matcher):
         return None if matcher.ending() is None else matcher
 
     def cuts(self, data: bytes) -> Iterator[int]:
-        """Yield each offset in `data` at which the string is whole and its closing may begin."""
+        """Yield each offset in `data` at which the string is valid as it stands, and its closing
+        delimiter may begin.
+        """
         before = self._pending + self._held
         for cut in self._quoting.cuts(before + data)[0]:
             ended = self.after(data[: cut - len(before)]) if cut >= len(before) else None
@@ -70,18 +78,32 @@ class BareMatcher(Matcher):
         return json.dumps(text, ensure_ascii=False)
 
     def ending(self) -> bytes | None:
+        """Return the shortest bytes that make the string valid, without its closing delimiter, or
+        None if there are none.
+        """
         return self._ending
 
     def escape(self, repeated: bytes) -> bytes | None:
+        """Return the bytes that finish the string after the model has looped over `repeated`, or
+        None if the schema requires or limits that repetition.
+        """
         moved = self.after(repeated)
         ending = moved.ending() if moved and moved._progress.may_loop else None
         return ending if ending is not None and len(ending) < len(repeated) else None
 
     def mask(self) -> Mask:
+        """Return the tokens that stay inside the string, as far as the token tables cover them.
+
+        The call's mask adds those that reach the closing delimiter or must be tried one by one.
+        """
         return self.inside(b"", math.inf)
 
     def inside(self, start: bytes, room: float) -> Mask:
-        """Return the tokens that write `start` and more of the string, which `room` can end."""
+        """Return the tokens that begin with the bytes `start` and then stay inside the string.
+
+        `start` is the part of the token that comes before the string. A token is kept only if at
+        most `room` more tokens can then make the string valid.
+        """
         join, progress = self._vocabulary.table(unions), self._grouped
         if progress is None:
             return join[(), ()]
@@ -103,7 +125,12 @@ class BareMatcher(Matcher):
         return join[tuple(parts), self.barred]
 
     def closers(self, start: bytes) -> list[Branch]:
-        """Return tries of the tokens that write `start` and end the string, by their rest."""
+        """Return the tokens that begin with the bytes `start`, finish the string validly and reach
+        its closing delimiter.
+
+        They come as tries of their bytes from the delimiter on, which the caller still has to
+        check.
+        """
         if (progress := self._grouped) is None:
             return []
         tokens = group_tokens(self._quoting.tables(start).closing, (progress,), False)
@@ -111,7 +138,9 @@ class BareMatcher(Matcher):
 
     @cached_property
     def barred(self) -> tuple[int, ...]:
-        """The tokens to keep out of the tables' masks, as they finish a begun closing or escape."""
+        """The tokens that must be removed from a precomputed mask here, because they would complete
+        a half-written closing delimiter or change the meaning of a begun escape.
+        """
         closing, held = self._quoting.closing, self._held
         rests = [
             closing[size:] for size in range(1, len(held) + 1) if held.endswith(closing[:size])
@@ -121,7 +150,11 @@ class BareMatcher(Matcher):
 
     @cached_property
     def ungrouped(self) -> list[int]:
-        """The tokens that the tables do not cover here, and that have to be tried one by one."""
+        """The tokens that no precomputed mask covers here, so that each has to be tried by itself.
+
+        They are the control tokens that may begin the closing delimiter, and the tokens that start
+        an escape or continue an unfinished escape or character.
+        """
         vocabulary, found = self._vocabulary, list(self._quoting.controls)
         if self._in_escape:
             found += (i for byte in range(256) for i in vocabulary.ids_of(bytes([byte])))
@@ -136,9 +169,11 @@ class BareMatcher(Matcher):
 
     @cached_property
     def _grouped(self) -> StringState | None:
-        """The string's state to look up in the token tables, or None if they do not apply.
+        """The string's state by which to look up precomputed groups of tokens, or None if those do
+        not apply here.
 
-        They apply between characters, and inside an escape of free text with no limit in reach.
+        They apply between characters, and inside an escape of unrestricted text that is far from
+        its length limit.
         """
         progress = self._progress
         is_harmless = self._in_escape and progress.is_free and progress.is_whole

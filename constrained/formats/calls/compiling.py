@@ -35,7 +35,9 @@ class Parameters:
 
     @cached_property
     def longest(self) -> tuple[float, int]:
-        """Upper bounds on the JSON bytes that can end the arguments, and on their members."""
+        """Two upper bounds for finishing the arguments from any point: the bytes of JSON that it
+        takes, and the number of object members that it adds.
+        """
         syntax = Syntax(self._settings)
         size = Bounds(syntax, _NESTING).after_any_token(Frame.top(syntax, self.schema.root))
         objects = (shape for shape in self.shapes if isinstance(shape, Object))
@@ -45,6 +47,7 @@ class Parameters:
         """Return the JSON format of one `shape` inside the arguments, compiled on first use."""
 
         def build() -> CompiledFormat:
+            """Compile a JSON format that allows only `shape`."""
             part = replace(self.schema, root=Union([shape]))
             return json_format(part, self.vocabulary, self._settings)
 
@@ -59,6 +62,9 @@ def _close_records(schema: Schema) -> None:
     inviting: list[set[str]] = []
 
     def note(node: dict[str, Any]) -> dict[str, Any]:
+        """Record the declared keys of a schema that sets `additionalProperties` to true or to a
+        schema, and return `node` unchanged.
+        """
         match node:
             case {"properties": dict(declared), "additionalProperties": True | {}} if declared:
                 inviting.append(set(declared))
@@ -73,7 +79,11 @@ def _close_records(schema: Schema) -> None:
 
 
 def _is_record(shape: Object, inviting: list[set[str]]) -> bool:
-    """Return whether `shape` needs only its declared keys, and is not one that invites others."""
+    """Return whether the undeclared keys of the object `shape` can safely be forbidden.
+
+    That is so if it declares enough keys, says nothing of any others, and does not match an entry
+    of `inviting`: the declared keys of each schema that explicitly allows `additionalProperties`.
+    """
     if any(keys <= shape.properties.keys() for keys in inviting):
         return False
     plain_extras = all(value is ANY and names == String() for names, value in shape.extras)
@@ -84,11 +94,16 @@ def _is_record(shape: Object, inviting: list[set[str]]) -> bool:
 def compile_parameters(
     name: str, given: Any, vocabulary: Vocabulary, settings: FormatSettings
 ) -> Parameters:
-    """Compile one tool's schema. Of the `settings`, only `strict` and the source count."""
+    """Compile the schema `given` for the arguments of the tool `name`, or take it from a cache.
+
+    Of the `settings`, only `strict` and the source count. A schema that is invalid, or that allows
+    no object, raises `OptionError`.
+    """
     # A call's layout is its family's, whatever was asked of the answer.
     own = FormatSettings(key_order="any")
 
     def build(source: SchemaSource) -> Parameters:
+        """Compile the schema, and forbid the undeclared keys that it does not ask for."""
         schema = compile_schema(source, strict=False)
         _close_records(schema)
         return Parameters(schema, vocabulary, own)
@@ -106,5 +121,5 @@ def compile_parameters(
 
 
 def _compiled(vocabulary: Vocabulary) -> Cache[Hashable, Parameters]:
-    """Return a new cache for one vocabulary's compiled parameters."""
+    """Create the empty cache in which a vocabulary keeps the compiled schemas of tools."""
     return Cache()

@@ -92,7 +92,11 @@ class CallFormat:
         """What the engine works out for these tools, kept only as long as they are."""
 
     def binds(self, text: bytes) -> bool:
-        """Return whether a call that starts with `text`, an opener or a part of one, is bound."""
+        """Return whether a call that starts with `text` is in a known syntax, and so is written
+        under a mask.
+
+        `text` is an opener or the start of one.
+        """
         text = text.lstrip()
         if text.startswith(self._bound):
             return True
@@ -116,7 +120,10 @@ class CallFormat:
 
     @cached_property
     def instead_of_answer(self) -> CompiledFormat:
-        """The answer's format where a call is required. It allows no text, and ends as a call."""
+        """The format that replaces the answer's when a tool call is required.
+
+        It allows no text, and its ending is the shortest call, so that the cap leaves room for one.
+        """
         matcher = _NoAnswer(Mask.allowing(len(self._vocabulary), ()), self.shortest[0])
         return CompiledFormat(self._vocabulary, lambda: matcher, str)
 
@@ -150,7 +157,9 @@ class CallFormat:
         return ToolCall(call.name, value, raw, error=self._schema_error(call.name, arguments))
 
     def _unbound_call(self, call: ToolCall, index: int) -> ToolCall:
-        """Return `call`, with an error if it breaks a rule that no mask has held it to."""
+        """Check a call that was written without a mask, and return it with an error if it names an
+        unknown tool, is one call too many, or breaks its tool's schema.
+        """
         if call.name is None or not call.valid:
             return call
         if call.name not in self._parameters:
@@ -168,7 +177,10 @@ class CallFormat:
         return None
 
     def _after_opener(self, text: bytes) -> CallMatcher | None:
-        """Return the matcher after `text`, from a cache, as the candidates share most bytes."""
+        """Return the matcher after `text`, the first bytes of a call, or None if no call starts so.
+
+        Every prefix is cached, as the texts that are asked about share most of their bytes.
+        """
         if not text:
             return self.start
         if (known := self._opened.get(text)) is None:
@@ -194,6 +206,7 @@ class CallFormat:
         """Yield a warning for each thing that the mask cannot enforce, or raise if `strict`."""
 
         def doubt(problem: str) -> str:
+            """Return the text of a warning about `problem`, or raise `OptionError` if `strict`."""
             if strict:
                 raise OptionError(f"{problem}; without strict, they are validated afterwards")
             return f"{problem}; check each call's `valid`"
@@ -219,7 +232,9 @@ class _NoAnswer(Matcher):
         return None
 
     def mask(self) -> Mask:
+        """Return the empty mask."""
         return self._nothing
 
     def ending(self) -> bytes:
+        """Return the shortest tool call, which takes the place of the answer."""
         return self._call

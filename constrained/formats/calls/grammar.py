@@ -38,7 +38,11 @@ def calls(
     """Return the grammar of one call, or of several if they may be `parallel`, in any syntax."""
 
     def each_tool(syntax: CallSyntax, index: int) -> Iterator[list[Part]]:
-        """Yield, for each tool, the parts from the last call's arguments to the turn's end."""
+        """Yield, for each tool, the parts of a call to it at position `index`.
+
+        They run from the end of the previous call's arguments, if there is one, to the end of all
+        calls.
+        """
         text, lead = syntax.next if index else syntax.first, list[Part]()
         if index and (between := _between_calls(syntax)) is not None:
             lead = [*_literal(syntax.last), _CALL_END, *_literal(between), Boundary("call_start")]
@@ -86,7 +90,11 @@ def unenforced(syntaxes: Sequence[CallSyntax], parameters: Parameters) -> str | 
 
 @cached()
 def _literal(template: str, **values: str) -> Sequence[Part]:
-    """Return the parts of a syntax's text, with `values` filled in and its layout optional."""
+    """Turn a `template` from a call syntax into grammar parts.
+
+    Placeholders such as `{name}` are filled in from `values`, `{id}` becomes an id that the model
+    makes up, and whitespace becomes optional.
+    """
     parts: list[Part] = []
     pieces = _PIECE.findall(template)
     for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
@@ -119,7 +127,9 @@ class _Values:
         self._compile, self._vocabulary = parameters.format_of, parameters.vocabulary
 
     def arguments(self, tagged: Tagged | None) -> Iterator[list[Part]]:
-        """Yield each way to write all arguments: as one JSON object, or else `tagged`."""
+        """Yield each alternative list of parts for a tool's arguments: one JSON object if `tagged`
+        is None, and otherwise each argument in its own tags.
+        """
         for shape in self._objects:
             if tagged is None:
                 yield [self.value(Union([shape]), "json")]
@@ -134,7 +144,9 @@ class _Values:
     def _ways(
         self, shapes: Sequence[Shape], notation: Notation
     ) -> Iterator[tuple[list[Part], Shape]]:
-        """Yield each way to write a value of `shapes` in `notation`, with the shape it has."""
+        """Yield each alternative list of parts that writes a value of one of `shapes` in
+        `notation`, paired with the shape of that value.
+        """
         for shape in _shortest_first(shapes):
             if isinstance(shape, Literals) and (notation != "json" or len(shape.values) < 4):
                 for value in shape.values:
@@ -174,7 +186,9 @@ class _Values:
     ) -> list[Part]:
         """Return the parts of an object's members, in any order, with `comma` between them.
 
-        `member` gives the ways to write one, from its declared key or the shape of another key.
+        `member` yields the alternative parts of one member, given its declared key or the string
+        shape of an undeclared key. Unless keys are `quoted`, an undeclared one may hold no
+        delimiters.
         """
         others = ((it if quoted else it.intersect(_WORD), value) for it, value in shape.extras)
         others = ((names.without(shape.properties), value) for names, value in others)
@@ -182,6 +196,9 @@ class _Values:
         most = math.inf if shape.max_properties is None else shape.max_properties
 
         def members(used: frozenset[str], count: int) -> Iterator[list[Part]]:
+            """Yield the alternatives after `count` members with the declared keys `used`: to stop,
+            or to write one more member and go on.
+            """
             missing = shape.required - used
             keys = [key for key, it in shape.properties.items() if it.shapes and key not in used]
             if not missing and (count >= shape.min_properties or not (keys or free)):
@@ -279,6 +296,9 @@ class _Values:
         """Return the part for the rest of an array that has `count` items, up to its bracket."""
 
         def ways() -> Iterator[list[Part]]:
+            """Yield the alternatives that the array's limits allow: to stop, or to write one more
+            item and go on.
+            """
             if count >= shape.min_items:
                 yield [_INDENT]
             item = shape.prefix[count] if count < len(shape.prefix) else shape.items
@@ -306,7 +326,9 @@ def _shortest_first(shapes: Sequence[Shape]) -> Sequence[Shape]:
 
 
 def _spellings(value: Scalar, notation: Notation) -> list[bytes]:
-    """Return each text that may spell the constant `value` in `notation`."""
+    """Return each text that may write the constant `value` in `notation`, such as `True` and `true`
+    in Python's.
+    """
     if notation == "gemma" and isinstance(value, str):
         return [_GEMMA_QUOTE + value.encode() + _GEMMA_QUOTE]
     texts = [json.dumps(value, ensure_ascii=False), json.dumps(value)]

@@ -49,6 +49,7 @@ class _TokenTables:
         """
 
         def find() -> dict[bytes, list[tuple[int, bytes]]]:
+            """Collect the tokens in which a value may end with `last`, by the bytes that follow."""
             found = defaultdict(list)
             for token, start, rest in self._leaving:
                 if start.endswith(last):
@@ -59,12 +60,14 @@ class _TokenTables:
         return leaving
 
     def gaps(self, start: bytes, room: int) -> tuple[Mask, dict[int, list[bytes]]]:
-        """Return the tokens that add only whitespace to `start`, up to `room` bytes of it.
+        """Return the tokens that consist of `start` and then up to `room` bytes of whitespace.
 
-        Also returns the prefixes of the tokens that go on after such a gap, by their next byte.
+        The second result holds the token prefixes that go on past such whitespace by one other
+        byte, keyed by that byte.
         """
 
         def find() -> tuple[Mask, dict[int, list[bytes]]]:
+            """Extend `start` by one byte of whitespace at a time, and collect both results."""
             blank, exits, starts = list[int](), defaultdict[int, list[bytes]](list), [start]
             for known in starts:
                 for longer in self.following(known):
@@ -82,6 +85,7 @@ class _TokenTables:
         """Return each prefix of a token that is `start` and one more byte."""
 
         def find() -> list[bytes]:
+            """Cut each token that begins with `start` one byte after it, and sort the results."""
             if not start:
                 return [bytes([byte]) for byte in range(256)]
             tokens = (self._vocabulary.tokens[i] for i in self._vocabulary.starting_with(start))
@@ -107,7 +111,10 @@ class CallMasks:
         self._known: Cache[Hashable, Any] = Cache()
 
     def mask(self, parses: Parses) -> Mask:
-        """Return the tokens that any of `parses` can take. Equal places give the same object."""
+        """Return the tokens that any of `parses` can take next.
+
+        It is cached, so parses at the same points of the grammar get the same object.
+        """
         places = tuple(map(_mask_key, parses))
         mask: Mask = self._known.fetch(places, lambda: self.fitting(parses, math.inf))
         return mask
@@ -159,7 +166,12 @@ class CallMasks:
         return (len(marked_spelling(self._vocabulary, ending)) or math.inf) if ending else 0
 
     def _walk_literals(self, parses: Parses, start: bytes) -> Iterator[_Found]:
-        """Yield the tokens that begin with `start`, which led to `parses`, and go on validly."""
+        """Yield the valid tokens that begin with the prefix `start`, by following their bytes one
+        at a time through the call's fixed text and whitespace.
+
+        `parses` are those after `start`. The results are ids and masks. Where a prefix reaches a
+        bare string, the parse and that prefix are yielded instead, for the caller to expand.
+        """
         yield from _entering_bare(parses, start)
         parses = tuple(it for it in parses if not is_at(it, Bare))
         firsts = _next_bytes(parses)
@@ -185,13 +197,22 @@ class CallMasks:
                 yield from self._walk_literals(after, each)
 
     def _room_for_value(self, rest: Rest, left: float) -> float:
-        """Return how many of `left` tokens can end a value, after the next and before `rest`."""
+        """Return how many of the `left` tokens remain for finishing the current value.
+
+        The next token, the end token and the ending of `rest`, the parts after the value, are set
+        aside first.
+        """
         return left if left == math.inf else left - 2 - self._cost(ending_of(rest), left / 8)
 
     def _add_json(
         self, part: Json, parse: Parse, left: float, allowed: list[Mask | int]
     ) -> Iterator[int]:
-        """Add to `allowed` the tokens that stay in a JSON value, and yield those to be tried."""
+        """Add to `allowed` the tokens that stay inside the JSON value at `parse`, and with which
+        the calls can end in `left` tokens.
+
+        Tokens that finish the value and go on past it are added too if `left` is infinite.
+        Otherwise they are yielded, for the caller to check against the cap.
+        """
         assert parse.rest is not None
         rest, matcher = parse.rest.rest, parse.matcher or part.format.matcher()
         if (room := self._room_for_value(rest, left)) >= 0:
@@ -203,11 +224,16 @@ class CallMasks:
             allowed += self._leaving_json(part, rest, matcher, parse.written)
 
     def _bare_mask(self, parse: Parse, start: bytes, left: float) -> Mask:
-        """Return the tokens that write `start`, then go on in the bare string at `parse`."""
+        """Return the tokens that begin with the bytes `start` and then continue or close the bare
+        string at `parse`, such that the calls can still end in `left` tokens.
+        """
         assert parse.rest is not None
         rest, matcher = parse.rest.rest, bare_of(parse)
 
         def through(parses: Parses, branch: Branch) -> Iterator[Mask]:
+            """Yield the tokens of `branch` whose remaining bytes `parses` accept, and after which
+            the calls can end in time.
+            """
             if branch.has_here and self.fits(parses, left - 1):
                 yield branch.here
             for byte, child in branch.children.items():
@@ -215,6 +241,7 @@ class CallMasks:
                     yield from through(after, child)
 
         def closing(branch: Branch) -> Mask:
+            """Return the tokens of `branch` that go on validly from the closing delimiter."""
             return self._unions[tuple(through(enter(rest), branch)), ()]
 
         closers = (
@@ -232,6 +259,12 @@ class CallMasks:
         last = {b"{": b"}", b"[": b"]", b'"': b'"'}.get(first, b"")
 
         def find() -> tuple[list[tuple[bytes, list[int]]], Ids]:
+            """Return the tokens whose bytes after the value are valid in `rest`, grouped by their
+            bytes inside the value.
+
+            The second result holds, for each group, the longest ordinary token that those bytes
+            begin with, or -1.
+            """
             after, starts = enter(rest), defaultdict(list)
             firsts = _next_bytes(after)
             for tail, tokens in self._tokens.leaving(last).items():
@@ -261,7 +294,11 @@ def _entering_bare(parses: Parses, start: bytes) -> Iterator[_Found]:
 
 
 def _next_bytes(parses: Parses) -> set[int] | None:
-    """Return the bytes that may come next or after a gap, bare strings aside; None if unknown."""
+    """Return the bytes with which `parses` may go on, looking past optional whitespace and ignoring
+    bare strings.
+
+    The result is None if they cannot be listed cheaply, as inside a JSON value or an id.
+    """
     found: set[int] = set()
     for link, written, _, matcher in parses:
         if link is None or isinstance(link.part, Bare):

@@ -31,6 +31,11 @@ class CallMatcher(Matcher):
         self.in_layout = in_value_layout or (at_space and not in_value)
 
     def after(self, data: bytes, *, control: bool = False) -> CallMatcher | None:
+        """Return the matcher after `data`, or None if no valid call goes on with it.
+
+        With `control`, the bytes are a control token's, and may write a marker but no part of a
+        value.
+        """
         if not data:
             return self
         size = self._size + len(data)
@@ -38,16 +43,27 @@ class CallMatcher(Matcher):
         return CallMatcher(self._masks, parses, size) if parses else None
 
     def after_control(self, data: bytes) -> CallMatcher | None:
+        """Return the matcher after a control token with the bytes `data`, or None unless the call
+        syntax has that marker here.
+        """
         return self.after(data, control=True)
 
     def mask(self) -> Mask:
+        """Return the tokens that may come next in any parse of the calls."""
         return self._masks.mask(self.parses)
 
     def ending(self) -> bytes | None:
+        """Return the shortest known bytes that complete the calls, or None if none were found."""
         endings = (ending_of(rest, written, matcher) for rest, written, _, matcher in self.parses)
         return min((ending for ending in endings if ending is not None), key=len, default=None)
 
     def ending_tokens(self, vocabulary: Vocabulary) -> list[int]:
+        """Return the fewest tokens that write the calls' ending, or an empty list if there is no
+        ending or it cannot be spelled.
+
+        Unlike an answer's ending, it may use control tokens, since a marker such as `</tool_call>`
+        is often one.
+        """
         return marked_spelling(vocabulary, self.ending() or b"")
 
     def ends_within(self, tokens: float) -> bool:
@@ -55,13 +71,18 @@ class CallMatcher(Matcher):
         return self._masks.fits(self.parses, tokens)
 
     def has_room(self, room: float) -> bool:
+        """Tell whether a quick bound shows that `room` tokens end the calls after any token."""
         room -= self._masks.most_added()
         return all(_has_shorter_ending(parse, room) for parse in self.parses)
 
     def fitting(self, room: int) -> Mask:
+        """Return the next tokens after which the calls can be completed in `room` more tokens."""
         return self._masks.fitting(self.parses, room + 2)
 
     def capped(self, mask: Mask) -> Mask:
+        """Return `mask` without the tokens that would give a number in the arguments more digits
+        than `max_digits`.
+        """
         capped = mask
         for link, _, _, matcher in self.parses:
             if link is not None and type(link.part) is Bare:
@@ -71,6 +92,7 @@ class CallMatcher(Matcher):
         return capped
 
     def forced(self) -> bytes:
+        """Return the bytes that every parse must write next, such as the rest of a tag."""
         texts = []
         for link, written, _, matcher in self.parses:
             if link is not None and isinstance(link.part, Fixed):
@@ -80,6 +102,9 @@ class CallMatcher(Matcher):
         return commonprefix(texts) or b""  # noqa: RUF071 (they are no paths)
 
     def before_scalar(self, data: bytes) -> bytes:
+        """Return the start of `data` that writes only the call's fixed text, keys, punctuation and
+        whitespace, and no part of an argument's value.
+        """
         for link, written, _, matcher in self.parses:
             match link and link.part:
                 case Json(format):
@@ -91,7 +116,11 @@ class CallMatcher(Matcher):
         return data
 
     def escape(self, repeated: bytes) -> bytes | None:
-        """Close a loop that stays inside one JSON value or one bare string."""
+        """Return the bytes that close the value in which the model has looped over `repeated`.
+
+        The result is None unless the loop stays inside one JSON value or one bare string, whose
+        schema neither requires nor limits it.
+        """
         for parse in self.parses:
             link, matcher = parse.rest, bare_of(parse) if is_at(parse, Bare) else parse.matcher
             if link is None or matcher is None or matcher.after(repeated) is None:
@@ -104,6 +133,7 @@ class CallMatcher(Matcher):
         return None
 
     def value_spans(self, text: bytes) -> list[ValueSpan]:
+        """Return where each scalar of each call's arguments stands in the text so far."""
         return [span for at, call in enumerate(self.calls()) for span in call.value_spans(at)]
 
     def calls(self) -> list[WrittenCall]:

@@ -62,7 +62,11 @@ def advance(parses: Parses, data: bytes, *, control: bool = False, end: int = 0)
 
 
 def ending_of(rest: Rest, written: bytes = b"", matcher: Matcher | None = None) -> bytes | None:
-    """Return few bytes that complete the calls, from a parse that has these three fields."""
+    """Return short bytes that complete the calls, or None if none were found.
+
+    `rest` holds the parts still to come. The first of them has already taken the bytes `written`,
+    and `matcher` is its state if it is a value. At each choice, the first alternative is taken.
+    """
     pieces: list[tuple[Link | None, bytes]] = []
     while rest is not None and (written or rest.ending is None):
         link, part, rest = None if written else rest, rest.part, rest.rest
@@ -107,7 +111,11 @@ def is_at(parse: Parse, kind: type[Part]) -> bool:
 
 
 def _enter(rest: Rest, trail: Trail, offset: int) -> Iterator[Parse]:
-    """Yield a parse for each part that can take the first byte of `rest`, or for its end."""
+    """Yield a parse for each part that can take the first byte of `rest`, and one at the end of the
+    calls if no more bytes are needed.
+
+    Choices are expanded, and parts that take no bytes are recorded in the `trail` at `offset`.
+    """
     while rest is not None:
         match part := rest.part:
             case Emit() | Boundary() | Constant(b""):
@@ -129,7 +137,9 @@ def _enter(rest: Rest, trail: Trail, offset: int) -> Iterator[Parse]:
 
 
 def _continue(rest: Rest, trail: Trail, data: bytes, control: bool, end: int) -> Iterator[Parse]:
-    """Yield the parses after a part has ended, and the parts of `rest` have taken `data`."""
+    """Yield the parses that result from starting on the parts of `rest` and feeding them `data`,
+    the bytes that the part before them has left over.
+    """
     for parse in _enter(rest, trail, end - len(data)):
         yield from _consume(parse, data, control, end) if data else [parse]
 

@@ -41,7 +41,8 @@ class Tables(NamedTuple):
 
 
 class Quoting:
-    """The rules of one kind of bare string, with its token tables for one vocabulary.
+    """How bare strings with one closing delimiter are decoded, and what each token of a vocabulary
+    does inside them.
 
     The string ends at its first `closing`. With `escapes`, a backslash works as in Python.
     """
@@ -73,7 +74,11 @@ class Quoting:
         return text, pending
 
     def cuts(self, data: bytes) -> tuple[list[int], bool]:
-        """Return where in `data` the closing may begin, and whether the last is a whole one."""
+        """Return the offsets in `data` at which the string's closing delimiter may begin, and
+        whether the whole delimiter stands at the last of them.
+
+        A delimiter that is cut off by the end of `data` counts, and an escaped one does not.
+        """
         closing, cuts, at = self.closing, list[int](), -1
         while (at := data.find(closing[0], at + 1)) >= 0:
             is_escaped = self.escapes and (at - len(data[:at].rstrip(b"\\"))) % 2
@@ -84,11 +89,17 @@ class Quoting:
         return cuts, False
 
     def tables(self, start: bytes) -> Tables:
-        """Return the tables of the tokens that begin with `start`, by what they write after it."""
+        """Return the tokens that begin with the bytes `start`, sorted by whether their remaining
+        bytes stay inside the bare string or reach its closing delimiter. It is cached.
+        """
         return self._tables.get(start) or self._tables.setdefault(start, self._sort(start))
 
     def _sort(self, start: bytes) -> Tables:
-        """Build `tables(start)`. Only the tokens that JSON would read otherwise are decoded."""
+        """Sort the tokens that begin with the bytes `start` by whether their remaining bytes stay
+        inside the bare string or reach its closing delimiter.
+
+        Most tokens act as in a JSON string, and reuse that table. Only the others are decoded here.
+        """
         tokens, branch = self.vocabulary.tokens, self.vocabulary.table(root)
         if start:
             ids = set(self.vocabulary.starting_with(start)) - self.vocabulary.special_ids
@@ -113,13 +124,20 @@ class Quoting:
 
 
 def quoting_of(vocabulary: Vocabulary, closing: bytes, *, escapes: bool) -> Quoting:
-    """Return the one `Quoting` that a vocabulary has for this kind of string."""
+    """Return the decoding rules and token tables for bare strings that end at the delimiter
+    `closing`, such as `</parameter>` or `'`.
+
+    With `escapes`, a backslash in the string works as in Python. The object is built on first use,
+    and is shared by all callers with the same arguments.
+    """
     known, key = vocabulary.table(_known), (closing, escapes)
     return known.get(key) or known.setdefault(key, Quoting(vocabulary, *key))
 
 
 def _known(vocabulary: Vocabulary) -> dict[tuple[bytes, bool], Quoting]:
-    """Return a new table for one vocabulary's quotings."""
+    """Create the empty dict in which a vocabulary keeps its rules and token tables for bare
+    strings, by their closing delimiter and whether they have escapes.
+    """
     return {}
 
 

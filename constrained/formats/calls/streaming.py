@@ -30,6 +30,7 @@ class CallStream:
         self._writers: dict[int, _ArgumentWriter] = {}
 
     def __copy__(self) -> CallStream:
+        """Return a copy that can go on streaming without changing this one."""
         twin = CallStream()
         twin._sent, twin._whole, twin._writers = self._sent, self._whole, dict(self._writers)
         return twin
@@ -44,7 +45,12 @@ class CallStream:
         is_over: bool,
         deltas: bool,
     ) -> list[Event]:
-        """Return the new events. `read` gives the calls so far, and `is_over` says that is all."""
+        """Return the stream events for the tool calls that are new since the last drain.
+
+        Each finished call gives a `tool_call` event. With `deltas`, new pieces of its arguments
+        give `tool_call_delta` events before that. `read` returns the calls so far, and `is_over`
+        says that no more text will come.
+        """
         bound = matcher if isinstance(matcher, CallMatcher) else None
         finished = self._newly_whole(bound.count_whole() if bound else 0, read, is_over)
         events = [(index, Event("tool_call", call=call)) for index, call in finished]
@@ -59,7 +65,11 @@ class CallStream:
     def _newly_whole(
         self, whole: int, read: Callable[[], list[ToolCall]], is_over: bool
     ) -> list[tuple[int, ToolCall]]:
-        """Return by index those of the first `whole` calls that were not sent, or differ now."""
+        """Return the finished calls that have not been streamed yet or have changed since, each
+        with its index, and remember them as sent.
+
+        The first `whole` calls count as finished, or all of them if `is_over`.
+        """
         known, self._whole = self._whole, whole
         if whole == known and not is_over:
             return []
@@ -74,7 +84,11 @@ class CallStream:
     def _deltas(
         self, format: CallFormat, matcher: CallMatcher, seed: uuid.UUID, is_over: bool
     ) -> Iterator[ToolCallDelta]:
-        """Yield what is new of each call. After a rewind, a call that differs starts again."""
+        """Yield a delta for each call that is new, or whose JSON arguments have grown since they
+        were last streamed.
+
+        If a rollback has changed a call, it is streamed again from its start.
+        """
         calls = [(it.name, it.json) for it in matcher.calls()] if is_over else matcher.settled()
         for index, (name, data) in enumerate(calls):
             text, known = data.decode(errors="ignore"), self._writers.get(index)
@@ -91,12 +105,18 @@ class _ArgumentWriter:
         self._name, self._consumed, self._in_string = name, consumed, in_string
 
     def may_lead_to(self, name: str, text: str) -> bool:
-        """Return whether a call of `name` with the JSON `text` agrees with what was rewritten."""
+        """Return whether a call to the tool `name`, with the JSON arguments `text`, agrees with
+        what this writer has already streamed.
+        """
         size = min(len(text), len(self._consumed))
         return name == self._name and text.startswith(self._consumed[:size])
 
     def after(self, text: str) -> tuple[str, _ArgumentWriter]:
-        """Return what `text` adds to the rewritten JSON, and the writer that has given that out."""
+        """Return the part of the JSON arguments `text` that has not been streamed yet, formatted as
+        `json.dumps` would, and a writer that stands after it.
+
+        An unfinished number, word or escape is held back.
+        """
         pieces, at, in_string = [], len(self._consumed), self._in_string
         while match := (_INSIDE_STRING if in_string else _OUTSIDE_STRING).match(text, at):
             at, piece = match.end(), match[0] if in_string else match[1]

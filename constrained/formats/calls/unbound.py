@@ -27,7 +27,11 @@ _UNREADABLE = object()
 def parse_tool_calls(
     profile: Profile, raw: str, tools: Sequence[Mapping[str, Any]] | None
 ) -> list[ToolCall]:
-    """Return the calls in `raw`, which starts with an opener. Unreadable ones keep only text."""
+    """Parse the tool calls in `raw`, a text that starts with an opener and was written without a
+    mask.
+
+    A call that cannot be read keeps its raw text, and has no arguments.
+    """
     functions = [tool.get("function", tool) for tool in tools or ()]
     declared = {f.get("name"): f.get("parameters") for f in functions if isinstance(f, Mapping)}
     parameters = {name: schema for name, schema in declared.items() if isinstance(name, str)}
@@ -83,6 +87,7 @@ def _glimmer_calls(raw: str, parameters: _Parameters) -> Iterator[ToolCall]:
     """Yield the calls in Muse's syntax: a header with the tool's name, then tagged arguments."""
 
     def declared(name: str) -> str:
+        """Return the tool that `name` refers to, reading `f.f` as `f` unless `f.f` is declared."""
         # An undotted tool also answers to its name twice.
         head, _, tail = name.partition(".")
         return head if head == tail and name not in parameters else name

@@ -1,6 +1,6 @@
 """Generating JSON under a schema, one token at a time.
 
-This package takes the shapes of a compiled schema, a vocabulary and the layout options. It gives a
+This package takes the shapes of a compiled schema, a vocabulary and a few settings. It gives a
 `Matcher`. Read `states.py` first: it defines which bytes are allowed, and everything else is worked
 out from it.
 

@@ -46,9 +46,10 @@ class Bounds:
         return bound[1] * (1 + self._added_members(frame))
 
     def growth(self, frame: Frame, array: Frame) -> float:
-        """Bound what an ending needs after any token, beside the rest of the unique `array`.
+        """Return an upper bound on the bytes that finish whatever one more token leaves begun.
 
-        That is the item under way, or else a member that the token begins outside the array.
+        That is the current item of the unique `array`, or else a member that the token begins
+        outside it. The array's remaining items are not counted.
         """
         levels = [self._level(it) for it in takewhile(lambda it: it.item, frame.outward())]
         inside = sum(size for size, _ in levels[:-1]) + max(longest for _, longest in levels)
@@ -56,14 +57,20 @@ class Bounds:
         return _ESCAPE + max(inside + self._to_differ(frame), *outside)
 
     def _added_members(self, frame: Frame) -> float:
-        """Bound the members that an item needs in order to differ: one for each item before it."""
+        """Return an upper bound on how many members the current item of a unique array must gain to
+        differ from the earlier items.
+
+        It needs at most one for each of them.
+        """
         levels = [level for level in frame.outward() if level.item]
         shapes = (shape for level in levels for shape, _, _ in level.alternatives if shape)
         spare = max(map(self._spare_members, shapes), default=0)
         return min(sum(len(level.seen) for level in levels), spare)
 
     def _to_differ(self, frame: Frame) -> float:
-        """Bound the bytes of those added members."""
+        """Return an upper bound on the bytes of the members that the current item of a unique array
+        must gain to differ from the earlier items.
+        """
         array, added = frame.unique_array(), self._added_members(frame)
         shapes = (shape for shape, _, _ in array.alternatives if shape) if array and added else ()
         return added * max(map(self._inner_member, shapes), default=0)
@@ -88,7 +95,9 @@ class Bounds:
         return size
 
     def _level(self, frame: Frame) -> tuple[float, float]:
-        """Bound what ends one open container, and what ends a member that a token begins in it."""
+        """Return two upper bounds for the container of `frame` alone: the bytes that finish it, and
+        the bytes that finish a member which one token begins in it.
+        """
         if frame.container.sizes is None and frame.parent is not None:
             # A later frame may have fewer options, so these are taken from where it opened.
             kind = Object if frame.is_object else Array
@@ -102,7 +111,9 @@ class Bounds:
         )
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
-        """Bound the bytes that end all open containers: as they are, and with one member begun."""
+        """Return two upper bounds on the bytes that close `frame` and all containers around it: as
+        they stand now, and after a token has begun one more member.
+        """
         # From the outside in, so that deep nesting needs no recursion.
         unknown = list(takewhile(lambda level: level.container.bound is None, frame.outward()))
         bound = (unknown[-1].parent or frame).container.bound or (_ESCAPE, 0)
@@ -193,8 +204,10 @@ def _width(text: str) -> int:
 
 
 def _spare_members(shape: Array | Object) -> float:
-    """Bound the members that must be added to an item of `shape` to make it differ
-    from all others.
+    """Return an upper bound on how many members an item of the unique array `shape` must gain to
+    differ from all other items.
+
+    It is 0 unless the items may be containers, and infinite if no bound is known.
     """
     if not _holds_unique_containers(shape):
         return 0

@@ -24,10 +24,11 @@ from .trie import ScalarTokens
 def context_dependent_tokens(
     state: InScalar, scalars: ScalarTokens, inner: Mask, thorough: bool
 ) -> list[int]:
-    """List the tokens that may turn the open text into a declared or used one, or
-    leave it no other.
+    """List the tokens that must be tried one by one inside the open key or value.
 
-    With `thorough`, the list also holds the tokens whose ending may differ from their group's.
+    They may turn its text into a declared key, an enum's value, or a key or unique item that was
+    already used, or leave it no way to become anything else. With `thorough`, the list also holds
+    the tokens whose ending may differ from their group's.
     """
     text, dependent = state.text, list(scalars.into_next_key)
     if thorough or state.frame.is_risky:
@@ -57,7 +58,9 @@ def context_dependent_tokens(
 
 
 def is_known(state: InScalar) -> bool:
-    """Tell whether the open text equals a declared name, or a key or item that was already used."""
+    """Tell whether the key or value written so far equals a declared key, an enum's value, or a key
+    or unique item that its container already has.
+    """
     for names in _declared(state):
         if state.text in names.bits:
             return True
@@ -65,8 +68,8 @@ def is_known(state: InScalar) -> bool:
 
 
 def closable(names: Names, text: str, scalars: ScalarTokens) -> list[str]:
-    """Return the rest after `text` of each of `names` that a single token could both
-    finish and close.
+    """Return the remainders of the fixed texts in `names` that start with `text`, where one token
+    can write the whole remainder and also end the string or scalar.
     """
     if names.lasts.isdisjoint(scalars.lasts):
         return []
@@ -91,7 +94,9 @@ def _taken(state: InScalar) -> Seen:
 
 
 def known_texts(state: InScalar) -> Iterator[str]:
-    """Yield the declared and the already used texts that start with the open text."""
+    """Yield the declared keys, enum values, and already used keys or values that start with the
+    text of the key or value being written.
+    """
     for names in _declared(state):
         yield from names.matching(state.text)
     yield from _starting(_taken(state), state.text)
@@ -103,9 +108,10 @@ def _starting(values: Iterable[object], text: str) -> list[str]:
 
 
 def _is_last(progress: StringState | Numeral, rest: str) -> bool:
-    """Tell whether the scalar cannot grow after `rest`.
+    """Tell whether a string or number in the state `progress` can take no more characters once
+    `rest` is added.
 
-    Only such a used text can make a prefix a dead end.
+    If that full text is already used in a unique array, its prefix may be a dead end.
     """
     moved = progress.after(rest)
     if isinstance(moved, Numeral):

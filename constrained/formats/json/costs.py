@@ -67,14 +67,22 @@ class EndingCosts:
         return bound
 
     def is_out_of_room(self, state: JsonState, room: float) -> bool:
-        """Tell whether many lacking items need all of `room`, so that only the ending may come."""
+        """Tell whether the open unique array is still many items short of `minItems`, and finishing
+        it may take more than `room` tokens.
+
+        The model then gets no choice, and only the ending may come.
+        """
         array, shape = self._open_array(state.frame)
         if array is None or shape is None or (lacking := shape.min_items - array.count) < _MANY:
             return False
         return self._rest(array, shape, lacking) > room
 
     def _in_unique_array(self, state: JsonState) -> float:
-        """Count what is left of the item under way, and price the items that are lacking."""
+        """Return an upper bound on the tokens of the ending of a `state` inside a unique array.
+
+        The rest of the current item is counted exactly. If several more items are needed to reach
+        `minItems`, their cost comes from a table.
+        """
         array, shape = self._open_array(state.frame)
         if array is None or shape is None or shape.min_items - array.count < 2:
             ending = self._endings.find(state)
@@ -92,7 +100,11 @@ class EndingCosts:
         return self._vocabulary.count(lead + start) + self._rest(array, shape, lacking)
 
     def _open_array(self, frame: Frame) -> tuple[Frame | None, Array | None]:
-        """Return the outermost unique array around `frame`, if it can only be one known shape."""
+        """Return the frame and the shape of the outermost unique array around `frame`.
+
+        Both are None if there is no such array, or if its ending cannot be priced from a table: it
+        may still have several shapes, has `prefixItems`, or has too few fillers.
+        """
         array = frame.unique_array()
         if array is None or any(len(level.alternatives) > 1 for level in array.outward()):
             return None, None
@@ -105,14 +117,18 @@ class EndingCosts:
         return (array, shape) if is_known else (None, None)
 
     def _rest(self, array: Frame, shape: Array, lacking: int) -> float:
-        """Bound the tokens of `lacking` fillers and of all that follows them."""
+        """Return an upper bound on the tokens that add `lacking` filler items to the unique
+        `array`, close it, and finish the answer.
+        """
         assert array.parent is not None
         outside = (self._vocabulary.count(b"]" + it) for _, it in self._endings.rests(array.parent))
         fillers = self._prices_of(shape).totals[lacking] if lacking else 0
         return fillers + min(outside, default=math.inf)
 
     def _prices_of(self, shape: Array) -> _Prices:
-        """Count the tokens of the fillers of a unique array, once for each shape."""
+        """Return a table of the most tokens that each number of filler items takes in a unique
+        array of `shape`. It is cached.
+        """
         if shape not in self._prices:
             count, comma = self._vocabulary.count, self._syntax.comma
             texts = list(self._shortest.fillers(shape).values())

@@ -19,6 +19,7 @@ class Digits:
     """The tokens of a vocabulary that hold digits. Get it with `vocabulary.table(Digits)`."""
 
     def __init__(self, vocabulary: Vocabulary):
+        """Group the tokens that hold digits by their bytes, with all digits counted as the same."""
         self._forms: dict[bytes, list[int]] = {}
         for token, data in enumerate(vocabulary.tokens):
             if _DIGITS.search(data) and token not in vocabulary.special_ids:

@@ -137,7 +137,9 @@ class Distinct:
 
 
 def value_of(text: bytes) -> Hashable:
-    """Return the value of a JSON text in the form in which a frame remembers its items."""
+    """Parse a JSON text into a hashable value, which can be compared with the items that a unique
+    array already has.
+    """
 
     def frozen(value: Any) -> Hashable:
         """Turn a parsed JSON value into a hashable one, in which true differs from 1."""

@@ -71,7 +71,12 @@ class Endings:
         )
 
     def split(self, state: JsonState) -> Parts | None:
-        """Return the ending of `state` as `Parts`, or None if none was found."""
+        """Return the ending of `state` up to the end of the current item of a unique array, and the
+        state at that point.
+
+        If that state is None, the bytes are the whole ending. The result is cached, and is None if
+        no ending was found.
+        """
         with suppress(KeyError):
             return self._found[state]
         parts = None
@@ -82,7 +87,9 @@ class Endings:
         return self._found.put(state, parts)
 
     def _checked(self, state: JsonState, guess: bytes) -> Parts | None:
-        """Turn a guess into an ending, unless it repeats an item of a unique array."""
+        """Return the candidate ending `guess` cut after the current item of a unique array, with
+        the state there (None if it is not cut). Return None if it repeats an item.
+        """
         array = state.frame.unique_array()
         if not self._has_unique_items or (array is None and self._shortest.is_exact):
             return guess, None
@@ -99,7 +106,9 @@ class Endings:
         return (own, moved) if isinstance(moved, Between) else None
 
     def _other_item(self, state: JsonState) -> Parts | None:
-        """End a scalar that is a whole unique item with the first completion that is not taken."""
+        """Return bytes that finish the open scalar as an item that its unique array lacks, with the
+        state after them. Return None if there are none, or if the scalar is only part of an item.
+        """
         if isinstance(state, InScalar) and _is_whole_item(state) and self._shortest.is_exact:
             for move, moved in self._moves(state):
                 assert isinstance(moved, Between)
@@ -121,7 +130,7 @@ class Endings:
         )
 
     def _guess(self, state: JsonState | None) -> bytes | None:
-        """Return the shortest ending, without checking that the item under way is unique."""
+        """Return the shortest ending of `state`, which may still repeat a unique array's item."""
         if state is None:
             return None
         frame, mode = state.frame, state.mode
@@ -159,8 +168,8 @@ class Endings:
         return self._guess(walk(state, completion))
 
     def rests(self, frame: Frame) -> list[tuple[Union, bytes]]:
-        """List the unions that the current member of `frame` may be of, each with the text that
-        must follow it.
+        """List each `Union` of shapes that the current member of `frame` may belong to, with the
+        shortest bytes that finish the answer after that member.
         """
         # From the outside in, so that deep nesting needs no recursion.
         unknown = []
@@ -174,8 +183,11 @@ class Endings:
         return rests
 
     def _remainders(self, frame: Frame, members: int) -> Iterator[tuple[Union, bytes]]:
-        """Yield, for each alternative of `frame`, the text that ends the answer after
-        that many `members`.
+        """Yield the shortest bytes that close `frame` and finish the answer, supposing that the
+        container holds that many `members`.
+
+        There is one result for each shape that the container may still have, paired with the
+        `Union` that this shape allows for the current member.
         """
         for shape, used, value in frame.alternatives:
             if shape is None or frame.parent is None:
@@ -187,10 +199,13 @@ class Endings:
                 yield value, text
 
     def _search(self, first: JsonState, *, whole: bool) -> Parts | None:
-        """Search for an ending that repeats no unique item, trying the shortest guesses first.
+        """Search best first for an ending of the state `first` that repeats no item of a unique
+        array.
 
-        Unless `whole` is set, the search stops as soon as some ending is sure to exist. A guess
-        that keeps failing counts as longer, or the search could try it for ever.
+        Return its bytes up to the end of the current item and the state there (None if they are the
+        whole ending), or None if the search fails. Unless `whole` is set, it stops as soon as some
+        ending is sure to exist. A candidate that keeps failing is ranked as longer, or the search
+        could try it for ever.
         """
         order, failures = count(), Counter[bytes]()
         queue: list[tuple[int, int, int, bytes, bytes, JsonState]] = [(0, 0, 0, b"", b"", first)]
@@ -209,8 +224,8 @@ class Endings:
         return None
 
     def _moves(self, state: JsonState) -> Iterator[tuple[bytes, JsonState]]:
-        """Yield each next step of the search with its state: the rest of a key or
-        value, or punctuation.
+        """Yield each text that a search for an ending may try next, with the state after it: one
+        punctuation mark, or the rest of a key or scalar.
         """
         syntax, moves = self._syntax, list[bytes]()
         scalar = state.bare() if isinstance(state, Between) else state
@@ -234,7 +249,7 @@ class Endings:
 
 
 def _awaits_filler(state: JsonState) -> bool:
-    """Tell whether an item is due, and not begun, in a unique array that still needs some."""
+    """Tell whether a new item is due in a unique array that has not reached a `minItems` over 1."""
     frame = state.frame
     if frame.item is None or state.mode not in (VALUE, SEPARATOR) or len(frame.alternatives) > 1:
         return False
@@ -243,8 +258,8 @@ def _awaits_filler(state: JsonState) -> bool:
 
 
 def _is_whole_item(state: InScalar) -> bool:
-    """Tell whether the open scalar is itself an item of an outermost unique array
-    with no prefix.
+    """Tell whether the open scalar stands between characters, and is itself an item of the
+    outermost unique array, which has one possible shape and no `prefixItems`.
     """
     frame, (shape, _, _) = state.frame, state.frame.alternatives[0]
     is_outermost = frame.parent is not None and frame.parent.item is None
@@ -261,7 +276,7 @@ def _is_taken(state: InScalar, completion: bytes) -> bool:
 
 
 def _first_completions(state: InScalar) -> Iterator[tuple[object, bytes]]:
-    """Yield each shape that the open value may have, with the shortest bytes that finish it so."""
+    """Yield each shape that the open scalar may have, with the fewest bytes that finish it so."""
     for shape, names, chosen in state.listed:
         yield shape, _spelled(state, next(names.among(chosen))[len(state.text) :])
     for shape, progress in state.described:
@@ -270,8 +285,8 @@ def _first_completions(state: InScalar) -> Iterator[tuple[object, bytes]]:
 
 
 def _completions(state: InScalar, width: int) -> Iterator[bytes]:
-    """Yield ways to finish the open key or value: `width` for each of its shapes, if
-    it has that many.
+    """Yield byte strings that finish the open key or scalar, with its closing quote. Each of its
+    shapes gives about `width` of them inside a unique array, and may give fewer elsewhere.
     """
     frame, text = state.frame, state.text
     for shape, names, chosen in state.listed:
@@ -290,8 +305,8 @@ def _completions(state: InScalar, width: int) -> Iterator[bytes]:
 
 
 def rests_of(progress: StringState | Numeral, pending: bytes) -> Iterator[str]:
-    """Yield the texts that complete a scalar, and that start with the `pending` character if there
-    is one.
+    """Yield the texts that complete a string or number from the state `progress`. If there are
+    `pending` bytes, each text starts with a character that they can become.
     """
     if not pending or isinstance(progress, Numeral):
         return progress.completions()
@@ -357,7 +372,8 @@ def _can_differ(state: JsonState) -> bool:
 
 
 def _is_roomy(progress: StringState | Numeral) -> bool:
-    """Tell whether a scalar can go on in more ways than a reply has items.
+    """Tell whether a string or number has so many continuations that a unique array cannot have
+    used them all.
 
     A number with decimals does not count, since more decimals may give the same float.
     """

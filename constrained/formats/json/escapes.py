@@ -48,9 +48,11 @@ def is_plain_bytes(data: bytes) -> bool:
 
 
 def read_string(data: bytes) -> Stretch | None:
-    """Read `data` as the next bytes of an open string.
+    """Decode `data` as the next bytes inside a JSON string, or return None if JSON or UTF-8 forbids
+    them.
 
-    Return None if JSON or UTF-8 forbids them.
+    The result holds the whole characters, the bytes of an unfinished one, and whatever follows the
+    closing quote.
     """
     if is_plain_bytes(data):
         return Stretch(data.decode())
@@ -98,8 +100,10 @@ def possible_characters(pending: bytes, *, needless: bool = True) -> Characters:
 
 
 def typical(pending: bytes) -> bytes:
-    """Return one stand-in for all the begun characters that go on like `pending` in a
-    free string.
+    """Return a standard replacement for the unfinished character or escape `pending`.
+
+    In an unrestricted string, the same bytes may follow both, so they can share one table of
+    tokens.
     """
     if pending.startswith(b"\\u"):
         if re.match(rb"\\u[dD](?![0-7])", pending):
@@ -129,6 +133,8 @@ _BARE = re.compile(rb"[-+.0-9A-Za-z]*")
 
 
 def read_bare(data: bytes) -> Stretch:
-    """Read `data` as the next bytes of a scalar with no quotes: a number, a boolean or null."""
+    """Split `data` into the characters that continue a number, a boolean or null, and the bytes
+    that follow that value.
+    """
     end = _BARE.match(data).end()  # type: ignore[union-attr]
     return Stretch(data[:end].decode(), b"", data[end:] or None)

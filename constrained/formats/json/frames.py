@@ -23,7 +23,11 @@ _CROWD = 32
 
 
 class Syntax:
-    """The layout options of one JSON format, with the tables that all its frames share."""
+    """The settings that say how one format writes JSON, with the tables that its frames share.
+
+    They are the separators, the limit on whitespace, the order of keys and whether keys must be
+    unique.
+    """
 
     def __init__(self, settings: FormatSettings):
         self.comma, self.colon = (part.encode() for part in settings.separators or (",", ":"))
@@ -95,7 +99,10 @@ class Uniqueness(NamedTuple):
     """Whether being new may not be enough, since a later position may need this very value."""
 
     def plus(self, value: Hashable, *, keep: bool) -> Uniqueness:
-        """Record one more key or scalar. With `keep`, it also joins the container's `members`."""
+        """Return a copy that records one more key or scalar as used in the unique array.
+
+        With `keep`, the value is also added to this container's `members`.
+        """
         is_new = self.is_new or value not in self.taken
         members = (*self.members, value) if keep else ()
         return Uniqueness(members, self.taken.plus(value), is_new, self.is_picky)
@@ -197,8 +204,10 @@ class Frame:
         return free, not missing or order == "any"
 
     def keyed(self, key: str, matched: Collection[Shape]) -> Frame | None:
-        """Return the frame after `key`, where `matched` holds the string shapes that
-        the key fits.
+        """Return the frame of this object after `key` is written, or None if that key may not come.
+
+        `matched` holds the string shapes that the key fits, which decide what value an undeclared
+        key may have.
         """
         alternatives, syntax, is_extra = [], self.syntax, False
         for shape, used, _ in self.alternatives:
@@ -224,17 +233,18 @@ class Frame:
         return Frame(syntax, self.parent, alternatives, self.container, self.count, seen, item)
 
     def opened(self, kind: type[Array | Object]) -> Frame | None:
-        """Return the frame of a new array or object that starts as the current member.
-
-        It is cached.
+        """Return the frame of a new array or object that starts as the current member, or None if
+        the schema allows none here. It is cached.
         """
         key, memo = kind.__name__, self.memo
         frame: Frame | None = memo.get(key) or memo.setdefault(key, self._opened(kind))
         return frame
 
     def _opened(self, kind: type[Array | Object]) -> Frame | None:
-        """Build the frame for `opened`, with one alternative for each allowed shape
-        of that `kind`.
+        """Build the frame of a new array or object that starts as the current member.
+
+        It may have any shape of that `kind` which the schema allows here. If there is none, the
+        result is None.
         """
         alternatives = []
         for alternative in self.alternatives:
@@ -259,7 +269,9 @@ class Frame:
         return Frame(self.syntax, self, alternatives, container, item=kept)
 
     def closed(self) -> Frame | None:
-        """Return the parent's frame after this container's closing bracket."""
+        """Return the parent's frame after this container's closing bracket, or None if the
+        container may not close here.
+        """
         whole = [
             alternative.shape for alternative in self.alternatives if self._is_whole(alternative)
         ]
@@ -276,7 +288,9 @@ class Frame:
         return parent._with_member(whole, value, before._replace(members=members))
 
     def filled(self, matched: Collection[Shape | None], value: Hashable) -> Frame | None:
-        """Return the frame after one more `value`, which fits the `matched` shapes."""
+        """Return this container's frame after one more complete `value`, which fits the `matched`
+        shapes, or None if that value is not allowed.
+        """
         if self.item is not None:
             return self._with_member(matched, value, self.item.plus(value, keep=self._is_part()))
         key = tuple(matched) if len(self.alternatives) > 1 else None
@@ -288,8 +302,12 @@ class Frame:
     def _with_member(
         self, matched: Collection[Shape | None], value: Hashable, kept: Uniqueness | None
     ) -> Frame | None:
-        """Count one more member, and drop the alternatives that do not allow its
-        shapes or its repetition.
+        """Build this container's frame after one more complete member, or return None if no shape
+        allows it.
+
+        The container keeps only the shapes that accept a member of the `matched` shapes, and loses
+        those of unique arrays that already hold `value`. `kept` is what the new frame remembers in
+        order to keep items unique.
         """
         alternatives, seen, count = self.alternatives, self.seen, self.count + 1
         if len(alternatives) > 1:
@@ -313,7 +331,9 @@ class Frame:
         return Frame(self.syntax, self.parent, alternatives, self.container, count, seen, kept)
 
     def _counts(self, alternative: Alternative) -> bool:
-        """Tell whether one more member changes what `alternative` allows."""
+        """Tell whether the number of members still matters to the shape of `alternative`, as it has
+        a maximum, or has not yet passed its first member, its minimum or its `prefixItems`.
+        """
         shape = alternative.shape
         if isinstance(shape, Array):
             least = max(shape.min_items, len(shape.prefix), 1)

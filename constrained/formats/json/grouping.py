@@ -51,13 +51,17 @@ class TokenGroups:
         self._alike: list[Mask] | None = None
 
     def alike(self, vocabulary: Vocabulary) -> list[Mask]:
-        """Split `inner` into groups whose tokens leave the same ending."""
+        """Split the tokens that stay inside the scalar into groups whose tokens all leave the same
+        ending. The result is cached.
+        """
         if self._alike is None:
             self._alike = self._split(vocabulary)
         return self._alike
 
     def _split(self, vocabulary: Vocabulary) -> list[Mask]:
-        """Compute `alike`, by intersecting the groups of every shape."""
+        """Group the tokens that stay inside the scalar, so that those of one group leave the same
+        ending under every shape that the scalar may have.
+        """
         parts, inner = [-1], 0
         for progress in self._shapes:
             outcomes = _outcomes(self._scalars, progress)
@@ -74,8 +78,11 @@ class TokenGroups:
 def group_tokens(
     scalars: ScalarTokens, shapes: tuple[StringState | Numeral, ...], apart: bool
 ) -> TokenGroups | QuoteTokens:
-    """Return the groups of tokens for a scalar that is in these states, one for each
-    of its `shapes`.
+    """Return the tokens that may come inside a scalar, split into those that stay in it and those
+    that end it.
+
+    `shapes` holds the scalar's state under each shape that it may still have. With `apart`, the
+    tokens that end it without adding text are left out.
     """
     if len(shapes) == 1 and isinstance(shapes[0], QuoteState):
         return quote_tokens(scalars, shapes[0], apart)
@@ -92,7 +99,11 @@ def group_tokens(
 
 
 def _outcomes(scalars: ScalarTokens, progress: StringState | Numeral) -> dict[Hashable, TokenSet]:
-    """Group the legal tokens: those that close the scalar, and the others by their endings."""
+    """Group the tokens that are legal in a string or number at the state `progress`.
+
+    Those that end the scalar are under the key `_CLOSES`, and the others are keyed by the state
+    that they lead to.
+    """
     reached: Iterable[tuple[PatternState | Numeral, Hashable, TokenSet]]
     if isinstance(progress, PatternState):
         borders, reached = progress.borders, progress.follow(scalars.texts.run)

@@ -39,7 +39,11 @@ class Masks:
         *,
         is_private: bool,
     ):
-        """With `is_private`, no other format shares the walks, as they refer to a source text."""
+        """Prepare the walks of the vocabulary's trie and the caches of one format.
+
+        With `is_private`, the walks are shared with no other format, as they refer to a source
+        text.
+        """
         known = Cache[Hashable, Any](800) if is_private else shared_walks(vocabulary, syntax)
         self._syntax, self._endings, self._vocabulary = syntax, endings, vocabulary
         self._walk = Walk(syntax, endings, vocabulary, known, thorough=False)
@@ -82,7 +86,11 @@ class Masks:
         return self._within_gap(state, self._unions[fitting, refused])
 
     def _quote_mask(self, state: InScalar) -> Mask:
-        """Do what the walk does inside a quote, where almost every state is new, in fewer steps."""
+        """Return the tokens that may come next inside a string that is copied from the source.
+
+        This is a shortcut past the general walk of the trie, whose cache would not help, as almost
+        every state in a quote is new.
+        """
         shape, quote = state.described[0]
         assert type(quote) is QuoteState
         tokens = quote_tokens(self._root.scalars(b""), quote, False)
@@ -96,7 +104,10 @@ class Masks:
         return tokens.with_others(closers)
 
     def _union(self, state: JsonState, found: Found) -> Mask:
-        """Join what a walk found into one mask, trying each context-dependent token in `state`."""
+        """Join the groups of tokens that a walk of the trie has `found` into one mask.
+
+        Each context-dependent token is tried in `state`, and is allowed only if it is legal there.
+        """
         if tuple not in map(type, found):
             return self._unions[tuple(found), ()]
         allowed, refused = [part for part in found if not isinstance(part, tuple)], list[int]()
@@ -106,9 +117,10 @@ class Masks:
         return self._unions[tuple(allowed), tuple(refused)]
 
     def _costs(self, state: JsonState) -> tuple[_Costs, float]:
-        """Price the ending after each group of allowed tokens, by trying one token of the group.
+        """Return each group of tokens that may follow `state`, with the number of tokens that the
+        ending takes after it, and also the highest such number.
 
-        The second result is the highest price after any allowed token.
+        One token is tried for each group. Context-dependent tokens are listed singly.
         """
         found, tokens = self._thorough_walk(state), self._vocabulary.tokens
         apart = {part for part in found if isinstance(part, int)}

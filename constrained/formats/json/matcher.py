@@ -172,7 +172,11 @@ class JsonMatcher(Matcher):
         return data
 
     def escape(self, repeated: bytes) -> bytes | None:
-        """Return the bytes that close the string or container in which `repeated` is a loop."""
+        """Return the bytes that close the string or container in which the model is looping.
+
+        `repeated` is the looping text, which follows this matcher. The result is None if the schema
+        requires or limits that repetition.
+        """
         states = [self._state]
         for at in range(len(repeated)):
             states.append(walk(states[-1], repeated[at : at + 1]) or states[-1])
@@ -196,7 +200,11 @@ class JsonMatcher(Matcher):
         return json_spans(text)
 
     def _after_in_quote(self, data: bytes) -> JsonMatcher | None:
-        """Do `after` with no table of moves, as the states inside a quote seldom recur."""
+        """Return the matcher after `data` inside a string that is copied from the source, or None
+        if `data` is illegal.
+
+        The transition is not cached, as the states inside a quote seldom recur.
+        """
         format, state = self._format, self._state
         if type(state) is InScalar and is_plain_bytes(data):
             inside = state.extended(Stretch(data.decode()))
@@ -236,7 +244,9 @@ class JsonMatcher(Matcher):
 
 
 def _is_endless_string(state: InScalar, span: int) -> bool:
-    """Tell whether the schema neither asks for more of the open string nor limits its length."""
+    """Tell whether the open string could repeat itself without limit, and could also end in fewer
+    than `span` characters.
+    """
     return any(
         not isinstance(it, Numeral) and it.may_loop and len(it.ending or "") < span
         for _, it in state.described

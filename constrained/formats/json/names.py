@@ -16,7 +16,7 @@ from ..schema.strings import ANY_TEXT
 
 
 class Names:
-    """A list of fixed texts.
+    """A list of fixed texts, such as an object's declared keys or an enum's values.
 
     A subset of it is an integer, with one bit for each text in the order given.
     """

@@ -56,13 +56,17 @@ class QuoteTokens:
         return Mask.allowing(self._scalars.size, self._ids)
 
     def with_others(self, others: list[int]) -> Mask:
-        """Return a mask of the inner tokens and some `others`."""
+        """Return a mask of the tokens that stay inside the quote, together with the ids in
+        `others`.
+        """
         if isinstance(self._ids, list):
             return Mask.allowing(self._scalars.size, self._ids + others)
         return self.inner.plus(others)
 
     def alike(self, vocabulary: Vocabulary) -> list[Mask]:
-        """Split `inner` into groups whose endings take the same number of tokens."""
+        """Split the tokens that stay inside the quote into groups whose endings take the same
+        number of tokens.
+        """
         groups: dict[Hashable, list[int]] = defaultdict(list)
         before_quote = vocabulary.table(_bytes_before_quote)
         for token, rest in (
@@ -78,7 +82,11 @@ class QuoteTokens:
 
 
 def quote_tokens(scalars: ScalarTokens, state: QuoteState, apart: bool) -> QuoteTokens:
-    """Return the `QuoteTokens` of `state`. Those of a text with many occurrences are kept."""
+    """Return the tokens that may continue or end a quote at `state`.
+
+    With `apart`, those that end it without adding text are left out. The result is cached at a
+    quote's start, and where its text has many occurrences.
+    """
     if state.length and state.stop - state.first <= _FEW:
         return QuoteTokens(scalars, state, apart)
     memo, key = state.spans.memo, (scalars, apart, state.first, state.stop, state.length)
@@ -87,7 +95,11 @@ def quote_tokens(scalars: ScalarTokens, state: QuoteState, apart: bool) -> Quote
 
 
 def _continuations(scalars: ScalarTokens, state: QuoteState) -> set[str] | None:
-    """Return the texts that may follow, as far as a token could reach, or None for many."""
+    """Return the different texts that follow the quote's occurrences in the source, each cut to
+    about what one token could write.
+
+    The result is None if there are too many to look up one by one.
+    """
     spans, first, stop, length = state
     text, starts, longest = spans.source.text, spans.starts.data, spans.longest.data
     places: Iterable[tuple[int, int]] = zip(starts[first:stop], longest[first:stop], strict=True)
@@ -115,13 +127,20 @@ def _continuations(scalars: ScalarTokens, state: QuoteState) -> set[str] | None:
 
 
 def _long_heads(scalars: ScalarTokens) -> set[str]:
-    """Return the first characters of each token that may reach past a usual window."""
+    """Return the first `_WINDOW` characters of each token's text that is at least so long.
+
+    Only where the source matches one of them does a lookup have to read further ahead.
+    """
     texts = (*scalars.inner, *scalars.closing, *scalars.unfinished)
     return {text[:_WINDOW] for text in texts if len(text) >= _WINDOW}
 
 
 def _look_up(scalars: ScalarTokens, continuations: set[str]) -> tuple[list[int], set[str]]:
-    """Find the inner tokens, and the texts that a closing token may add first."""
+    """Find the tokens that write a prefix of one of the `continuations` of a quote.
+
+    Return the ids of those that stay inside the string, and the prefixes that some token writes
+    just before a closing quote.
+    """
     stems = {"", *chain.from_iterable(map(accumulate, continuations))}
     ids = [token for tokens in filter(None, map(scalars.inner.get, stems)) for token in tokens]
     for stem in stems & scalars.unfinished:
@@ -171,7 +190,9 @@ class _Visits(NamedTuple):
 
 
 def _visit(trie: _Trie, state: QuoteState) -> _Visits:
-    """Walk the trie along the text after each occurrence, as far as a legal span can go."""
+    """Walk the trie of tokens along the source text after each occurrence of the quote, and return
+    every node that is reached within the quote's legal length.
+    """
     spans, first, stop, length = state
     occurrences, codes = np.arange(first, stop), spans.source.codes
     nodes = np.zeros(stop - first, dtype=np.intp)
@@ -191,8 +212,10 @@ def _visit(trie: _Trie, state: QuoteState) -> _Visits:
 
 
 def _walk_trie(scalars: ScalarTokens, state: QuoteState) -> tuple[Ids, set[str]]:
-    """Find the inner tokens and the closing stems as `_look_up` does, for any number
-    of occurrences.
+    """Find the tokens that continue a quote, by following all its occurrences at once in NumPy.
+
+    Return the ids of those that stay inside the string, and the continuations that some token
+    writes just before a closing quote.
     """
     trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
@@ -214,7 +237,9 @@ def _walk_trie(scalars: ScalarTokens, state: QuoteState) -> tuple[Ids, set[str]]
 
 
 def _endings(scalars: ScalarTokens, state: QuoteState) -> Iterator[tuple[int, str]]:
-    """Yield inner tokens that write whole characters, each with the quote's ending after it."""
+    """Yield tokens that add whole characters to a quote, each with the shortest source text that
+    then brings the quote to a legal end.
+    """
     trie, spans = scalars.table(_Trie), state.spans
     nodes, occurrences, depths = _visit(trie, state)
     starts = spans.starts[occurrences]

@@ -22,7 +22,10 @@ Lookup = Callable[[Union], bytes | None]
 
 
 class Shortest:
-    """The shortest texts of one schema in one layout. Get it with `shortest_of`."""
+    """The shortest JSON texts of one schema's shapes, written with one format's separators.
+
+    Get it with `shortest_of`.
+    """
 
     def __init__(self, syntax: Syntax):
         self._syntax = syntax
@@ -179,7 +182,9 @@ class Shortest:
 
 
 def shortest_of(syntax: Syntax) -> Shortest:
-    """Return the one `Shortest` that everything made with `syntax` shares."""
+    """Return the table of shortest JSON texts for the format that `syntax` belongs to, creating it
+    on first use.
+    """
     shortest: Shortest = syntax.memo.get(Shortest) or syntax.memo.setdefault(
         Shortest, Shortest(syntax)
     )
@@ -187,8 +192,9 @@ def shortest_of(syntax: Syntax) -> Shortest:
 
 
 def fresh_keys(shape: Object, names: String, prefix: str, seen: Container[str]) -> Iterator[str]:
-    """Yield the unused, undeclared keys that start with `prefix` and fit `names`,
-    shortest first.
+    """Yield keys that an object of `shape` neither declares nor has `seen`, shortest first.
+
+    Each starts with `prefix`, and fits the string shape `names`.
     """
     keys = (prefix + rest for rest in names.completions(prefix))
     return (key for key in keys if key not in shape.properties and key not in seen)

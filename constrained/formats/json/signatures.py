@@ -30,8 +30,10 @@ class Signatures:
         self._shapes: dict[tuple[Shape, int], Hashable] = {}
 
     def of(self, state: JsonState) -> Hashable:
-        """Return the signature of `state`, which must not be inside a key or a string
-        with fixed values.
+        """Return the signature of `state`: a key that is equal for states which allow the same
+        tokens.
+
+        The state must not be inside an object's key or an enum's string.
         """
         frame, mode = state.frame, state.mode
         around = self.around(frame)
@@ -44,8 +46,11 @@ class Signatures:
         return mode, around
 
     def around(self, frame: Frame) -> Hashable:
-        """Return the signature of what may follow the current member, until its
-        container closes.
+        """Return a key for what one token can observe of the container `frame` after its current
+        member, up to the closing bracket.
+
+        Frames with equal keys share their walks of the trie. A frame that can share none is its own
+        key.
         """
         signature: Hashable = frame.memo.get("signature")
         if signature is not None:
@@ -64,11 +69,17 @@ class Signatures:
         return signature
 
     def _union(self, union: Union, openings: int) -> list[Hashable]:
-        """Return the signatures of the shapes of `union`, looking `openings` containers deep."""
+        """Return the signature of each shape of `union`, for tokens that can open up to `openings`
+        nested containers.
+        """
         return [ANY] if union is ANY else [self._shape(shape, openings) for shape in union.shapes]
 
     def _shape(self, shape: Shape, openings: int) -> Hashable:
-        """Return the signature of `shape`, looking `openings` containers deep."""
+        """Return a key that is equal for shapes which no single token can tell apart, if a token
+        opens at most `openings` nested containers.
+
+        A shape whose details matter is its own key.
+        """
         if not isinstance(shape, Array | Object | Literals):
             return shape.start
         signature = self._shapes.get((shape, openings))
@@ -79,8 +90,13 @@ class Signatures:
         return signature
 
     def _parts(self, shape: Array | Object | Literals, openings: int) -> Hashable:
-        """Describe what a token can observe of `shape`, or return None if it could
-        observe its very names.
+        """Return a tuple of the facts about an array, object or enum that decide which tokens may
+        start it, from which its signature is made.
+
+        The tuple leaves out how declared keys and enum strings are spelled, so that different
+        schemas can share it. The result is None if the shape cannot be summarized so: a token could
+        reach into one of those texts, the items must be unique, or the keys are limited in number
+        or by a pattern. Members are described `openings` containers deep.
         """
         if isinstance(shape, Literals):
             strings, others = (values_of(shape, way) for way in (True, False))
@@ -96,6 +112,8 @@ class Signatures:
         return Object, keys.usable > 0, keys.required > 0, *extras
 
     def _is_out_of_reach(self, names: Names) -> bool:
-        """Tell whether no token can cross punctuation and then begin one of `names`."""
+        """Tell whether no single token can write punctuation, an opening quote, and then the first
+        character of one of the keys or enum strings in `names`.
+        """
         initials = {text[:1] for text in names.texts}
         return is_plain(initials) and self._initials.isdisjoint(initials)

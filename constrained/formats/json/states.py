@@ -42,8 +42,8 @@ Described: TypeAlias = tuple[tuple[Shape, StringState | Numeral], ...]
 
 
 class Starts:
-    """The ways in which a value of some shapes may start: its first marks, and its
-    scalars' first states.
+    """How a value of some shapes may start: the opening quote or brackets that it allows, and the
+    first states of its strings and other scalars.
     """
 
     __slots__ = ("marks", "scalars")
@@ -147,8 +147,8 @@ class InScalar:
 
     @property
     def keeps_text(self) -> bool:
-        """Whether the text must be remembered even if it is no fixed one: in a key,
-        or in a unique item.
+        """Whether all the text written so far must be remembered, to detect a repeat. That is so in
+        a key, and inside a unique array.
         """
         return self.mode == IN_KEY or self.frame.item is not None
 
@@ -252,7 +252,10 @@ def walk(state: JsonState | None, data: bytes) -> JsonState | None:
 
 
 def between(frame: Frame, mode: int) -> Between:
-    """Return the one state of `frame` that expects `mode` and has seen no whitespace."""
+    """Return the shared state that stands in `frame` outside any scalar, before any whitespace.
+
+    `mode` says what comes next, such as a key, a colon or a value.
+    """
     state: Between = frame.memo.get(mode) or frame.memo.setdefault(mode, Between(frame, mode))
     return state
 
@@ -295,7 +298,9 @@ def _keys(frame: Frame) -> tuple[Listed, Described]:
 
 
 def _starts(frame: Frame) -> Starts:
-    """Return how the current member of `frame` may start. The result is cached."""
+    """Return the opening quote or brackets, and the first scalar states, with which the current
+    member of `frame` may start. The result is cached.
+    """
     memo, alternatives = frame.syntax.memo, frame.alternatives
     key = (
         alternatives[0].value
@@ -312,7 +317,11 @@ def _starts(frame: Frame) -> Starts:
 
 
 def _scalars(shapes: Collection[Shape], mode: int) -> tuple[Listed, Described]:
-    """Pick from `shapes` the strings, or the other scalars, as fixed texts and as start states."""
+    """Return the start states of those `shapes` that are strings, if `mode` is `IN_STRING`, or else
+    of those that are numbers, booleans or null.
+
+    The first result holds the enums with their values, and the second the other shapes.
+    """
     listed: Listed = ()
     described: Described = ()
     for shape in shapes:
@@ -334,7 +343,8 @@ def _admitting(names: Names, chosen: int, at: int, pending: bytes) -> int:
 
 
 def _after(separator: bytes, then: Between) -> JsonState:
-    """Return the state after the first byte of `separator`, which leads to `then`
-    once it is whole.
+    """Return the state after the first byte of a comma or colon `separator`.
+
+    That is `then` if the separator has one byte, and otherwise a state that expects the rest.
     """
     return InSeparator(separator[1:], then) if len(separator) > 1 else then

@@ -78,8 +78,10 @@ class TokenTexts:
         return found
 
     def _within(self, bounds: tuple[int, ...]) -> list[TokenSet]:
-        """Return, for each position, the tokens that have only characters within `bounds` from
-        there on.
+        """Return, for each position, the tokens whose characters from there to their end all lie in
+        one set.
+
+        `bounds` holds the edges of that set's ranges of code points.
         """
         tails = self._tails.get(bounds)
         if tails is None:
@@ -97,6 +99,7 @@ class _Column(Cache[tuple[int, ...], TokenSet]):
     """
 
     def __init__(self, letters: NDArray[np.uint32], ended: TokenSet):
+        """Index the tokens by `letters`, the code point that each has at this position."""
         super().__init__(200)
         self.ended = ended
         """The tokens whose text ends exactly at this position."""
@@ -109,6 +112,9 @@ class _Column(Cache[tuple[int, ...], TokenSet]):
             self._below.append(below | set_of(letters == code) if code in present else below)
 
     def __missing__(self, bounds: tuple[int, ...]) -> TokenSet:
+        """Compute and cache the tokens whose character at this position lies in the ranges of code
+        points that `bounds` marks.
+        """
         subset, narrow = 0, bisect_left(bounds, _WIDE)
         if narrow:
             seam = (_WIDE,) * (narrow % 2)

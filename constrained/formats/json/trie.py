@@ -70,8 +70,8 @@ class Branch:
 
     @cached_property
     def unpadded(self) -> Mask:
-        """The tokens of `here` that do not end in whitespace, which may not follow a
-        finished answer.
+        """The tokens that end at this node, except those whose last byte is whitespace. Whitespace
+        may not follow a finished answer.
         """
         ids = self.here.ids.tolist()
         return self.here.minus(token for token in ids if self._tokens[token][-1:].isspace())
@@ -97,10 +97,11 @@ class Branch:
         )
 
     def scalars(self, pending: bytes | None) -> ScalarTokens:
-        """Return these tokens as read inside a string, after the `pending` first
-        bytes of a character.
+        """Return a cached table of what each token of this branch does inside a JSON string: the
+        text that it adds, and whether it ends the string.
 
-        If `pending` is None, they are read inside a number, a boolean or null.
+        `pending` holds the first bytes of an unfinished character. If it is None, the tokens are
+        read inside a number, a boolean or null instead.
         """
         if pending and pending != typical(pending):
             return self._begun.fetch(pending, lambda: self._read(pending))
@@ -116,8 +117,10 @@ class Branch:
 
     @cached_property
     def opened_strings(self) -> tuple[set[str], set[str]]:
-        """The strings that tokens open after punctuation: their first characters, and
-        the whole ones.
+        """The JSON strings that some token begins after a bracket, a comma or a colon.
+
+        The first set holds their first characters, and the second the strings that the same token
+        also closes.
         """
         quoted = (data for data, _ in self.entries if b'"' in data)
         rests = {data[it.end() :] for data in quoted for it in _STRING_OPENING.finditer(data)}
@@ -131,7 +134,12 @@ class Branch:
         return [entry for entry in widths if entry[0]]
 
     def _read(self, pending: bytes | None) -> ScalarTokens:
-        """Build the table for `scalars`, from the tokens that are legal JSON in that place."""
+        """Build the table of what each token of this branch does inside a scalar, leaving out those
+        that are not legal JSON there.
+
+        The scalar is a string with the unfinished character `pending`, or a number, a boolean or
+        null if that is None.
+        """
         found: Iterable[tuple[Stretch | None, int]]
         if pending is None:
             entries = (entry for entry in self.entries if _MAY_BE_BARE.match(entry[0]))
@@ -144,7 +152,11 @@ class Branch:
         return ScalarTokens(self._tokens, stretches)
 
     def _continuing(self, pending: bytes) -> Iterator[tuple[Stretch | None, int]]:
-        """Read each token as it goes on with a string. Few can go on with a begun character."""
+        """Yield each token's id, preceded by what it writes inside a JSON string after the
+        `pending` bytes of an unfinished character.
+
+        A token that is illegal there is left out, or comes with None.
+        """
         if not pending:
             yield from ((read_string(data), token) for data, token in self.entries if data)
             return
@@ -159,13 +171,17 @@ class Branch:
 
 
 class ScalarTokens:
-    """Tokens as they continue a scalar.
+    """A table of what tokens do inside a string or another scalar: the text that each adds, and
+    whether it ends the scalar.
 
-    They can be looked up by their text, or handled as bit sets.
+    The tokens can be looked up by their text, or handled as bit sets.
     """
 
     def __init__(self, tokens: Sequence[bytes], stretches: list[tuple[Any, ...]]):
-        """Each entry of `stretches` holds the fields of a `Stretch`, and then its token's id."""
+        """Index the tokens by the text that they add, and by where they stop.
+
+        Each entry of `stretches` holds the fields of a `Stretch`, and then its token's id.
+        """
         stretches.sort(key=_rank)
         texts = [entry[0] for entry in stretches]
         self._tokens, self.size = tokens, len(tokens)
@@ -221,11 +237,12 @@ class ScalarTokens:
         return table
 
     def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, TokenSet]]:
-        """Group the tokens by how they stop: between characters, inside one, or past
-        the scalar's end.
+        """Group the tokens by where they stop: between characters, inside one, or past the scalar's
+        end.
 
-        Begun characters that go on alike count as one group, unless one of the `borders` parts
-        them.
+        Tokens that stop inside different characters share a group if the same bytes may follow,
+        unless one of the `borders` separates those characters. These are the code points at which a
+        pattern's character classes change.
         """
         alike: dict[Hashable, tuple[Stretch, TokenSet]] = {}
         for stop, subset in self._stops.items():
@@ -245,9 +262,8 @@ class ScalarTokens:
 
     @cached_property
     def unlike_digits(self) -> Ids:
-        """The tokens that stay inside a number, except for those that only add digits.
-
-        "0" is kept.
+        """The ids of the tokens that stay inside a number and either add something other than
+        digits, such as a point, or are exactly "0".
         """
         texts = (text for text in self.inner if not text.isdigit() or text == "0")
         return as_ids(token for text in texts for token in self.inner[text])

@@ -66,6 +66,7 @@ class Walk:
         *,
         thorough: bool,
     ):
+        """Prepare to walk the trie of `vocabulary`. `known` caches the results by signature."""
         self._syntax, self._endings, self._thorough = syntax, endings, thorough
         limit = syntax.max_whitespace
         self._longest_run = limit if limit is not None and limit < vocabulary.longest else None
@@ -84,21 +85,31 @@ class Walk:
         return self._leave_all(frame, found)
 
     def past(self, state: JsonState | None, branch: Branch) -> Found:
-        """Find the allowed tokens of `branch`, whose shared start has led to `state`."""
+        """Return the groups of allowed tokens within `branch`, given that the prefix which they
+        share has led to `state`.
+        """
         found = Found()
         self._recall(state, found, branch)
         return found if state is None else self._leave_all(state.frame, found)
 
     def _leave_all(self, frame: Frame, found: Found) -> Found:
-        """Follow the tokens that close `frame` through the containers around it."""
+        """Finish the walk of the tokens that close the container `frame`, and return `found`.
+
+        Their remaining bytes are followed through each container around it in turn, and the legal
+        tokens are added to `found`.
+        """
         while found.exits and frame.parent is not None:
             self._leave(frame, found)
             frame = frame.parent
         return found
 
     def _recall(self, state: JsonState | None, found: Found, *branches: Branch) -> None:
-        """Do `_enter` through the cache of signatures, for tokens that cross
-        punctuation before any name.
+        """Add to `found` the tokens of `branches` that are allowed from `state`, reusing the cached
+        result of any state with the same signature.
+
+        If there is none, the branches are walked and the result is cached. A `thorough` walk never
+        uses the cache. A signature omits how keys and enum strings are spelled, so the tokens must
+        not be able to begin one without first crossing punctuation.
         """
         if state is None:
             return
@@ -114,7 +125,9 @@ class Walk:
         found.exits += known.exits
 
     def _leave(self, frame: Frame, found: Found) -> None:
-        """Continue the walk of the tokens that closed `frame`, in the container around it."""
+        """Follow the tokens that have closed the container `frame` one level outward, and add to
+        `found` those whose remaining bytes are legal in its parent.
+        """
         if frame.container.is_plain and frame.parent is not None:
             exits, found.exits = found.exits, ()
             outside = frame.parent.filled([frame.alternatives[0].shape], None)
@@ -171,7 +184,7 @@ class Walk:
                 self._past_new_key(state, closing, found)
             elif closed := state.closed():
                 self._recall(closed, found, closing)
-        # Where any text will do, the suspects cover all that the names change.
+        # Where any text will do, the context-dependent tokens cover the fixed texts too.
         for _, names, chosen in () if is_open and keeps_text and not thorough else listed:
             self._names(state, names, chosen, scalars, found)
         if not described:
@@ -193,9 +206,10 @@ class Walk:
             found.append(tuple(dependent))
 
     def _past_new_key(self, state: InScalar, branch: Branch, found: Found) -> None:
-        """Add the tokens that end a key which is neither declared nor used.
+        """Add to `found` the allowed tokens of `branch`, which close an object's key that is
+        neither declared nor already used.
 
-        They depend only on the object.
+        The key's spelling does not matter then, so the result is cached by the object's signature.
         """
         known = self._known.get(key := (branch, self._signatures.around(state.frame)))
         if known is None:
@@ -207,7 +221,11 @@ class Walk:
     def _names(
         self, state: InScalar, names: Names, chosen: int, scalars: ScalarTokens, found: Found
     ) -> None:
-        """Add the tokens that continue or finish one of the `chosen` fixed texts."""
+        """Add to `found` the tokens that continue or finish one of the declared keys or enum values
+        in `names`.
+
+        `chosen` is the bit set of those that are still possible.
+        """
         text = state.text
         if state.frame.is_risky:
             chosen = self._live_names(state, names, chosen)
@@ -219,7 +237,9 @@ class Walk:
                 self._enter(_closed(state, rest), scalars.closing[rest], found)
 
     def _live_names(self, state: InScalar, names: Names, chosen: int) -> int:
-        """Return the bit set of the `chosen` texts after which the answer can still end."""
+        """Narrow `chosen`, a bit set of the declared keys or enum values in `names`, to those after
+        which the answer can still be finished.
+        """
         if state.mode == IN_KEY and not (state.frame.item or self._syntax.key_order == "schema"):
             return chosen
         ends = ((name, _closed(state, name[len(state.text) :])) for name in names.among(chosen))
@@ -227,18 +247,26 @@ class Walk:
 
 
 def shared_walks(vocabulary: Vocabulary, syntax: Syntax) -> Cache[Hashable, Any]:
-    """Return the cache of walks that all formats with this layout and vocabulary share."""
+    """Return the cache of trie walks that all JSON formats share if they have this vocabulary and
+    the same settings for separators, whitespace and keys.
+    """
     return vocabulary.table(_known).fetch(syntax.key, lambda: Cache(800))
 
 
 def _known(vocabulary: Vocabulary) -> Cache[Hashable, Cache[Hashable, Any]]:
-    """Make a vocabulary's table of shared walks, which holds one cache for each JSON layout."""
+    """Create the empty cache in which a vocabulary keeps the results of its trie walks.
+
+    It will hold one inner cache for each combination of the settings for separators, whitespace and
+    keys. `vocabulary.table` calls this once for each vocabulary.
+    """
     return Cache()
 
 
 def _meets_names(state: JsonState) -> bool:
-    """Tell whether a token can write a fixed, remembered or quoted text with no
-    punctuation before it.
+    """Tell whether the next token can write part of a key, an enum's value, a quote or a scalar in
+    a unique array, without first crossing a comma, a colon or a bracket.
+
+    The exact text matters in such a state, so its walk cannot be cached by signature.
     """
     if isinstance(state, InScalar):
         return bool(state.listed) or state.keeps_text or type(state.described[0][1]) is QuoteState
@@ -254,8 +282,8 @@ def _closed(state: InScalar, rest: str) -> Between | None:
 
 
 def _along(names: Names, text: str, scalars: ScalarTokens) -> Iterable[tuple[int, int]]:
-    """Yield each token that continues some of `names` from `text`, with the bit set
-    of those names.
+    """Return each token that continues `text` toward one of the declared keys or enum values in
+    `names`, with the bit set of those that it fits.
     """
     sets: dict[int, int] | None = None if text else names.memo.get(scalars)
     if sets is None:

@@ -34,4 +34,7 @@ class Quote(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, kind: Any, handler: Any) -> CoreSchema:
+        """Tell Pydantic to validate a quote as a plain string, and to give it `"format": "quote"`
+        in a JSON Schema.
+        """
         return core_schema.str_schema(metadata={"pydantic_js_updates": {"format": "quote"}})

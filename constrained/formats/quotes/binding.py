@@ -60,7 +60,11 @@ class _Binder:
         """The keywords of the quotes that no span of the source fits."""
 
     def bind(self, shape: Shape, gaps: tuple[Gap, ...]) -> tuple[Shape | None, tuple[Gap, ...]]:
-        """Return what is left of `shape` in this source, or None, and the gaps that stay open."""
+        """Restrict `shape` to texts from the source, if one of its `gaps` marks it as a quote.
+
+        Return the new shape, or None if the source has no text that fits it, and the conditions
+        that the mask still does not enforce.
+        """
         quote = next((gap.location for gap in gaps if gap.is_quote), None)
         if quote is None or not isinstance(shape, String | Literals):
             return shape, gaps
@@ -82,7 +86,9 @@ class _Binder:
 
 
 def _pointing_to(copies: dict[Union, Union], shape: Shape) -> Shape:
-    """Copy a container so that its members are the `copies`. Other shapes are shared."""
+    """Return a copy of an array or object `shape` in which each member's `Union` is replaced by its
+    entry in `copies`. Any other shape is returned as it is.
+    """
 
     def twin(union: Union) -> Union:
         """Return the copy of `union`, or `union` itself if all schemas share it."""

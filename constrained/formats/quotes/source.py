@@ -30,7 +30,11 @@ class Source:
         self._whole_words = whole_words
 
     def locate(self, quote: str, start: int = 0) -> tuple[int, int] | None:
-        """Return the offsets of the first legal span from `start` on that equals `quote`."""
+        """Return the start and end offsets of the first place, from `start` on, where the source
+        holds `quote`, or None if there is none.
+
+        With `whole_words`, only places that start and end at the edge of a word count.
+        """
         at = self.text.find(quote, start) if quote else -1
         while at >= 0 and not (self.may_start[at] and self.may_end[at + len(quote)]):
             at = self.text.find(quote, at + 1)
@@ -53,7 +57,8 @@ class Source:
 
     @cached_property
     def next_end(self) -> Ids:
-        """The first legal end at or after each position. Where none is left, it is past the text.
+        """For each position, the first position at or after it where a quote may end. Where none is
+        left, the entry is past the text.
 
         It has one entry more than there are positions, so that a search may step past the last.
         """
@@ -63,18 +68,24 @@ class Source:
 
     @cached_property
     def last_end(self) -> Ids:
-        """The last legal end at or before each position, or 0 where there is none."""
+        """For each position, the last position at or before it where a quote may end, or 0 if there
+        is none.
+        """
         return np.maximum.accumulate(np.where(self.may_end, np.arange(len(self.may_end)), 0))
 
     @cached_property
     def sorted_starts(self) -> Ids:
-        """The legal starts, sorted by the text that follows them: a sparse suffix array."""
+        """The positions where a quote may start, sorted by the text that follows them: a sparse
+        suffix array.
+        """
         order = _suffix_array(self.codes)
         return order[self.may_start[order]]
 
     @cached_property
     def _edges(self) -> tuple[Flags, Flags]:
-        """The flags for `may_start` and for `may_end`."""
+        """Two arrays with a flag for each position of the text: whether a quote may start there,
+        and whether one may end there.
+        """
         size = len(self.text)
         is_edge, is_solid = np.ones(size + 1, dtype=np.bool_), np.ones(size, dtype=np.bool_)
         if self._whole_words and size:
@@ -122,7 +133,9 @@ def _kind(character: str) -> int:
 
 
 def _inside_words(kinds: Ids) -> Flags:
-    """Tell, for each pair of neighbouring characters, whether a span may not part them."""
+    """Tell, for each pair of neighbouring characters, whether both belong to one word or one
+    composed character, so that no quote may start or end between them.
+    """
     positions = np.arange(len(kinds))
     is_attached = (kinds == _MARK) | (kinds == _JOINER)
     # An accent belongs to a word if the character that bears it does.

@@ -57,7 +57,9 @@ class QuoteShape(String):
 
     @cached_property
     def longest(self) -> Ids:
-        """The length of the longest legal span at each of `starts`."""
+        """The length of the longest allowed quote from each position at which one may start, in the
+        order of `starts`.
+        """
         return self._longest_at(self.starts)
 
     @cached_property
@@ -66,7 +68,9 @@ class QuoteShape(String):
         return {}
 
     def _longest_at(self, starts: Ids) -> Ids:
-        """Return the length of the longest legal span at each of `starts`."""
+        """Return the length of the longest quote that begins at each position in `starts`, keeps to
+        `max_length`, and stops where a quote may end.
+        """
         size = len(self.source.text)
         most = size if self.max_length is None else self.max_length
         longest: Ids = self.source.last_end[np.minimum(starts + most, size)] - starts
@@ -137,7 +141,10 @@ class QuoteState(NamedTuple):
         )
 
     def narrowed(self, text: str) -> QuoteState:
-        """Keep the occurrences that go on with `text`, whether or not they can end afterwards."""
+        """Return the state that keeps only the occurrences which go on with `text`.
+
+        It may have none left, and it is not checked that they can still reach a legal end.
+        """
         spans, first, stop, length = self
         source, end = spans.source.text, length + len(text)
         if stop - first == 1:
