@@ -15,9 +15,14 @@ def weather(city: Literal["Paris", "Tokyo", "Lima"]) -> str:
     return f"18 degrees in {city}"
 
 
-# The demo model was not trained to call tools, so it is told which one to call.
+# The demo model was not trained to call tools, so it is told to make one call of this tool.
 with constrained.load() as model:
-    reply = model.generate("How warm is it in Paris?", tools=[weather], tool_choice="weather")
+    reply = model.generate(
+        "How warm is it in Paris?",
+        tools=[weather],
+        tool_choice="weather",
+        parallel_tool_calls=False,
+    )
 
 call = reply.tool_calls[0]
 print(f"{call.name}({call.arguments}) gives {weather(**call.arguments)}")

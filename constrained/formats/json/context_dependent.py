@@ -85,7 +85,12 @@ def _declared(state: InScalar) -> Sequence[Names]:
 
 
 def _taken(state: InScalar) -> Seen:
-    """Return the keys or values that were already used, where repeating one would matter."""
+    """Return the used keys and scalars that the open key or scalar must be compared with.
+
+    In a unique array, these are all its keys and scalars so far, at any depth, as any other one
+    makes the item new. Outside one, or in an object whose item is already sure to be allowed, a key
+    is compared only with its own object's keys, and a value with nothing.
+    """
     frame = state.frame
     if frame.item and frame.item.is_new and frame.is_object and not frame.item.is_picky:
         # The item differs already, whatever else it holds.
