@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .optional import missing_optional
+# A conftest's own hooks do not see the failure of a folder's conftest.
+pytest_plugins = ["tests.skipping"]
 
 settings.register_profile(
     "seeded",
@@ -43,23 +44,3 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "corpora" in item.fixturenames:
             item.add_marker("corpora")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(collector):
-    report = yield
-    return _skipped_without_its_extra(report, getattr(report, "call", None), collector)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    return _skipped_without_its_extra((yield), call, item)
-
-
-def _skipped_without_its_extra(report, call, node):
-    if report.failed and call and call.excinfo:
-        package = missing_optional(call.excinfo.value)
-        if package:
-            report.outcome = "skipped"
-            report.longrepr = (str(node.path), 0, f"{package} is not installed")
-    return report

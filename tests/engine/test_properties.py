@@ -195,6 +195,15 @@ def test_threads_that_share_a_format_get_what_one_thread_gets(real):
     assert together == [content(seed, vocabulary) for seed in range(12)]
 
 
+def test_a_fixed_separator_cannot_begin_once_the_keys_have_run_out():
+    schema = {"type": "object", "patternProperties": {"^[ab]$": {}}, "additionalProperties": False}
+    processor = Processor(BYTES, schema, separators=(", ", ": "), prompt="")
+    spell, comma = BYTES.spell, BYTES.spell(b",")[0]
+    processor.observe([])
+    assert comma in processor.mask(spell(b'{"a": null'))
+    assert comma not in processor.mask(spell(b'{"a": null, "b": null'))
+
+
 def test_a_leading_space_is_allowed_before_json(real):
     vocabulary = data.vocabulary(real)
     first = Processor(vocabulary, "json").mask([EOS])

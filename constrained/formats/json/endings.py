@@ -120,6 +120,7 @@ class Endings:
 
         Only running out of keys, or of unique items, can leave it no way.
         """
+        state = state.then if isinstance(state, InSeparator) else state
         frame = state.frame
         if frame.item is None and (state.mode in (VALUE, AFTER) or _has_endless_keys(state)):
             return True
