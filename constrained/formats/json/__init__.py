@@ -37,7 +37,7 @@ from ..schema.shapes import Union
 from .endings import Endings
 from .frames import Frame, Syntax
 from .shortest import MAX_LENGTH
-from .states import VALUE, between
+from .states import VALUE, between, walk
 
 
 def shortest(root: Union) -> str:
@@ -45,7 +45,7 @@ def shortest(root: Union) -> str:
     syntax = Syntax(FormatSettings())
     first = between(Frame.top(syntax, root), VALUE)
     text = Endings(syntax, has_unique_items=True).find(first)
-    if text is None:
+    if text is None or walk(first, text) is None:  # No text can spell a lone surrogate.
         raise SchemaError(
             f"no valid answer of up to {MAX_LENGTH:,} bytes was found",
             remedy="Lower its minItems, minLength or minProperties.",
