@@ -61,6 +61,7 @@ class Hub(BaseHTTPRequestHandler):
 
 
 def test_the_hubs_explanation_is_kept_and_a_cached_model_does_not_wait_for_it(tmp_path):
+    pytest.importorskip("huggingface_hub")
     root = tmp_path / "models--a--cached"
     (root / "snapshots/abc").mkdir(parents=True)
     (root / "snapshots/abc/m.gguf").touch()
