@@ -40,7 +40,7 @@ def model_path(name: str = "demo") -> Path:
         OptionError: No demo has that name.
         ModelError: The model cannot be downloaded, or the cache cannot be written.
 
-    Example:
+    Examples:
         >>> model_path().name
         'SmolLM2-135M-Instruct-Q8_0.gguf'
     """
@@ -62,7 +62,7 @@ def vision_paths(name: str = "demo-vision") -> tuple[Path, Path]:
         OptionError: No vision demo has that name.
         ModelError: The model cannot be downloaded, or the cache cannot be written.
 
-    Example:
+    Examples:
         >>> model, projector = vision_paths()
         >>> projector.name
         'mmproj-SmolVLM-256M-Instruct-Q8_0.gguf'
@@ -83,7 +83,7 @@ def reasoning_path() -> Path:
     Raises:
         ModelError: The model cannot be downloaded, or the disk has too little room.
 
-    Example:
+    Examples:
         >>> reasoning_path().name  # doctest: +SKIP
         'SmolLM3-3B-Q4_K_M.gguf'
     """

@@ -68,7 +68,7 @@ def logits_processor(
         FormatError: The format cannot be compiled.
         BudgetError: No valid answer fits `max_tokens`.
 
-    Example:
+    Examples:
         >>> processor = logits_processor(llm, Person, max_tokens=64)
         >>> llm.create_chat_completion(messages, logits_processor=processor, max_tokens=64)
         >>> processor.reply().parsed

@@ -71,7 +71,7 @@ def logits_processor(
         FormatError: The format cannot be compiled.
         BudgetError: No valid answer fits `max_tokens`.
 
-    Example:
+    Examples:
         >>> processor = logits_processor(tokenizer, Person, prompt=prompt, max_tokens=64)
         >>> mlx_lm.generate(model, tokenizer, prompt, logits_processors=[processor], max_tokens=64)
         >>> processor.reply().parsed
@@ -114,7 +114,7 @@ def generate(
     Raises:
         ConstrainedError: The request cannot work, for a reason that `stream_generate` lists.
 
-    Example:
+    Examples:
         >>> generate(model, tokenizer, prompt, Choice(["Paris", "Rome"])).parsed
         'Paris'
     """
@@ -157,7 +157,7 @@ def stream_generate(
         FormatError: The format cannot be compiled.
         BudgetError: No valid answer fits `max_tokens`.
 
-    Example:
+    Examples:
         >>> for event in stream_generate(model, tokenizer, prompt, Person):
         ...     print(event.text, end="")
         {"name": "Ada", "age": 36}

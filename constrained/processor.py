@@ -49,7 +49,7 @@ class Processor:
         OptionError: An option is unknown, or has a value that cannot work.
         BudgetError: No valid answer fits in `max_tokens`.
 
-    Example:
+    Examples:
         >>> vocabulary = Vocabulary([b"<eos>", b"true", b"false", b"maybe"], eos_ids=[0])
         >>> processor, ids = Processor(vocabulary, {"type": "boolean"}), []
         >>> while ids[-1:] != [0]:

@@ -29,7 +29,7 @@ class Usage:
         completion_tokens: All generated tokens, with the thought, the markers and the end token.
         reasoning_tokens: The part of `completion_tokens` that the thought took.
 
-    Example:
+    Examples:
         >>> usage = Usage(prompt_tokens=20, completion_tokens=12, reasoning_tokens=5)
         >>> usage.prompt_tokens + usage.completion_tokens
         32
@@ -59,7 +59,7 @@ class ToolCall:
             string, number, boolean and null. It is empty unless the `confidence` option is on.
         overruled: The pointers of the arguments in which the mask removed the model's first choice.
 
-    Example:
+    Examples:
         >>> call = ToolCall("weather", {"city": "Oslo"}, raw="")
         >>> call.valid, call.to_openai()["function"]["arguments"]
         (True, '{"city": "Oslo"}')

@@ -53,7 +53,7 @@ def logits_processor(
         OptionError: An option is unknown, or has a value that cannot work.
         FormatError: The format cannot be compiled.
 
-    Example:
+    Examples:
         >>> processor = logits_processor(tokenizer, Person, max_tokens=64)
         >>> output = model.generate(**inputs, logits_processor=[processor], max_new_tokens=64)
         >>> processor.replies(output)[0].parsed

@@ -24,7 +24,7 @@ class Scheduler:
     vLLM calls it with its own arguments. It gets the scheduler that it would have made itself, so
     asynchronous scheduling and speculative decoding work as usual.
 
-    Example:
+    Examples:
         >>> llm = vllm.LLM(model, scheduler_cls="constrained.vllm.Scheduler")
     """
 
@@ -68,7 +68,7 @@ def reply(
         BudgetError: No valid answer fits `max_tokens`, so the request could not start.
         GenerationError: A token breaks the format, so the server did not use this one.
 
-    Example:
+    Examples:
         >>> ids = result.prompt_token_ids, result.choices[0].token_ids
         >>> reply(tokenizer, extra_args(Person), *ids, max_tokens=256, format=Person).parsed
         Person(name='Ada', age=36)

@@ -33,7 +33,7 @@ class Vocabulary:
     Raises:
         OptionError: A token is not bytes, there is no end token, or an id is out of range.
 
-    Example:
+    Examples:
         >>> vocabulary = Vocabulary([b"<eos>", b"a", b"b", b"ab"], eos_ids=[0])
         >>> vocabulary.spell(b"aab")
         [1, 3]

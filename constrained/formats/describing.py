@@ -83,7 +83,7 @@ def describe(format: Any) -> str:
     Raises:
         FormatError: `format` is not a format.
 
-    Example:
+    Examples:
         >>> describe(Choice(["yes", "no"]))
         'Give your answer as one of "yes", "no", without the quotes.'
     """

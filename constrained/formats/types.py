@@ -25,7 +25,7 @@ class Regex:
     Raises:
         FormatError: The pattern is malformed, or is not text.
 
-    Example:
+    Examples:
         >>> Regex(re.compile("19[0-9]{2}s?", re.IGNORECASE)).pattern
         '(?i)19[0-9]{2}s?'
     """
@@ -61,7 +61,7 @@ class Choice:
         FormatError: There is no option, one is not a string, or they pass the limit of 50,000
             options or a million characters.
 
-    Example:
+    Examples:
         >>> Choice({"refund": "Wants money back", "other": "Anything else"}).options
         ('refund', 'other')
     """
@@ -100,7 +100,7 @@ class Grammar:
     Raises:
         FormatError: The text is empty, or is no string. Its rules are checked on first use.
 
-    Example:
+    Examples:
         >>> sums = Grammar('start: INT ("+" INT)* \\n %import common.INT')
     """
 

@@ -48,7 +48,7 @@ def cache_folder() -> Path:
     Returns:
         `$XDG_CACHE_HOME/constrained`, or `~/.cache/constrained` if that variable is not set.
 
-    Example:
+    Examples:
         >>> cache_folder().name
         'constrained'
     """

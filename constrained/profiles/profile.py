@@ -63,7 +63,7 @@ class Profile:
     Raises:
         ProfileError: A marker is blank or too long, or the fields contradict one another.
 
-    Example:
+    Examples:
         >>> Profile(closings=["</plan>"], openers=["<plan>"]).continuation
         '</plan>'
     """
@@ -137,7 +137,7 @@ class Profile:
         Raises:
             ProfileError: `text` is not a string.
 
-        Example:
+        Examples:
             >>> Profile.from_template("{{ messages[0].content }}<think>").closings
             ('</think>',)
         """
@@ -157,7 +157,7 @@ class Profile:
         Raises:
             ProfileError: The file cannot be read, or has an unknown key, version or bad value.
 
-        Example:
+        Examples:
             >>> profile = Profile.from_file("plan.json")  # doctest: +SKIP
         """
         path = expand_home(path)
@@ -189,7 +189,7 @@ class Profile:
             `"header"` if a header must come first, or `"undecided"` if the model may choose
             whether to think.
 
-        Example:
+        Examples:
             >>> Profile(closings=["</plan>"], openers=["<plan>"]).start_state("Hi<plan>")
             'reasoning'
         """

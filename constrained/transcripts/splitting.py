@@ -26,7 +26,7 @@ class Split:
         content: The answer.
         closed: False if the reply ends inside its thought.
 
-    Example:
+    Examples:
         >>> split("<think>Six sev", "think")
         Split(reasoning='Six sev', content='', closed=False)
     """
@@ -73,7 +73,7 @@ def split(text: str, profile: ProfileLike, *, prompt: str | None = None) -> Spli
         OptionError: `text` or `prompt` is not a string.
         ProfileError: The profile is unknown or cannot be read.
 
-    Example:
+    Examples:
         >>> split("Six sevens.</think>42", "think").content
         '42'
     """

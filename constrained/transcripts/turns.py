@@ -26,7 +26,7 @@ def has_thinking(turn: str | Message, profile: ProfileLike) -> bool:
     Raises:
         ProfileError: The profile is unknown or cannot be read.
 
-    Example:
+    Examples:
         >>> has_thinking("<think></think>42", "think")
         False
     """
@@ -63,7 +63,7 @@ def repair(conversation: Any, profile: ProfileLike, *, reasoning_field: str | No
         OptionError: The row holds no conversation, or `reasoning_field` is not a known field.
         ProfileError: The profile has no thought.
 
-    Example:
+    Examples:
         >>> repair([{"role": "assistant", "content": "Six sevens.</think>42"}], "think")
         [{'role': 'assistant', 'content': '<think>Six sevens.</think>42'}]
     """

@@ -67,6 +67,7 @@ def test_the_packed_mask_is_the_same():
 
 def test_a_reply_outlives_the_caches(monkeypatch):
     monkeypatch.setattr(caching, "BUDGET", 5000)
+    monkeypatch.setattr(caching.gc, "collect", lambda: 0)  # It would run at every step.
     processor, ids = Processor(BYTES, "json", max_tokens=200), [0]
     for token in (*b'{"a": [1, "b", {"c": null}]}', 256):
         assert token in processor.mask(ids)

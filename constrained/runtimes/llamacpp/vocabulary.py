@@ -35,7 +35,7 @@ def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
         OptionError: `llm` is not a `llama_cpp.Llama`.
         ModelError: The model has been closed.
 
-    Example:
+    Examples:
         >>> Processor(vocabulary_of(llm), Person)
     """
     if not isinstance(llm, llama_cpp.Llama):

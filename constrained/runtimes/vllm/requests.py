@@ -45,7 +45,7 @@ def extra_args(
     Raises:
         FormatError: The format is of no known kind.
 
-    Example:
+    Examples:
         >>> extra_args({"type": "boolean"}, think_budget=100)
         {'constrained': '{"think_budget": 100, "profile": null, "format": {"type": "boolean"}}'}
     """
