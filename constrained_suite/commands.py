@@ -16,7 +16,7 @@ from .choices import Choices
 from .errors import SuiteError
 from .report import REPORT, render
 from .store import RESULTS, SUPERSEDED, Store, read_run, write_whole
-from .summary import Row, rows_of, summarise
+from .summary import SummaryRow, rows_of, summarise
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -178,7 +178,7 @@ def _chosen(cases: str | None, quick: bool) -> list[Case]:
     return select(cases.replace(",", " ").split())
 
 
-def _hold_to(threshold: float, metric: str, rows: Sequence[Row]) -> None:
+def _hold_to(threshold: float, metric: str, rows: Sequence[SummaryRow]) -> None:
     figure = summarise(rows)[metric]
     if figure.share is None:
         raise SuiteError(f"none of the chosen cases measures --metric {metric}")

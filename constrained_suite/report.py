@@ -14,7 +14,7 @@ from .cases import CASES, SOUGHT_SHAPE
 from .geometry import Box, Dialect
 from .images import picture
 from .parsing import parse
-from .summary import Row, summarise
+from .summary import SummaryRow, summarise
 from .text import printable
 from .values import items, member, word
 
@@ -23,7 +23,7 @@ REPORT = "report.html"
 _MOST_BOXES = 50
 
 
-def render(rows: Sequence[Row]) -> str:
+def render(rows: Sequence[SummaryRow]) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -39,7 +39,7 @@ def render(rows: Sequence[Row]) -> str:
     return printable(page)
 
 
-def _section(row: Row) -> dict[str, Any]:
+def _section(row: SummaryRow) -> dict[str, Any]:
     case = CASES[row.result.case]
     first, *others = map(picture, case.images)
     return {
@@ -53,7 +53,7 @@ def _section(row: Row) -> dict[str, Any]:
     }
 
 
-def _boxes(row: Row) -> Iterator[tuple[str, str, Box]]:
+def _boxes(row: SummaryRow) -> Iterator[tuple[str, str, Box]]:
     """Each box to draw, with its layer and label. Those that the scorer passed over show too."""
     case, score = CASES[row.result.case], row.judgement.scores.boxes
     if score is None:

@@ -13,7 +13,7 @@ _UNMEASURED = "unmeasured"
 
 
 @dataclass(frozen=True)
-class Row:
+class SummaryRow:
     result: Result
     judgement: Judgement
 
@@ -43,11 +43,11 @@ class Figure:
     share: float | None = None
 
 
-def rows_of(results: Iterable[Result]) -> list[Row]:
-    return [Row(result, judge(CASES[result.case], result.reply)) for result in results]
+def rows_of(results: Iterable[Result]) -> list[SummaryRow]:
+    return [SummaryRow(result, judge(CASES[result.case], result.reply)) for result in results]
 
 
-def summarise(rows: Sequence[Row]) -> dict[str, Figure]:
+def summarise(rows: Sequence[SummaryRow]) -> dict[str, Figure]:
     """A failed request or a missing answer counts as zero, so that it cannot raise a share."""
     judged = [row.judgement for row in rows]
     replies = [row.result.reply for row in rows]

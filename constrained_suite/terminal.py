@@ -14,7 +14,7 @@ from .cases import CASES, Case
 from .errors import SuiteError
 from .records import Budget
 from .runner import Progress
-from .summary import Row, summarise
+from .summary import SummaryRow, summarise
 from .text import printable
 
 
@@ -58,13 +58,13 @@ def show_cases() -> None:
         _console().print(f"{case.name:30} {images} {case.summary}", soft_wrap=True)
 
 
-def show_run(rows: Sequence[Row]) -> None:
+def show_run(rows: Sequence[SummaryRow]) -> None:
     cells = [row.cells() for row in rows]
     _table(list(cells[0]), (list(row.values()) for row in cells))
     _table(["summary", ""], ([figure.label, figure.text] for figure in summarise(rows).values()))
 
 
-def show_comparison(before: Sequence[Row], after: Sequence[Row]) -> None:
+def show_comparison(before: Sequence[SummaryRow], after: Sequence[SummaryRow]) -> None:
     """Only the cases that both runs have are counted, so that the figures can be compared."""
     old, new = ({row.result.case: row for row in rows} for rows in (before, after))
     shared = [name for name in CASES if name in old and name in new]

@@ -16,7 +16,7 @@ from .tables import (
     CSV_SUFFIXES,
     JSON_LINES_SUFFIXES,
     MAX_CHARACTERS,
-    Row,
+    TableRow,
     column_key,
     read_rows,
 )
@@ -109,7 +109,7 @@ def read_file(path: Path) -> Document:
         return Document(name, error=error)
 
 
-def read_row(path: Path, number: int, row: Row, column: str) -> Document:
+def read_row(path: Path, number: int, row: TableRow, column: str) -> Document:
     """Returns the document in the `number`th row of a table."""
     id = row.cells.get("id")
     name, place = f"{path}#{number if id in (None, '') else id}", f"line {row.line} of {path}"

@@ -18,7 +18,7 @@ from .errors import InputError
 from .inputs import Document, read_file, read_row
 from .records import shown
 from .spreadsheet import LABEL_SEPARATOR, unguarded
-from .tables import CSV_SUFFIXES, Row, column_key, read_rows
+from .tables import CSV_SUFFIXES, TableRow, column_key, read_rows
 from .task import Task
 
 _INPUT = column_key("_input")
@@ -102,14 +102,14 @@ class _AnswerReader:
         if task.labels is None:
             self._schema = compile_schema(read_format(relax(task.format)), strict=False)
 
-    def read(self, row: Row) -> Any:
+    def read(self, row: TableRow) -> Any:
         if self._task.labels is not None:
             return self._read_labels(self._answer_cell(row, "answer", "label", "labels"))
         answer = self._read_cells(row) if self._is_csv else self._answer_cell(row, "answer")
         self._schema.parse(json.dumps(answer))
         return answer
 
-    def _answer_cell(self, row: Row, *names: str) -> Any:
+    def _answer_cell(self, row: TableRow, *names: str) -> Any:
         for name in names:
             if name in row.cells:
                 return row.cells[name]
@@ -136,7 +136,7 @@ class _AnswerReader:
             )
         return found
 
-    def _read_cells(self, row: Row) -> Any:
+    def _read_cells(self, row: TableRow) -> Any:
         columns = self._task.columns
         absent = [name for name in columns if column_key(name) not in row.cells]
         if "answer" in row.cells and "answer" not in map(column_key, columns):

@@ -23,7 +23,7 @@ _NO_SEPARATOR = "\x1f"
 _LINES_BEFORE_HEADER = 30
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """One row that is not empty. If it cannot be read, `problem` says why."""
 
     line: int
@@ -38,7 +38,7 @@ def column_key(name: str) -> str:
     return " ".join(name.lstrip("\ufeff").casefold().replace("_", " ").split())
 
 
-def read_rows(path: Path, wanted: Sequence[str], *, is_csv: bool) -> Iterator[Row]:
+def read_rows(path: Path, wanted: Sequence[str], *, is_csv: bool) -> Iterator[TableRow]:
     """Yields the rows of a table, one at a time.
 
     The header of a CSV file is the first row that names a column in `wanted`. Whatever is above it
@@ -52,15 +52,15 @@ def read_rows(path: Path, wanted: Sequence[str], *, is_csv: bool) -> Iterator[Ro
         raise InputError(f"{path} is not UTF-8; save it as UTF-8") from cause
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
+def _json_rows(path: Path) -> Iterator[TableRow]:
     for line, value in read_json_lines(path):
         if isinstance(value, str):
-            yield Row(line, {}, value)
+            yield TableRow(line, {}, value)
         else:
-            yield Row(line, {column_key(name): cell for name, cell in value.items()})
+            yield TableRow(line, {column_key(name): cell for name, cell in value.items()})
 
 
-def _csv_rows(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+def _csv_rows(path: Path, wanted: Sequence[str]) -> Iterator[TableRow]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
     with open_text(path) as file:
         top = list(islice(file, _LINES_BEFORE_HEADER))
@@ -77,23 +77,23 @@ def _csv_rows(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
             except StopIteration:
                 return
             except csv.Error as error:
-                yield Row(line, {}, _explain(error, skipped + reader.line_num))
+                yield TableRow(line, {}, _explain(error, skipped + reader.line_num))
                 continue
             # Files that were joined end to end repeat their header.
             if any(cells) and list(map(column_key, cells)) != keys:
                 yield _row(line, keys, cells, separator)
 
 
-def _row(line: int, keys: Sequence[str], cells: Sequence[str], separator: str) -> Row:
+def _row(line: int, keys: Sequence[str], cells: Sequence[str], separator: str) -> TableRow:
     if any(cells[len(keys) :]):
         advice = f"put a text that holds {separator!r} in quotation marks"
-        return Row(line, {}, f"it has more cells than the header; {advice}")
+        return TableRow(line, {}, f"it has more cells than the header; {advice}")
     try:
         "".join(cells).encode()
     except UnicodeEncodeError:
-        return Row(line, {}, 'it is not UTF-8; save the file as "CSV UTF-8"')
+        return TableRow(line, {}, 'it is not UTF-8; save the file as "CSV UTF-8"')
     named = {key: cell for key, cell in zip_longest(keys, cells, fillvalue="") if key}
-    return Row(line, named, separator=separator)
+    return TableRow(line, named, separator=separator)
 
 
 def _explain(error: csv.Error, last_line: int) -> str:

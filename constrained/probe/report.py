@@ -33,7 +33,7 @@ _OUTCOMES = {
     "unrelated": "unrelated to the question",
 }
 
-Rows = Iterator[tuple[str, str]]
+LabelledLines = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _quantization_json(found: Quantization) -> dict[str, Any]:
     }
 
 
-def _quantization_rows(found: Quantization) -> Rows:
+def _quantization_rows(found: Quantization) -> LabelledLines:
     if found.repacked_from:
         yield "quantization", f"{found.repacked_from}, which MLX repacks on loading; not checked"
     elif not found.layers and not found.problems:
@@ -113,7 +113,7 @@ def _quantization_rows(found: Quantization) -> Rows:
         yield "", f"and {len(found.problems) - _MOST_PROBLEMS} more layers"
 
 
-def _setup_rows(setup: MarkerCheck) -> Rows:
+def _setup_rows(setup: MarkerCheck) -> LabelledLines:
     chosen = setup.profile != setup.detected_profile
     yield "profile", setup.profile + f" (chosen; detected: {setup.detected_profile})" * chosen
     yield "evidence", setup.evidence
@@ -127,7 +127,7 @@ def _setup_rows(setup: MarkerCheck) -> Rows:
         yield "warning", warning
 
 
-def _behaviour_rows(behaviour: Behaviour) -> Rows:
+def _behaviour_rows(behaviour: Behaviour) -> LabelledLines:
     settings = ", ".join(f"{name} {value:g}" for name, value in behaviour.sampling.items())
     source = "the model's own" if behaviour.sampling_published else "the model publishes none"
     yield "sampling", f"{settings} ({source}); up to {behaviour.max_tokens} tokens a reply"
