@@ -101,11 +101,14 @@ def test_a_call_that_the_model_begins_is_bound(client):
     if accepted_drafts(client) is not None:
         pytest.skip("vLLM takes no logit_bias, which steers the model here, beside speculation")
     request = CITY | {"tools": TOOLS, "max_tokens": 36, "parallel_tool_calls": False}
-    opener = client.post("/tokenize", json={"prompt": "<tool_call>"}).json()["tokens"][0]
+    opener, brace = (
+        client.post("/tokenize", json={"prompt": text}).json()["tokens"][0]
+        for text in ("<tool_call>", "{")
+    )
     calling, answering = choices(
         client,
         request | {"logit_bias": {opener: 100}},
-        request | {"logit_bias": {opener: -100}} | response_format(NOTE),
+        request | {"logit_bias": {brace: 100}} | response_format(NOTE),
     )
     assert is_valid(NOTE, calling["message"]["tool_calls"][0]["function"]["arguments"])
     assert is_valid(NOTE, answering["message"]["content"])
