@@ -25,7 +25,7 @@ def model():
 
 def test_it_thinks_beside_a_system_message_and_answers_rightly(model):
     question = user("Tom has 3 boxes of 12 pencils and gives away 7. How many are left?")
-    reply = model.generate([SYSTEM, *question], int, think=True, max_tokens=160)
+    reply = model.generate([SYSTEM, *question], int, think=True, max_tokens=320)
     assert ("36" in reply.reasoning, reply.parsed, reply.warnings) == (True, 29, [])
 
 
