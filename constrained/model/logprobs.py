@@ -11,6 +11,7 @@ from ..engine.steps import Step
 from ..errors import OptionError
 from ..masks import Scores
 from ..reply import Event, TokenLogprob
+from ..runtimes.sampler import log_softmax
 from ..vocabulary import Vocabulary
 
 MOST_ALTERNATIVES = 20
@@ -42,10 +43,7 @@ class LogprobRecorder:
 
         In a row that `is_partial`, the lowest score fills in for the tokens that are not known.
         """
-        row = np.nan_to_num(scores[: len(self._vocabulary)], nan=-np.inf).astype(np.float32)
-        with np.errstate(over="ignore"):
-            row -= row.max()
-        self._row = np.maximum(row - np.log(np.exp(row).sum()), _IMPOSSIBLE)
+        self._row = np.maximum(log_softmax(scores[: len(self._vocabulary)]), _IMPOSSIBLE)
         self._floor = float(self._row.min()) if is_partial else _IMPOSSIBLE
 
     def record(self, step: Step) -> None:

@@ -61,3 +61,11 @@ class Sampler:
         if sampling.min_p > 0:
             kept = kept[gaps[kept] >= np.log(sampling.min_p)]
         return ids[kept], gaps[kept]
+
+
+def log_softmax(scores: Scores) -> Scores:
+    """Return the log-probabilities of a row of scores. A score that is not a number is unlikely."""
+    row = np.nan_to_num(scores, nan=-1e30, neginf=-1e30, posinf=1e30).astype(np.float32)
+    row -= row.max()
+    row -= np.log(np.exp(row).sum())
+    return row

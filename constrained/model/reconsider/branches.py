@@ -7,7 +7,6 @@ returns its result. So the batch goes on decoding other requests meanwhile.
 from __future__ import annotations
 
 import heapq
-import math
 from collections.abc import Callable, Generator, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -19,6 +18,7 @@ from ...engine.steps import Step
 from ...errors import ModelError
 from ...masks import Ids, Scores
 from ...runtimes.protocol import Tokenizer
+from ...runtimes.sampler import log_softmax
 from ...runtimes.tokenizing import continuation
 
 T = TypeVar("T")
@@ -149,13 +149,6 @@ class Branches:
 
     def _log_probabilities(self, scores: Scores) -> Scores:
         return log_softmax(scores[: len(self._vocabulary)])
-
-
-def log_softmax(scores: Scores) -> Scores:
-    """Return the log-probabilities of a row of scores. A score that is not a number is unlikely."""
-    row = np.nan_to_num(scores, nan=-1e30, neginf=-1e30, posinf=1e30).astype(np.float32)
-    row -= row.max()
-    return row - np.float32(math.log(np.exp(row).sum()))
 
 
 def _best(row: Scores, allowed: Ids) -> list[int]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...engine.cursor import Cursor
 from ...engine.steps import Step
-from ...formats.matcher import ValueSpan
+from ...formats.matcher import Matcher, ValueSpan
 from ...runtimes.protocol import Tokenizer
 from ...runtimes.tokenizing import natural
 from .branches import Branch, Branches, Inquiry
@@ -79,20 +79,17 @@ class Review:
             if written in _NULLS:
                 return None
             # In the middle of a list, what was written is likely to be the next item.
-            is_mid_list = self._lead.endswith((b"[", b",")) and intent.after.lstrip().startswith(
-                b","
-            )
+            is_item = self._lead.endswith((b"[", b","))
+            is_mid_list = is_item and intent.after.lstrip().startswith(b",")
             return self._null(intent.after) or (None if is_mid_list else self._omission())
         if is_free_text and self._quote and not intent.is_quoted:
             return None  # The mask added the quotes, and took nothing from the text.
         others = () if is_free_text else respellings(intent, self._source)
         legal = self._first_legal(chain(cased, others), intent)
+        if list(legal) == [written]:
+            return None
         if legal:
-            return (
-                None
-                if list(legal) == [written]
-                else (yield from self._likeliest([*legal.values()]))
-            )
+            return (yield from self._likeliest([*legal.values()]))
         return None if is_free_text else (yield from self._likelier_value())
 
     def _first_legal(self, groups: Iterable[list[str]], intent: Intent) -> dict[bytes, Branch]:
@@ -107,8 +104,12 @@ class Review:
 
     def _is_free_text(self) -> bool:
         """Return whether the value is a string that may hold an arbitrary word."""
+        return self._matcher_after(self._quote + b"qz") is not None
+
+    def _matcher_after(self, value: bytes) -> Matcher | None:
+        """Return the matcher after `value` in this value's place, or None if it is not legal."""
         before = self._step.matcher_at(self._start)
-        return before is not None and before.after(self._quote + b"qz") is not None
+        return before and before.after(value)
 
     def _concerns_value(self, bend: Bend) -> bool:
         """Return whether the model wanted another start for this value, or more of it."""
@@ -158,8 +159,7 @@ class Review:
 
     def _is_complete(self, value: bytes) -> bool:
         """Return whether the text may end after `value`."""
-        before = self._step.matcher_at(self._start)
-        after = before and before.after(value)
+        after = self._matcher_after(value)
         return after is not None and after.complete
 
     def _null(self, after: bytes) -> Branch | None:

@@ -15,7 +15,8 @@ from ...formats.matcher import ValueSpan
 from ...masks import Scores
 from ...reply import Reply, ToolCall
 from ...runtimes.protocol import Tokenizer
-from .branches import Branches, Inquiry, log_softmax
+from ...runtimes.sampler import log_softmax
+from .branches import Branches, Inquiry
 from .review import Bend, Review
 
 Doubted = TypeVar("Doubted", Reply, ToolCall)
@@ -121,9 +122,9 @@ class Reconsiderer:
             matcher, start = self._seen.matcher, self._seen.text.size
             for at, byte in enumerate(each.text.text(start), start):
                 data = bytes([byte])
-                is_value = bool(matcher and each.token not in special) and not (
-                    matcher and matcher.before_scalar(data)
-                )
+                is_value = False
+                if matcher and each.token not in special:
+                    is_value = not matcher.before_scalar(data)
                 if is_value and not self._in_value:
                     closed, self._value_start = self._value_end, at
                 self._in_value, matcher = is_value, matcher and matcher.after(data)
@@ -143,7 +144,7 @@ class Reconsiderer:
         self._reviewed = max(self._reviewed, closed)
         self._settle(closed)
 
-    def _settle(self, size: float) -> None:
+    def _settle(self, size: int) -> None:
         """Make the first `size` bytes of the text final, as far as whole tokens wrote them."""
         step = self._seen
         while step is not self.settled and step.text.size > size and step.before:
