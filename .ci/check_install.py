@@ -1,8 +1,10 @@
 """Check that the installed package has each file of the source, and that its modules import.
 
-Run it with the Python of an environment that holds the wheel and no extra.
+Run it with the Python of an environment that holds the wheel and no extra. Its argument is the
+kernels that must be in use: `native` or `portable`.
 """
 
+import doctest
 import runpy
 import subprocess
 import sys
@@ -35,6 +37,12 @@ def main():
             if not missing_optional(error) or module in ("constrained", "constrained.cli"):
                 raise
     print(f"Imported {imported} modules. The other {len(modules) - imported} need an extra.")
+
+    kernels = import_module("constrained.kernels").keep_ids.__module__
+    if kernels != f"constrained.kernels.{sys.argv[1]}":
+        sys.exit(f"The kernels in use are {kernels}")
+    if doctest.testmod(import_module("constrained.processor")).failed:
+        sys.exit("The processor's example fails")
 
 
 main()

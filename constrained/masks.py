@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Container, Iterable
-from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -11,22 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .caching import Cache, charge
+from .kernels import ban_bits, ban_ids, count_bits, keep_ids, list_bits, write_bits
 
 Ids = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+Bits = NDArray[np.uint8]
 Scores = NDArray[Any]
 
-_BANNED = -np.inf
-_BANNED_RUN = np.full(2048, _BANNED, dtype=np.float32)
-"""A block of banned scores. Copying it over a row takes half as long as NumPy's `fill`."""
 MOST_LISTED = 8192
 """Past this many ids, a pass over the whole vocabulary is quicker than one over the ids."""
 _FEW = 80
 """Up to this many ids, Python merges them more quickly than NumPy does."""
-# For each byte of packed flags. Beside NaN, `fmin` gives the other number, whatever it is.
-_CEILINGS = np.array(
-    [[np.nan if byte >> bit & 1 else _BANNED for bit in range(8)] for byte in range(256)], "float32"
-)
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -39,11 +34,17 @@ def as_ids(ids: Iterable[int]) -> Ids:
     return ordered if is_new.all() else np.concatenate([ordered[:1], ordered[1:][is_new]])
 
 
+def ids_in(bits: Bits, count: int) -> Ids:
+    """Return the lowest `count` ids whose bit is set."""
+    list_bits(bits, ids := np.empty(count, dtype=np.intp))
+    return ids
+
+
 class Mask:
     """An immutable set of the tokens that may come next. Caches and threads share it.
 
     A *sparse* mask lists the few `ids` that it allows, and a dense one the few that it bans. Where
-    both are many, `from_flags` packs the mask into bits.
+    both are many, `from_bits` keeps one bit for each token.
     """
 
     __slots__ = ("__weakref__", "ids", "size", "sparse")
@@ -66,12 +67,18 @@ class Mask:
 
     @classmethod
     def from_flags(cls, flags: Flags) -> Mask:
-        """Return the mask of the tokens whose flag is set, in the form that suits their number."""
-        count = int(np.count_nonzero(flags))
-        if min(count, len(flags) - count) > MOST_LISTED:
-            return _Packed(flags, count)
-        sparse = 2 * count <= len(flags)
-        return cls(len(flags), (flags if sparse else ~flags).nonzero()[0], sparse=sparse)
+        """Return the mask of the tokens whose flag is set."""
+        return cls.from_bits(len(flags), np.packbits(flags, bitorder="little"))
+
+    @classmethod
+    def from_bits(cls, size: int, bits: Bits) -> Mask:
+        """Return the mask of the tokens whose bit is set, in the form that suits their number."""
+        count = count_bits(bits)
+        if min(count, size - count) > MOST_LISTED:
+            return _Packed(size, bits, count)
+        if 2 * count <= size:
+            return Mask(size, ids_in(bits, count), sparse=True)
+        return Mask(size, ids_in(~bits, size - count), sparse=False)
 
     def __len__(self) -> int:
         return len(self.ids) if self.sparse else self.size - len(self.ids)
@@ -84,9 +91,9 @@ class Mask:
         return True
 
     def __contains__(self, token: int) -> bool:
-        at = self.ids.searchsorted(token)
-        listed = at < len(self.ids) and self.ids.item(at) == token
-        return bool(listed) == self.sparse and 0 <= token < self.size
+        ids = self.ids.data  # For one number, this is quicker than NumPy's own search.
+        at = bisect_left(ids, token)
+        return bool(at < len(ids) and ids[at] == token) == self.sparse and 0 <= token < self.size
 
     def flags(self, width: int | None = None) -> Flags:
         """Return whether each id is allowed, as an array of `width` flags.
@@ -100,7 +107,7 @@ class Mask:
 
     def allowed(self) -> Ids:
         """Return the sorted ids that are allowed."""
-        return self.ids if self.sparse else np.flatnonzero(self.flags())
+        return self.ids if self.sparse else ids_in(self.packed(), len(self))
 
     def first(self, besides: Container[int] | Mask) -> int | None:
         """Return the lowest allowed id that is not in `besides`, or None if there is none."""
@@ -109,7 +116,18 @@ class Mask:
 
     def bits(self, words: int) -> NDArray[np.int32]:
         """Return the mask as a bitmask of that many 32-bit `words`, with the lowest bit first."""
-        return np.packbits(self.flags(32 * words), bitorder="little").view("<i4")
+        own, bits = self.packed()[: 4 * words], np.zeros(4 * words, dtype=np.uint8)
+        bits[: len(own)] = own
+        return bits.view("<i4")
+
+    def packed(self) -> Bits:
+        """Return a new array with one bit for each token, which is set if it is allowed."""
+        bits = np.zeros((self.size + 7) // 8, dtype=np.uint8)
+        if not self.sparse:
+            bits.fill(0xFF)
+            bits[-1] >>= -self.size % 8
+        write_bits(bits, self.ids, self.sparse)
+        return bits
 
     def holds(self, ids: Ids) -> Flags:
         """Return a flag for each of `ids` that says whether it is allowed."""
@@ -126,26 +144,17 @@ class Mask:
 
     def plus(self, ids: Iterable[int]) -> Mask:
         """Return a mask that also allows `ids`."""
-        return self._changed(ids, listed=self.sparse)
+        return self._changed(ids, allowed=True)
 
     def minus(self, ids: Iterable[int]) -> Mask:
         """Return a mask that also bans `ids`."""
-        return self._changed(ids, listed=not self.sparse)
+        return self._changed(ids, allowed=False)
 
-    def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
-        """Return a mask with `ids` added to the stored list if `listed`, or else
-        removed from it.
-        """
-        others, own = ids if isinstance(ids, np.ndarray) else as_ids(ids), self.ids
-        if not len(others):
-            return self
-        at = own.searchsorted(others)
-        known = own.take(at, mode="clip") == others if len(own) else at > 0
-        if listed:
-            changed = as_ids(np.concatenate([own, others[~known]])) if not known.all() else own
-        else:
-            changed = np.delete(own, at[known])
-        return self if len(changed) == len(own) else Mask(self.size, changed, sparse=self.sparse)
+    def _changed(self, ids: Iterable[int], *, allowed: bool) -> Mask:
+        """Return a mask in which `ids` are `allowed` or not. It is this one if nothing changes."""
+        bits = self.packed()
+        write_bits(bits, ids if isinstance(ids, np.ndarray) else as_ids(ids), allowed)
+        return self if count_bits(bits) == len(self) else Mask.from_bits(self.size, bits)
 
     def apply(self, scores: Scores) -> None:
         """Set the score of every banned token to minus infinity, in place.
@@ -153,25 +162,18 @@ class Mask:
         If that leaves nothing to sample, as another processor may cause, all allowed tokens get the
         same score.
         """
-        if len(scores) < self.size:
-            # A tokenizer may know tokens that its model cannot produce.
-            Mask.from_flags(self.flags(len(scores))).apply(scores)
-        elif self.sparse:
-            kept = scores[self.ids]
-            whole = len(scores) - len(scores) % len(_BANNED_RUN)
-            scores[:whole].reshape(-1, len(_BANNED_RUN))[:] = _BANNED_RUN
-            scores[whole:] = _BANNED
-            scores[self.ids] = kept if kept.item(0) > _BANNED or kept.max() > _BANNED else 0
-        else:
-            self._ban(scores)
-            if len(scores) > self.size:
-                scores[self.size :] = _BANNED
-            if not (scores.item(scores[:512].argmax()) > _BANNED or scores.max() > _BANNED):
+        if len(scores) == self.size:
+            if not (keep_ids(scores, self.ids) if self.sparse else self._ban(scores)):
                 scores[self.allowed()] = 0
+        elif len(scores) > self.size:
+            scores[self.size :] = -np.inf
+            self.apply(scores[: self.size])
+        else:  # A tokenizer may know tokens that its model cannot produce.
+            Mask.from_flags(self.flags(len(scores))).apply(scores)
 
-    def _ban(self, scores: Scores) -> None:
-        """Set the scores of the tokens that a dense mask bans to minus infinity."""
-        scores[self.ids] = _BANNED
+    def _ban(self, scores: Scores) -> bool:
+        """Apply a dense mask to `scores`, and return whether any token is left to sample."""
+        return ban_ids(scores, self.ids)
 
 
 class _Packed(Mask):
@@ -179,15 +181,14 @@ class _Packed(Mask):
 
     __slots__ = ("_bits", "_count")
 
-    def __init__(self, flags: Flags, count: int):
-        charge(200 + len(flags) // 8)
-        self.size, self.sparse, self._count = len(flags), False, count
-        self._bits = np.packbits(flags, bitorder="little")
+    def __init__(self, size: int, bits: Bits, count: int):
+        charge(200 + len(bits))
+        self.size, self.sparse, self._bits, self._count = size, False, bits, count
 
     @property
     def ids(self) -> Ids:  # type: ignore[override]
         """The banned ids, unpacked on demand."""
-        return np.flatnonzero(~self.flags())
+        return ids_in(~self._bits, self.size - self._count)
 
     def __len__(self) -> int:
         return self._count
@@ -203,16 +204,13 @@ class _Packed(Mask):
         """Return a flag for each of `ids` that says whether it is allowed."""
         return self.flags()[ids]
 
-    def _changed(self, ids: Iterable[int], *, listed: bool) -> Mask:
-        """Return a mask that bans `ids` if `listed`, or else allows them."""
-        flags = self.flags()
-        flags[ids if isinstance(ids, np.ndarray) else as_ids(ids)] = not listed
-        return self if np.count_nonzero(flags) == self._count else Mask.from_flags(flags)
+    def packed(self) -> Bits:
+        """Return a copy of the bits."""
+        return self._bits.copy()
 
-    def _ban(self, scores: Scores) -> None:
-        """Set the scores of the banned tokens to minus infinity, in one pass over the row."""
-        row, ceiling = scores[: self.size], _CEILINGS.take(self._bits, axis=0).reshape(-1)
-        np.fmin(row, ceiling[: self.size], out=row, casting="unsafe")
+    def _ban(self, scores: Scores) -> bool:
+        """Apply the bits to `scores`, and return whether any token is left to sample."""
+        return ban_bits(scores, self._bits)
 
 
 class Unions(Cache[Any, Mask]):
@@ -232,18 +230,19 @@ class Unions(Cache[Any, Mask]):
         singles = [part for part in parts if not isinstance(part, Mask)]
         union = self._join(masks, singles) if masks else Mask.allowing(self._size, singles)
         if refused:
-            union = union.minus(refused.ids if isinstance(refused, Mask) else refused)
+            union = union.minus(refused.allowed() if isinstance(refused, Mask) else refused)
         return self.put(key, union)
 
     def _join(self, masks: list[Mask], singles: list[int]) -> Mask:
         """Return the union of some `masks` and some single ids."""
         listed = [mask.ids for mask in masks if mask.sparse]
-        dense = [mask for mask in masks if not mask.sparse]
-        if not dense and sum(map(len, listed)) <= _FEW:
+        if len(masks) == 1 and not singles:
+            return masks[0]
+        if len(listed) == len(masks) and sum(map(len, listed)) <= _FEW:
             return Mask.allowing(self._size, chain(singles, *[ids.tolist() for ids in listed]))
-        ids = np.concatenate([as_ids(singles), *listed])
-        if len(dense) > 1 or len(ids) > MOST_LISTED:
-            flags = np.zeros(self._size, dtype=np.bool_)
-            flags[ids] = True
-            return Mask.from_flags(reduce(np.logical_or, map(Mask.flags, dense), flags))
-        return dense[0].plus(ids) if dense else Mask.allowing(self._size, ids)
+        bits = np.zeros((self._size + 7) // 8, dtype=np.uint8)
+        for mask in masks:
+            if not mask.sparse:
+                bits |= mask.packed()
+        write_bits(bits, np.concatenate([as_ids(singles), *listed]), True)
+        return Mask.from_bits(self._size, bits)

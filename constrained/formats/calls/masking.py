@@ -137,7 +137,7 @@ class CallMasks:
             if isinstance(found, tuple):
                 allowed.append(self._bare_mask(*found, left))
             elif left < math.inf or (type(found) is int and found in self._vocabulary.special_ids):
-                tried.update(found.ids.tolist() if isinstance(found, Mask) else [found])
+                tried.update(found.allowed().tolist() if isinstance(found, Mask) else [found])
             else:
                 allowed.append(found)
         refused: list[int] = []

@@ -77,7 +77,7 @@ class QuoteTokens:
             is_apart = rest.isalnum() and data[-1] not in before_quote
             groups[vocabulary.count(data) if is_apart else rest].append(token)
         others = self.inner.minus(token for group in groups.values() for token in group)
-        parts = [*groups.values(), *([token] for token in others.ids.tolist())]
+        parts = [*groups.values(), *([token] for token in others.allowed().tolist())]
         return [Mask.allowing(self.inner.size, part) for part in parts]
 
 
