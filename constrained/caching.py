@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 BUDGET = 256 * 2**20
 """The estimated bytes that all caches may hold. A vocabulary's own tables are not counted."""
+_NEARLY = 0.9
 
 _spent = 0
 _filled: WeakValueDictionary[int, Cache[Any, Any]] = WeakValueDictionary()
@@ -32,16 +33,31 @@ def charge(size: int) -> None:
     global _spent
     _spent += size
     if _spent > BUDGET:
-        _spent = 0
-        for reference in _filled.valuerefs():
-            if (cache := reference()) is not None:
-                cache.clear()
-        for function in _functions:
-            function.cache_clear()
-        # Compiled formats hold cycles. The collector goes by the number of objects and not by
-        # their size, so by itself it would leave a few huge ones for long.
-        if gc.isenabled():
-            gc.collect()
+        _empty_all()
+
+
+def make_room() -> None:
+    """Empty all caches if the budget is nearly spent. Call it before a reply starts.
+
+    That takes a while, and would otherwise soon hold up a step and discard its reply's own masks.
+    """
+    if _spent > _NEARLY * BUDGET:
+        _empty_all()
+
+
+def _empty_all() -> None:
+    """Empty all caches, and start the budget afresh."""
+    global _spent
+    _spent = 0
+    for reference in _filled.valuerefs():
+        if (cache := reference()) is not None:
+            cache.clear()
+    for function in _functions:
+        function.cache_clear()
+    # Compiled formats hold cycles. The collector goes by the number of objects and not by
+    # their size, so by itself it would leave a few huge ones for long.
+    if gc.isenabled():
+        gc.collect()
 
 
 class Cache(dict[K, V]):

@@ -59,6 +59,8 @@ class Processor:
         False
     """
 
+    _result: MaskResult | None
+
     def __init__(
         self,
         vocabulary: Vocabulary,
@@ -98,7 +100,9 @@ class Processor:
         if not (type(scores) is np.ndarray and scores.flags.writeable and scores.dtype.kind == "f"):
             scores = np.array(scores, dtype=np.float32)
         row = scores if scores.ndim == 1 else _only_row(scores)
-        self.mask(input_ids, row).apply(row)
+        self.observe(input_ids)
+        self._result, self._sampling = self._cursor.compute_mask(row), True
+        self._result.mask.apply(row)
         return scores
 
     def reply(self, input_ids: TokenIds | None = None) -> Reply:
@@ -126,7 +130,7 @@ class Processor:
         self._prompt_length: int | None = None
         self._error: GenerationError | None = None
         # What the host was last told, and whether it has yet to show the token that it sampled.
-        self._result: MaskResult | None = None
+        self._result = None
         self._sampling = self._was_over = False
 
     def clone(self) -> Processor:
@@ -144,10 +148,19 @@ class Processor:
         Raises:
             GenerationError: `input_ids` holds a token that the format forbids.
         """
-        ids, start, known = flatten(input_ids), self._prompt_length, self._history.size
+        ids, start = flatten(input_ids), self._prompt_length
+        self._error, self._sampling = None, False
+        if start is not None and (token := self._history.next_token(ids)) is not None:
+            try:
+                self._cursor.advance(token, self._result)
+            except GenerationError as error:
+                self._history.size, self._error = self._history.size - 1, error
+                raise
+            self._result = None
+            return
+        known = self._history.size
         shared = self._history.follow(ids)
         new = ids[shared:] if isinstance(ids, list) else ids[shared:].tolist()
-        self._error, self._sampling = None, False
         is_leap = len(new) > 1
         if start is None or shared < start or (is_leap and self._is_next_turn(new, known - shared)):
             self._begin(ids)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import replace
 
+from .. import kernels
 from ..masks import Scores
 from ..reply import Reply
 from .budget import Budget
@@ -14,6 +15,7 @@ from .setup import Setup
 from .stepper import Stepper
 from .steps import MaskResult
 from .terminators import without_terminator
+from .transitions import Node, Transitions
 from .verdict import build_reply
 
 __all__ = ["Cursor", "MaskResult"]
@@ -23,10 +25,12 @@ class Cursor:
     """A place in one reply. Only `advance`, `rollback` and `shorten` change it."""
 
     _decision: Decision | None
+    _node: Node | None
+    """The entry for `step` in the table of transitions, if it is known to have one."""
 
     def __init__(self, setup: Setup, prompt: str):
         """Start after the rendered `prompt`. Raises `BudgetError` if no valid answer fits."""
-        self.setup = setup
+        self.setup, self._has_confidence = setup, setup.settings.confidence
         self.start_state, gap_limit = setup.start(prompt)
         budget = Budget(setup, gap_limit, setup.settings.max_tokens)
         uncapped = Budget(setup, gap_limit, None) if setup.settings.prefill else budget
@@ -42,8 +46,21 @@ class Cursor:
     def decide(self) -> Decision:
         """Return what may come next, as far as the tokens so far tell it without any scores."""
         if self._decision is None:
-            self._decision = self.decider.decide(self.step)
+            if node := self.node():
+                self._decision = Decision(node.result.mask, (), False, node.matcher.in_layout)
+            else:
+                self._decision = self._decider.decide(self.step)
         return self._decision
+
+    def node(self) -> Node | None:
+        """Return this place's entry in `transitions`. It has none where a guard may act."""
+        step = self.step
+        if self._node or not (self.transitions and step.matcher):
+            return self._node
+        is_open = not (step.ended or step.forcing or step.plan) and step.terminator is None
+        if is_open and step.scan.section is self.setup.scanner.body:
+            self._node = self.transitions.node(step.matcher, self.budget.cap - step.count)
+        return self._node
 
     def needs_scores(self, top_token: int | None = None) -> bool:
         """Return whether `compute_mask` has a use for the scores, which may be costly to fetch.
@@ -68,26 +85,19 @@ class Cursor:
         with whitespace, and whether a guard overruled it. Without them, any guard that narrowed
         the mask counts as an intervention.
         """
+        if (node := self._node) is not None:
+            if scores is None or not (node.matcher.in_layout or self._has_confidence):
+                return node.result
+            return self._weighed(node.result, scores, node.matcher.in_layout, self._has_confidence)
         mask, cuts, holds_thought, in_layout, _ = decision = self._decision or self.decide()
         if scores is None:
             return MaskResult(mask, tuple([name for name, _ in cuts]))
-        step, vocabulary = self.step, self.setup.vocabulary
-        if step.matcher is None or step.scan.section.phase == "reasoning":
-            if not step.forcing and ranks_end_first(scores, vocabulary):
-                return self.closing_mask() if holds_thought else MaskResult(mask, wants_end=True)
-            records = False
-        else:
-            records = self.setup.settings.confidence
-        probabilities = None
-        if in_layout or records:
-            top = int(scores[: mask.size].argmax())
-            if in_layout and wants_other_text(scores, top, mask, vocabulary):
-                mask = self.decider.without_padding(step, mask)
-            if records:
-                probabilities = TokenProbabilities(scores, top, mask, vocabulary.tokens)
-        return MaskResult(
-            mask, decision.overruling(scores) if cuts else (), b"", False, probabilities
-        )
+        step, records = self.step, self._records_confidence()
+        is_free = step.matcher is None or step.scan.section.phase == "reasoning"
+        if is_free and not step.forcing and ranks_end_first(scores, self.setup.vocabulary):
+            return self.closing_mask() if holds_thought else MaskResult(mask, wants_end=True)
+        result = MaskResult(mask, decision.overruling(scores) if cuts else ())
+        return self._weighed(result, scores, in_layout, records) if in_layout or records else result
 
     def closing_mask(self) -> MaskResult:
         """Return a mask that allows only the first token of the thought's closing.
@@ -95,30 +105,40 @@ class Cursor:
         It is used when the model's first choice is an end token while its thought is still open.
         """
         closing = self.budget.closing_after(self.step.scan, self.step.count)
-        return MaskResult(self.decider.first_token_of(closing), ("thinking_closed",), closing)
+        return MaskResult(self._decider.first_token_of(closing), ("thinking_closed",), closing)
 
     def advance(self, token: int, result: MaskResult | None = None) -> None:
         """Accept `token`, which was sampled under `result`.
 
         Raises `GenerationError`, and stays where it is, if the format forbids the token.
         """
-        last = self.step
-        may_plan = self.budget.must_end and last.matcher and last.scan.section.phase in _PLANNED
-        plan = (self._decision or self.decide()).plan or last.plan if may_plan else ()
+        last, node = self.step, self._node
         _, interventions, forcing, _, probabilities = result or _NO_RESULT
-        step = self._stepper.next(last, token, forcing or last.forcing, interventions)
-        if plan and plan[0] == token:
-            step.plan = plan[1:]
+        if node is not None and self.transitions is not None:
+            node = self.transitions.after(node, token, self.budget.cap - last.count - 1)
+        if node is not None and not (interventions or forcing):
+            step = self._stepper.next_in_answer(last, token, node.matcher)
+            if step.ended or step.forcing or step.terminator is not None:
+                node = None
+        else:
+            may_plan = self.budget.must_end and last.matcher and last.scan.section.phase in _PLANNED
+            plan = (self._decision or self.decide()).plan or last.plan if may_plan else ()
+            node, step = (
+                None,
+                self._stepper.next(last, token, forcing or last.forcing, interventions),
+            )
+            if plan and plan[0] == token:
+                step.plan = plan[1:]
         if probabilities is not None and step.count > last.count:
             step.choice = probabilities.choice(token)
         if result is not None and (interventions or forcing):
             step.guarded = result._replace(probabilities=None)
-        self.step, self._decision = step, None
+        self.step, self._node, self._decision = step, node, None
 
     def rollback(self, count: int) -> None:
         """Take back the last `count` tokens, or all of them if there are fewer."""
         for _ in range(count):
-            self.step, self._decision = self.step.before or self.step, None
+            self.step, self._node, self._decision = self.step.before or self.step, None, None
 
     def fork(self) -> Cursor:
         """Return an independent cursor at the same place, at a cost that does not grow."""
@@ -156,17 +176,37 @@ class Cursor:
             unseen_end = step.may_end or unseen.wants_end
         return build_reply(self.setup, step, prompt_tokens, unseen_end=unseen_end)
 
+    def _weighed(
+        self, result: MaskResult, scores: Scores, in_layout: bool, records: bool
+    ) -> MaskResult:
+        """Return `result` with what the model's first choice among `scores` adds to it.
+
+        `in_layout`, a model that would pad loses its whitespace. With `records`, the result keeps
+        each token's probability.
+        """
+        mask, vocabulary = result.mask, self.setup.vocabulary
+        top = kernels.top_token(scores if len(scores) == mask.size else scores[: mask.size])
+        is_allowed = top in mask
+        if in_layout and not is_allowed and wants_other_text(scores, top, mask, vocabulary):
+            mask = self._decider.without_padding(self.step, mask)
+        elif not records:
+            return result
+        wanted = None if is_allowed else vocabulary.tokens[top]
+        probabilities = TokenProbabilities(scores[: mask.size], top, wanted) if records else None
+        return MaskResult(mask, result.interventions, b"", False, probabilities)
+
     def _records_confidence(self) -> bool:
         """Return whether the next token's probability is kept, as it may be part of a value."""
         step = self.step
         is_constrained = step.matcher is not None and step.scan.section.phase != "reasoning"
-        return self.setup.settings.confidence and is_constrained
+        return self._has_confidence and is_constrained
 
     def _use(self, budget: Budget) -> None:
         """Switch this cursor to the token limits of `budget`, for all later tokens and masks."""
         self.budget, self._stepper = budget, Stepper(self.setup, budget)
-        self.decider = Decider(self.setup, budget, self._first)
-        self._decision = None
+        self._decider = Decider(self.setup, budget, self._first)
+        self.transitions = Transitions.of(self.setup, must_end=budget.must_end)
+        self._node = self._decision = None
 
 
 _NO_RESULT = None, (), b"", False, None

@@ -69,12 +69,6 @@ class Decider:
     def __init__(self, setup: Setup, budget: Budget, first: Step):
         self._setup, self._vocabulary, self._budget = setup, setup.vocabulary, budget
         self._common = setup.vocabulary.table(_CommonMasks)
-        is_json = setup.format is not None and setup.format.is_json
-        self._body = setup.scanner.body if is_json else None
-        self._table: Cache[Matcher, Decision] = Cache()
-        """The decision at each JSON state where no guard is at work, which all replies share."""
-        if setup.format is not None and is_json:
-            self._table = setup.format.derived.fetch(("decisions", setup.terminators), Cache)
         self._gate = OpenerGate(setup, setup.calls) if setup.calls else None
         is_held = first.matcher is not None and not first.is_bound
         self._markers = (
@@ -84,8 +78,6 @@ class Decider:
     def decide(self, step: Step) -> Decision:
         """Return what may follow `step`. The mask is never empty."""
         left = self._budget.cap - step.count
-        if step.matcher and self.is_plain(step) and (known := self.unguarded(step.matcher, left)):
-            return known
         if step.ended or left <= 0:
             return self._common.end
         if step.matcher is not None and step.is_bound:
@@ -97,26 +89,6 @@ class Decider:
             return decision
         refused = self._gate.refused(step.scan, left if self._budget.must_end else math.inf)
         return self._without_openers(step, decision, refused) if refused else decision
-
-    def is_plain(self, step: Step) -> bool:
-        """Return whether `step` is inside a JSON answer that is not over, with no forced text."""
-        is_open = not (step.ended or step.forcing) and step.terminator is None
-        return is_open and step.scan.section is self._body
-
-    def unguarded(self, matcher: Matcher, left: float) -> Decision | None:
-        """Return the cached decision for a JSON answer's `matcher`, with `left` tokens to go.
-
-        The result is None if a guard may have to narrow the mask, so that `decide` must work it
-        out.
-        """
-        if left < 2 or (self._budget.must_end and not matcher.has_room(left - 2)):
-            return None
-        decision = self._table.get(matcher)
-        if decision is None and matcher.capped(mask := matcher.mask()) is mask:
-            mask = self._with_endings(mask, b"", left) if matcher.complete else mask
-            if len(mask):
-                decision = self._table.put(matcher, Decision(mask, (), False, matcher.in_layout))
-        return decision
 
     def without_padding(self, step: Step, mask: Mask) -> Mask:
         """Return `mask` less its whitespace, for a model whose first choice it has removed.
@@ -274,20 +246,26 @@ class Decider:
         return Mask.allowing(mask.size, (token for token in ids if token in mask))
 
     def _with_endings(self, mask: Mask | None, written: bytes, left: float) -> Mask:
-        """Return `mask` plus the end tokens and the tokens that continue a terminator.
+        """Return `mask`, or no tokens if it is None, plus those that end the reply.
 
-        `written` is the part of a terminator that the reply already has. A `mask` of None counts as
-        empty. Terminators are left out when only one token is `left`.
+        Terminators are left out when only one token is `left`.
         """
-        markers = self._setup.terminators if left > 1 else ()
+        markers = self._setup.terminators if left > 1 else frozenset()
+        return with_endings(self._vocabulary, mask or self._common.nothing, markers, written)
 
-        def widen() -> Mask:
-            """Build the mask with the end tokens and the terminators' next tokens added."""
-            rests = (marker[len(written) :] for marker in markers if marker.startswith(written))
-            ids = [token for rest in rests for token in self._vocabulary.prefixes_of(rest)]
-            return (mask or self._common.nothing).plus([*ids, *self._vocabulary.eos_ids])
 
-        return self._common.variants.fetch((mask, markers, written), widen)
+def with_endings(
+    vocabulary: Vocabulary, mask: Mask, terminators: frozenset[bytes], written: bytes
+) -> Mask:
+    """Return `mask` plus the end tokens and those that go on with a terminator after `written`."""
+
+    def widen() -> Mask:
+        """Build the mask with the end tokens and the terminators' next tokens added."""
+        rests = (marker[len(written) :] for marker in terminators if marker.startswith(written))
+        ids = [token for rest in rests for token in vocabulary.prefixes_of(rest)]
+        return mask.plus([*ids, *vocabulary.eos_ids])
+
+    return vocabulary.table(_CommonMasks).variants.fetch((mask, terminators, written), widen)
 
 
 def _dead_end(step: Step) -> GenerationError:

@@ -19,6 +19,8 @@ WINDOW = 1024
 
 def flatten(input_ids: TokenIds) -> FlatIds:
     """Return the ids of one sequence as a list or a flat array. A batch of one is unwrapped."""
+    if type(input_ids) is np.ndarray and input_ids.ndim == 1:
+        return input_ids
     if type(input_ids) is list and not (input_ids and isinstance(input_ids[0], Sequence)):
         return input_ids
     ids = np.asarray(input_ids)
@@ -43,17 +45,34 @@ class History:
         self._dtype: np.dtype[Any] | None = None
         self._buffer: Any = []
 
+    def next_token(self, ids: FlatIds) -> int | None:
+        """Add the last of `ids` and return it, if they are the history and one more id.
+
+        Otherwise nothing changes, and the result is None. It is also None if the host has switched
+        to another type of sequence.
+        """
+        known, buffer = self.size, self._buffer
+        if len(ids) != known + 1 or getattr(ids, "dtype", None) is not self._dtype:
+            return None
+        start = known - WINDOW if known > WINDOW else 0
+        recent: Any = ids[start:]
+        width = 1
+        if self._dtype is not None:
+            width, recent = recent.itemsize, recent.tobytes()
+        if len(buffer) == known * width:
+            buffer += recent[-width:]
+        if buffer[start * width : (known + 1) * width] != recent:
+            return None
+        self.size = known + 1
+        return int(ids[known])
+
     def follow(self, ids: FlatIds) -> int:
         """Replace the history with `ids`, and return how many ids at their start are the same."""
         known, size, buffer = self.size, len(ids), self._buffer
-        dtype, width = (None, 1) if isinstance(ids, list) else (ids.dtype, ids.itemsize)
-        self.size = size
-        if dtype is self._dtype and 0 <= size - known <= 1:
-            start = known - WINDOW if size > known > WINDOW else 0
-            last = ids[start:] if isinstance(ids, list) else ids[start:].tobytes()
-            if len(buffer) == known * width:
-                buffer += last[(known - start) * width :]
-            if buffer[start * width : size * width] == last:
+        dtype, self.size = None if isinstance(ids, list) else ids.dtype, size
+        if dtype is self._dtype and size == known:
+            given = ids if isinstance(ids, list) else ids.tobytes()
+            if buffer[: len(given)] == given:
                 return known
         length = min(known, size)
         own = buffer[:length] if self._dtype is None else np.frombuffer(buffer[:], self._dtype)

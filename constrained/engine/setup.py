@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from ..caching import Cache, cached, charge
+from ..caching import Cache, cached, charge, make_room
 from ..checkpoints import with_checkpoints
 from ..errors import OptionError, collect_warnings, warn
 from ..formats.calls.format import CallFormat
@@ -26,6 +26,7 @@ class Setup:
     """
 
     def __init__(self, vocabulary: Vocabulary, given: Any, profile: Profile, settings: Settings):
+        make_room()
         format = compile_format(given, vocabulary, settings)
         self.calls = calls = (
             _compile_calls(vocabulary, profile, settings) if settings.tools else None

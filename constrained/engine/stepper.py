@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import GenerationError, OptionError
+from ..formats.matcher import Matcher
 from ..profiles.scanner import Scan
 from ..reply import Intervention
 from . import loops
@@ -94,6 +95,29 @@ class Stepper:
             self._feed_scanner(step, last, data, forced=bool(forcing))
         if self._setup.stops and step.content is not last.content:
             self._watch_stops(step, last.content.size)
+        return step
+
+    def next_in_answer(self, last: Step, token: int, matcher: Matcher) -> Step:
+        """Return the same step as `next`, for an ordinary `token` that has led to `matcher`."""
+        data = self._setup.vocabulary.tokens[token]
+        step = Step(
+            last.scan,
+            matcher,
+            last.thought,
+            last.text.plus(data),
+            last.preface,
+            last.seed,
+            last.interventions,
+            last,
+            token,
+            last.count + 1,
+        )
+        if self._breaks_loops:
+            step.run, span = loops.watch(last.run, data, step.text, matcher.in_layout)
+            if span:
+                _break_loop(step, span)
+        if self._setup.stops:
+            self._watch_stops(step, last.text.size)
         return step
 
     def watch_thought(self, step: Step, *, is_loop: bool) -> None:
@@ -185,9 +209,8 @@ class Stepper:
         elif self._breaks_loops and not step.forcing:
             assert step.matcher is not None
             step.run, span = loops.watch(last.run, data, step.text, step.matcher.in_layout)
-            if span and (escape := _escape(step, span)) is not None:
-                step.forcing, step.terminator = escape, None if escape else b""
-                step.intervene("loop")
+            if span:
+                _break_loop(step, span)
 
     def _write_terminator(self, step: Step, last: Step, data: bytes) -> None:
         """Take `data` as more of a terminator, such as `</response>`, or raise if it is none."""
@@ -234,15 +257,18 @@ def _accept(step: Step, data: bytes, is_control: bool = False) -> bool:
     return matcher is not None
 
 
-def _escape(step: Step, span: int) -> bytes | None:
-    """Return the bytes that close the value which repeats in the text's last `span` bytes.
+def _break_loop(step: Step, span: int) -> None:
+    """Make `step` force the bytes that close the value which repeats in its last `span` bytes.
 
-    The result is None if the matcher does not take that repetition for a loop.
+    Nothing happens if the matcher does not take that repetition for a loop.
     """
     then, start = step, max(step.text.size - span, 1)
     while (before := then.before) and before.preface is step.preface and before.text.size >= start:
         then = before
-    return then.matcher.escape(step.text.text(then.text.size)) if then.matcher else None
+    escape = then.matcher.escape(step.text.text(then.text.size)) if then.matcher else None
+    if escape is not None:
+        step.forcing, step.terminator = escape, None if escape else b""
+        step.intervene("loop")
 
 
 def _ends_sentence(thought: Thought) -> bool:

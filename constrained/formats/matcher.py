@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -83,12 +84,19 @@ class Matcher(ABC):
         """Return the fewest tokens that spell `ending()`, or none if it cannot be spelled."""
         return vocabulary.spell(self.ending() or b"") or []
 
+    def ending_bound(self, room: float) -> float:
+        """Return a quick upper bound on the tokens that end the text after any allowed token.
+
+        No work is spent on lowering a bound that is already within `room`.
+        """
+        return math.inf
+
     def has_room(self, room: float) -> bool:
         """Tell quickly whether, whichever allowed token comes next, `room` more can end the text.
 
         False means that this is not known, so each token has to be checked with `fitting`.
         """
-        return False
+        return self.ending_bound(room) <= room
 
     def fitting(self, room: int) -> Mask | None:
         """Return the part of `mask()` after which `ending()` can be spelled in `room` tokens.

@@ -82,6 +82,15 @@ def test_the_budget_empties_every_cache():
     assert (first, second) == ({}, {"b": 2})
 
 
+@pytest.mark.parametrize(("share", "is_kept"), [(0.5, True), (0.95, False)])
+def test_caches_that_are_nearly_full_are_emptied_before_a_reply(monkeypatch, share, is_kept):
+    cache = caching.Cache()
+    cache.put("a", 1)
+    monkeypatch.setattr(caching, "_spent", share * caching.BUDGET)
+    Processor(BYTES, "json")
+    assert bool(cache) == is_kept
+
+
 def test_a_grammar_with_its_own_thought_gets_a_warning():
     grammar = Grammar('root ::= "<think>" [a-z]* "</think>" [0-9]')
     with pytest.warns(UserWarning, match="already handles the thought"):

@@ -51,7 +51,7 @@ def test_it_gives_the_cursor_s_masks_through_loops_caps_and_rollbacks(
         LazyCursor(Cursor(setup, "<think>"), WORDS),
         Random(seed),
     )
-    cursor.decider.is_plain = lambda _: False  # It decides in full, with no table.
+    cursor.transitions = None  # It decides in full, with no table.
     for _ in range(200):
         if cursor.finished or random.random() < 0.03:
             count = min(random.choice([1, 1, 3, 3, 3, 40]), cursor.step.count)

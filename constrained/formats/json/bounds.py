@@ -6,11 +6,13 @@ import math
 from functools import cache
 from itertools import takewhile
 
+from ...vocabulary import Vocabulary
 from ..schema.building import shapes_in
 from ..schema.numbers import Number
 from ..schema.shapes import Array, Literals, Object, Shape, Union, members
 from ..schema.strings import String
-from .frames import Frame, Syntax
+from .escapes import encode
+from .frames import Container, Frame, Syntax
 from .shortest import shortest_of
 
 _ESCAPE = 12  # The bytes of a character that a token has only begun.
@@ -33,12 +35,14 @@ class Bounds:
         """The greatest number of containers that one token can open."""
         self._spare_members = cache(_spare_members)
         self._inner_member = cache(self._longest_inner_member)
+        self._levels: dict[Container, tuple[float, float]] = {}
+        self._bounds: dict[Container, tuple[float, float]] = {}
         self._sizes: dict[Union | Shape, float] = {}
         self._longest: dict[tuple[Union, int], float] = {}
 
     def after_any_token(self, frame: Frame) -> float:
         """Bound the bytes of the ending after any one token that is written in `frame`."""
-        bound = frame.container.bound or self._bound(frame)
+        bound = self._bounds.get(frame.container) or self._bound(frame)
         if frame.item is None:
             return bound[1]
         if self._shortest.is_exact:
@@ -98,29 +102,31 @@ class Bounds:
         """Return two upper bounds for the container of `frame` alone: the bytes that finish it, and
         the bytes that finish a member which one token begins in it.
         """
-        if frame.container.sizes is None and frame.parent is not None:
+        if frame.parent is None:
+            return 0, self._longest_ending(frame.alternatives[0].value, self._openings)
+        if frame.container not in self._levels:
             # A later frame may have fewer options, so these are taken from where it opened.
             kind = Object if frame.is_object else Array
             unions = (alternative.value for alternative in frame.parent.alternatives)
             shapes = [it for union in unions for it in union.shapes if isinstance(it, kind)]
             longest = max(self._member(shape, self._openings) for shape in shapes)
-            frame.container.sizes = max(map(self._container, shapes)), longest
-        return frame.container.sizes or (
-            0,
-            self._longest_ending(frame.alternatives[0].value, self._openings),
-        )
+            self._levels[frame.container] = max(map(self._container, shapes)), longest
+        return self._levels[frame.container]
 
     def _bound(self, frame: Frame) -> tuple[float, float]:
         """Return two upper bounds on the bytes that close `frame` and all containers around it: as
         they stand now, and after a token has begun one more member.
         """
         # From the outside in, so that deep nesting needs no recursion.
-        unknown = list(takewhile(lambda level: level.container.bound is None, frame.outward()))
-        bound = (unknown[-1].parent or frame).container.bound or (_ESCAPE, 0)
+        known = self._bounds
+        unknown = list(takewhile(lambda level: level.container not in known, frame.outward()))
+        outer = unknown[-1].parent if unknown else frame
+        bound = known[outer.container] if outer else (_ESCAPE, 0.0)
         for level in reversed(unknown):
             outside, worst = bound
             inside, longest = self._level(level)
-            bound = level.container.bound = outside + inside, max(worst, outside + inside + longest)
+            bound = outside + inside, max(worst, outside + inside + longest)
+            known[level.container] = bound
         return bound
 
     def size(self, union: Union) -> float:
@@ -159,8 +165,9 @@ class Bounds:
                     size += sum(len(text) + len(self._syntax.comma) for text in fillers.values())
                     lacking = 0
             else:
-                sizes = (_width(key) + self.size(shape.properties[key]) for key in shape.required)
-                size = 2 + sum(sizes) + self._punctuation * len(shape.required)
+                size = 2 + sum(
+                    self._key(key) + self.size(shape.properties[key]) for key in shape.required
+                )
                 lacking = shape.min_properties - len(shape.required)
             if lacking > 0:
                 each = self._member(shape, 1 if lacking > 1 else 0)
@@ -169,6 +176,10 @@ class Bounds:
                 size = (len(text) + _VARIATION) * (1 + max(lacking, 0)) ** 2
             self._sizes[shape], self._depth = size, self._depth - 1
         return size
+
+    def _key(self, key: str) -> float:
+        """Bound the bytes of a whole `key`, with its comma, its quotes and its colon."""
+        return self._punctuation + _width(key)
 
     def _member(self, shape: Array | Object, openings: int) -> float:
         """Bound the bytes that end any one member of `shape`, after a token has begun it.
@@ -198,9 +209,33 @@ class Bounds:
         return longest
 
 
+class TokenBounds(Bounds):
+    """The same bounds, with each whole key that is required counted in tokens and not in bytes.
+
+    They take longer to compute, and are about half as high for a schema with many such keys.
+    """
+
+    def __init__(self, in_bytes: Bounds, vocabulary: Vocabulary):
+        super().__init__(in_bytes._syntax, in_bytes._openings)
+        self._in_bytes, self._vocabulary = in_bytes, vocabulary
+
+    def size(self, union: Union) -> float:
+        """Bound the tokens of the shortest value of `union`."""
+        # An ending takes the shape with the fewest bytes, which may not have the fewest tokens.
+        return super().size(union) if len(union.shapes) == 1 else self._in_bytes.size(union)
+
+    def _key(self, key: str) -> float:
+        """Bound the tokens of a whole `key`, with its comma, its quotes and its colon."""
+        syntax = self._syntax
+        tokens = len(syntax.comma) + self._vocabulary.count(b'"%s"%s' % (encode(key), syntax.colon))
+        return min(tokens, super()._key(key))
+
+
 def _width(text: str) -> int:
     """Bound the bytes that `text` takes inside a JSON string."""
-    return len(text) if text.isascii() and text.replace(" ", "_").isidentifier() else 6 * len(text)
+    if text.isascii() and text.isprintable():
+        return len(text) + text.count('"') + text.count("\\")
+    return 6 * len(text)
 
 
 def _spare_members(shape: Array | Object) -> float:

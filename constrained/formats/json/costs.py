@@ -11,9 +11,10 @@ from itertools import accumulate
 from os.path import commonprefix
 from typing import NamedTuple
 
+from ...caching import cached_property
 from ...vocabulary import Vocabulary
 from ..schema.shapes import Array
-from .bounds import Bounds
+from .bounds import Bounds, TokenBounds
 from .endings import Endings
 from .frames import Frame, Syntax
 from .shortest import shortest_of
@@ -49,12 +50,16 @@ class EndingCosts:
         needs_margin = frame.is_crowded and state.mode >= IN_BARE
         return self._in_unique_array(state) + needs_margin * (len(str(len(frame.seen))) + 1)
 
-    def after_any_token(self, frame: Frame) -> float:
-        """Return a quick upper bound on the tokens of the ending after any one token."""
+    def after_any_token(self, frame: Frame, room: float) -> float:
+        """Return a quick upper bound on the tokens of the ending after any one token.
+
+        It counts bytes, and only counts the tokens of keys if that is not within `room`.
+        """
         if not self._vocabulary.spells_every_byte:
             return math.inf
         if frame.item is None:
-            return self._bounds.after_any_token(frame)
+            size = self._bounds.after_any_token(frame)
+            return size if size <= room else min(size, self._token_bounds.after_any_token(frame))
         if "bound" not in frame.memo:
             array, shape = self._open_array(frame)
             if array is None or shape is None:
@@ -76,6 +81,11 @@ class EndingCosts:
         if array is None or shape is None or (lacking := shape.min_items - array.count) < _MANY:
             return False
         return self._rest(array, shape, lacking) > room
+
+    @cached_property
+    def _token_bounds(self) -> TokenBounds:
+        """The tighter bounds, which few schemas need."""
+        return TokenBounds(self._bounds, self._vocabulary)
 
     def _in_unique_array(self, state: JsonState) -> float:
         """Return an upper bound on the tokens of the ending of a `state` inside a unique array.

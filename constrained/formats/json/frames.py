@@ -108,7 +108,7 @@ class Uniqueness(NamedTuple):
         return Uniqueness(members, self.taken.plus(value), is_new, self.is_picky)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Container:
     """The facts about one open container that stay the same in all of its frames."""
 
@@ -120,9 +120,6 @@ class Container:
     """Whether it closes into the same state whatever it holds, and any text in it can end."""
     keys: Sequence[Keys] = ()
     """The declared keys of each shape that an object could have when it opened."""
-    bound: tuple[float, float] | None = None
-    sizes: tuple[float, float] | None = None
-    """`Bounds` keeps its results for this container in these two."""
 
 
 class Frame:

@@ -80,7 +80,7 @@ class JsonMatcher(Matcher):
     """A JSON state behind the `Matcher` interface, with its mask and forced bytes cached."""
 
     __slots__ = (
-        *("_bound", "_forced", "_format", "_in_quote", "_is_free", "_mask", "_state"),
+        *("_forced", "_format", "_in_quote", "_is_free", "_mask", "_state"),
         *("complete", "in_layout"),
     )
 
@@ -88,7 +88,6 @@ class JsonMatcher(Matcher):
         self._format, self._state = format, state
         self._forced: bytes | None = None
         self._mask: Mask | None = None
-        self._bound = -1.0
         is_top, mode = state.frame.parent is None, state.mode
         may_end = is_top and isinstance(state, InScalar) and mode == IN_BARE and state.closed()
         self.complete = bool(may_end) or (is_top and mode == AFTER)
@@ -121,11 +120,9 @@ class JsonMatcher(Matcher):
         """Return the shortest known bytes that complete the JSON text."""
         return self._format.endings.find(self._state)
 
-    def has_room(self, room: float) -> bool:
-        """Tell whether a quick bound shows that `room` tokens end the text after any token."""
-        if self._bound < 0:
-            self._bound = self._format.costs.after_any_token(self._state.frame)
-        return self._bound <= room
+    def ending_bound(self, room: float) -> float:
+        """Return a quick upper bound on the tokens that end the JSON text after any token."""
+        return self._format.costs.after_any_token(self._state.frame, room)
 
     def fitting(self, room: int) -> Mask | None:
         """Return the tokens after which an ending fits in `room` tokens, or None for all."""

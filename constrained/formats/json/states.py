@@ -6,7 +6,8 @@ This is the one definition of what a schema allows. Masks and endings are worked
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
+from functools import lru_cache
 from typing import Final, TypeAlias, TypeGuard
 
 from ...profiles.scanner import WHITESPACE
@@ -31,6 +32,7 @@ IN_BARE: Final = 6  # More of a number, true, false or null.
 IN_STRING: Final = 7
 IN_KEY: Final = 8
 
+_SHORT = 4  # Bytes.
 _OBJECT_MARKS = {VALUE: b"", KEY: b'"', COLON: b":", OPENED: b'"}', AFTER: b",}"}
 _ARRAY_MARKS = {VALUE: b"", OPENED: b"]", AFTER: b",]"}
 
@@ -233,7 +235,8 @@ def walk(state: JsonState | None, data: bytes) -> JsonState | None:
     while at < len(data) and state is not None:
         if type(state) is InScalar:
             data, at = state.pending + data[at:], 0
-            stretch = read_bare(data) if state.mode == IN_BARE else read_string(data)
+            read = read_bare if state.mode == IN_BARE else read_string
+            stretch = _remembered(read, data) if len(data) <= _SHORT else read(data)
             if stretch is None:
                 return None
             if stretch.text or stretch.pending:
@@ -249,6 +252,12 @@ def walk(state: JsonState | None, data: bytes) -> JsonState | None:
         else:
             state, at = state.step(data[at]), at + 1  # type: ignore[union-attr]
     return state
+
+
+@lru_cache(maxsize=4096)
+def _remembered(read: Callable[[bytes], Stretch | None], data: bytes) -> Stretch | None:
+    """Return `read(data)` from a cache, as the same few tokens end most keys and values."""
+    return read(data)
 
 
 def between(frame: Frame, mode: int) -> Between:
