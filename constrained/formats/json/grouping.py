@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import reduce
 from operator import or_
 
+from ...caching import charge
 from ...masks import Mask
 from ...vocabulary import Vocabulary
+from ..patterns.automaton import AutomatonState
 from ..patterns.numerals import Numeral
 from ..quotes.spans import QuoteState
 from ..schema.strings import PatternState
@@ -106,10 +107,10 @@ def _outcomes(scalars: ScalarTokens, progress: StringState | Numeral) -> dict[Ha
     """
     reached: Iterable[tuple[PatternState | Numeral, Hashable, TokenSet]]
     if isinstance(progress, PatternState):
-        borders, reached = progress.borders, progress.follow(scalars.texts.run)
+        borders, reached = progress.borders, _follow(scalars, progress)
     elif isinstance(progress, Numeral):
-        run = scalars.texts.run(progress, Numeral.moves, 0, math.inf)
-        borders, reached = (), ((numeral, numeral, subset) for (numeral, _), subset in run.items())
+        run = scalars.texts.run(progress, Numeral.moves)
+        borders, reached = (), ((numeral, numeral, subset) for numeral, subset in run.items())
     else:
         assert isinstance(progress, QuoteState)
         tokens = quote_tokens(scalars, progress, False)
@@ -119,11 +120,42 @@ def _outcomes(scalars: ScalarTokens, progress: StringState | Numeral) -> dict[Ha
     stops = scalars.memo.fetch(("stops", borders), lambda: scalars.stops(borders))
     outcomes: dict[Hashable, TokenSet] = defaultdict(int)
     for moved, place, arrived in reached:
+        if (unusual := arrived & scalars.unusual) != arrived:
+            outcomes[place, b""] |= arrived ^ unusual
         for (_, pending, rest, needless), stopping in stops:
-            if not (subset := arrived & stopping) or (needless and not is_free(progress)):
+            if not unusual:
+                break
+            if not (subset := unusual & stopping):
+                continue
+            unusual ^= subset
+            if needless and not is_free(progress):
                 continue
             if rest is None and (not pending or admits(moved, pending)):
                 outcomes[place, pending] |= subset
             elif rest is not None and moved.is_whole:
                 outcomes[_CLOSES] |= subset
     return outcomes
+
+
+def _follow(
+    scalars: ScalarTokens, progress: PatternState
+) -> Iterator[tuple[PatternState, Hashable, TokenSet]]:
+    """Yield the groups of tokens whose text a string in the state `progress` can go on with.
+
+    Before each come the state that it leads to, and a key that states with one ending share.
+    """
+    texts, automaton = scalars.texts, progress.completer.automaton
+
+    def run() -> dict[AutomatonState, TokenSet]:
+        """Group the tokens by the automaton's next state, which no limit on the length changes."""
+        reached = texts.run(progress.state, automaton.moves)
+        charge(sum(subset.bit_length() for subset in reached.values()) // 8)
+        return reached
+
+    reached = scalars.memo.fetch((automaton, progress.state), run)
+    for lengths in progress.alike_lengths(scalars.longest):
+        among = None if len(lengths) > scalars.longest else texts.of_lengths(lengths)
+        for state, subset in reached.items():
+            subset = subset if among is None else subset & among
+            if subset and (moved := progress.at(state, lengths.start)) is not None:
+                yield moved, (moved.state, moved.least), subset

@@ -6,17 +6,19 @@ a transition: those that are in its state, and whose next character is one of it
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from operator import or_
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...caching import Cache, charge
-from ...masks import Flags, Ids
+from ...kernels import count_bits, write_bits
+from ...masks import Flags, Ids, ids_in
 from ..patterns.characters import LAST, Characters
 
 S = TypeVar("S")
@@ -44,31 +46,29 @@ class TokenTexts:
             self._columns.append(_Column(letters, set_of(lengths == at)))
         self._tails: Cache[tuple[int, ...], list[TokenSet]] = Cache(200 + len(codes) // 6)
         self.empty = self._columns[0].ended
+        self._shorter = [0, *accumulate((column.ended for column in self._columns), or_)]
+
+    def of_lengths(self, lengths: range) -> TokenSet:
+        """Return the tokens whose number of characters is in `lengths`."""
+        if len(lengths) == 1:
+            return self._columns[lengths.start].ended
+        return self._shorter[lengths.stop] ^ self._shorter[lengths.start]
 
     def run(
-        self,
-        first: S,
-        moves: Callable[[S], Iterable[tuple[Characters, S]]],
-        least: int,
-        most: float,
-    ) -> dict[tuple[S, int], TokenSet]:
-        """Run all texts of up to `most` characters through a machine, from its state `first`.
-
-        The result maps each final state and length to the tokens that reach it. If `most` is
-        infinite, all lengths from `least` on are reported as `least`.
-        """
-        alive, found = {first: self.every}, defaultdict[tuple[S, int], TokenSet](int)
+        self, first: S, moves: Callable[[S], Iterable[tuple[Characters, S]]]
+    ) -> dict[S, TokenSet]:
+        """Run all texts through a machine from its state `first`, and group them by final state."""
+        alive, found = {first: self.every}, defaultdict[S, TokenSet](int)
         for length, column in enumerate(self._columns):
             reached, alive = alive, {}
-            is_far = most == math.inf and length >= least
             for state, subset in reached.items():
                 ended = subset & column.ended
-                ways = moves(state) if ended != subset and length < most else ()
-                for characters, target in ways if is_far else ():
+                ways = moves(state) if ended != subset else ()
+                for characters, target in ways:
                     if target == state:
                         ended = subset & self._within(characters.bounds)[length]
                 if ended:
-                    found[state, least if is_far else length] |= ended
+                    found[state] |= ended
                     subset ^= ended
                 for characters, target in ways if subset else ():
                     if going := subset & column[characters.bounds]:
@@ -103,8 +103,12 @@ class _Column(Cache[tuple[int, ...], TokenSet]):
         super().__init__(200)
         self.ended = ended
         """The tokens whose text ends exactly at this position."""
-        self._wide = np.flatnonzero((letters >= _WIDE) & (letters <= LAST))
-        self._wide_letters = letters[self._wide]
+        is_wide = (letters >= _WIDE) & (letters <= LAST)
+        wide = np.flatnonzero(is_wide)
+        self._wide = wide[letters[wide].argsort()]
+        """The tokens whose character is beyond ASCII, in the order of those characters."""
+        self._wide_letters = letters[self._wide].astype(np.intp)
+        self._every_wide = set_of(is_wide)
         present = set(np.unique(letters).tolist())
         self._below = [0]
         for code in range(_WIDE):
@@ -116,17 +120,32 @@ class _Column(Cache[tuple[int, ...], TokenSet]):
         points that `bounds` marks.
         """
         subset, narrow = 0, bisect_left(bounds, _WIDE)
-        if narrow:
+        if narrow == len(bounds) == 2:
+            subset = self._below[bounds[0]] ^ self._below[bounds[1]]
+        elif narrow:
+            # The same few ranges make up most sets, and their integers tend to be small.
             seam = (_WIDE,) * (narrow % 2)
-            subset = self[seam + bounds[narrow:]]
-            for bound in bounds[:narrow] + seam:
-                subset ^= self._below[bound]
+            ends = bounds[:narrow] + seam
+            for first, stop in zip(ends[::2], ends[1::2], strict=True):
+                subset |= (
+                    self[first, stop] if stop < _WIDE else self._below[first] ^ self._below[stop]
+                )
+            subset |= self[seam + bounds[narrow:]]
         elif bounds and len(self._wide):
-            flags = np.zeros(self._wide[-1] + 1, dtype=np.bool_)
-            flags[self._wide] = np.searchsorted(bounds, self._wide_letters, "right") & 1
-            subset = set_of(flags)
+            subset = self._wide_within(bounds)
         charge(subset.bit_length() // 8)
         return self.put(bounds, subset)
+
+    def _wide_within(self, bounds: tuple[int, ...]) -> TokenSet:
+        """Return the tokens whose character lies within `bounds`, which are all beyond ASCII."""
+        wide = self._wide
+        sizes = np.diff(self._wide_letters.searchsorted([0, *bounds, LAST + 1]))
+        # Most sets hold almost all such characters or almost none, so only the few are visited.
+        is_most = 2 * int(sizes[1::2].sum()) > len(wide)
+        few = wide[np.repeat(np.arange(len(sizes)) % 2 != is_most, sizes)]
+        write_bits(bits := np.zeros(few.max(initial=0) // 8 + 1, dtype=np.uint8), few, True)
+        subset = int.from_bytes(bits.tobytes(), "little")
+        return self._every_wide ^ subset if is_most else subset
 
 
 def set_of(flags: Flags) -> TokenSet:
@@ -137,4 +156,4 @@ def set_of(flags: Flags) -> TokenSet:
 def indexes_of(subset: TokenSet) -> Ids:
     """Return the indexes of the bits that are set in `subset`."""
     packed = np.frombuffer(subset.to_bytes(subset.bit_length() // 8 + 1, "little"), np.uint8)
-    return np.unpackbits(packed, bitorder="little").view(np.bool_).nonzero()[0]
+    return ids_in(packed, count_bits(packed))

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...caching import Cache, cached, cached_property, charge
-from ...masks import MOST_LISTED, Flags, Ids, Mask, as_ids
+from ...kernels import write_bits
+from ...masks import Bits, Ids, Mask, as_ids
 from ...vocabulary import Vocabulary
 from .escapes import Stretch, is_plain, possible_characters, read_bare, read_string, typical
 from .texts import TokenSet, TokenTexts, indexes_of, set_of
@@ -218,7 +219,8 @@ class ScalarTokens:
             self.into_next_member += [token] * bool(text and _FAR.search(rest))
             if not needless:
                 closing.setdefault(text, []).append((rest, token))
-        self._stops[Stretch("")] = self.texts.every - sum(self._stops.values())
+        self.unusual: TokenSet = sum(self._stops.values())
+        """The tokens that do more than add whole characters. They have the lowest bits."""
         self.closing = {text: Branch(tokens, entries) for text, entries in closing.items()}
         """The tokens that end the scalar, by the text that they add first.
 
@@ -237,8 +239,8 @@ class ScalarTokens:
         return table
 
     def stops(self, borders: Sequence[int]) -> list[tuple[Stretch, TokenSet]]:
-        """Group the tokens by where they stop: between characters, inside one, or past the scalar's
-        end.
+        """Group the `unusual` tokens by where they stop: after a needless escape, inside a
+        character, or past the scalar's end.
 
         Tokens that stop inside different characters share a group if the same bytes may follow,
         unless one of the `borders` separates those characters. These are the code points at which a
@@ -256,9 +258,9 @@ class ScalarTokens:
         return list(alike.values())
 
     @cached_property
-    def _flags(self) -> Flags:
-        """One flag for each id of the vocabulary, which is set for the tokens of this table."""
-        return Mask.allowing(len(self._tokens), self._ids).flags()
+    def _bits(self) -> Bits:
+        """One bit for each id of the vocabulary, which is set for the tokens of this table."""
+        return Mask.allowing(self.size, self._ids).packed()
 
     @cached_property
     def unlike_digits(self) -> Ids:
@@ -322,17 +324,13 @@ class ScalarTokens:
         """Turn a bit set over this table into a mask. Equal sets give the same object."""
 
         def build() -> Mask:
-            """Make the mask in whichever form is quickest for its size."""
+            """Write the bits of the tokens in the set, or clear the others if they are fewer."""
             charge(subset.bit_length() // 8)
-            size, count = len(self._tokens), subset.bit_count()
-            if count <= MOST_LISTED:
-                return Mask.allowing(size, self._ids[indexes_of(subset)])
-            is_most = 2 * count > len(self._ids)  # Then it is quicker to take the others away.
-            flags = self._flags.copy() if is_most else np.zeros(size, dtype=np.bool_)
-            flags[
-                self._ids[indexes_of(self.texts.every ^ subset if is_most else subset)]
-            ] = not is_most
-            return Mask.from_flags(flags)
+            is_most = 2 * subset.bit_count() > len(self._ids)
+            bits = self._bits.copy() if is_most else np.zeros(len(self._bits), dtype=np.uint8)
+            changed = indexes_of(self.texts.every ^ subset if is_most else subset)
+            write_bits(bits, self._ids.take(changed), not is_most)
+            return Mask.from_bits(self.size, bits)
 
         mask: Mask = self.memo.fetch(subset, build)
         return mask
@@ -352,11 +350,13 @@ class ScalarTokens:
 def _rank(entry: tuple[Any, ...]) -> tuple[int, int]:
     """Return a token's sort key, which puts first what patterns most often allow.
 
-    The usual bit sets are then small integers. The order is: the few tokens that are long or do
-    more than add text, then digits and signs, then ASCII words, then the rest.
+    The usual bit sets are then small integers. The order is: the few tokens that do more than add
+    text, the long ones, digits and signs, ASCII words, and the rest.
     """
     text = entry[0]
-    if entry[1:4] != _PLAIN_STOP or len(text) > 9:
+    if entry[1:4] != _PLAIN_STOP:
+        return -1, -len(text)
+    if len(text) > 9:
         return 0, -len(text)
     return 3 if " " in text or not text.isascii() else 1 + (text.upper() != text), -len(text)
 

@@ -188,16 +188,17 @@ class Automaton:
 
         A group is an integer whose bit `i` stands for the set of characters `classes[i]`.
         """
-        if not term.plain:
+        if term.looks_behind:
             return [1 << at for at in range(len(self.classes))]
-        parts, rest = list[int](), -1
+        parts, rest = list[int](), (1 << len(self.classes)) - 1
         for head in self._first(term):
             halves = (half for part in parts for half in (part & head, part & ~head))
             parts, rest = list(filter(None, (*halves, rest & head))), rest & ~head
-        return parts
+        # A negation also lives on after a character that none of its parts can read.
+        return parts if term.plain or not rest else [*parts, rest]
 
     def _first(self, term: Term) -> frozenset[int]:
-        """Return the sets of characters that can match the first character of a plain `term`.
+        """Return the sets of characters that `term` tests the first character of a text against.
 
         Each is an integer whose bit `i` stands for the characters of `classes[i]`.
         """

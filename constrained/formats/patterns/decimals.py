@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable
-from decimal import Decimal
 from fractions import Fraction
 
 LARGEST = Fraction(repr(sys.float_info.max))
@@ -26,10 +25,14 @@ def inward(low: Bound, exclusive: bool) -> Bound:
     return low if low > inward else inward
 
 
-def log10_floor(value: Fraction) -> int:
-    """Return the exponent of the greatest power of ten that is at most `value`."""
-    guess = Decimal(value.numerator).adjusted() - Decimal(value.denominator).adjusted()
-    return guess - (Fraction(10) ** guess > value)
+def log10_floor(value: Bound, divisor: Bound = 1) -> int:
+    """Return the exponent of the greatest power of ten that is at most `value / divisor`."""
+    (above, below), (over, under) = value.as_integer_ratio(), divisor.as_integer_ratio()
+    above, below = above * under, below * over
+    guess = math.floor(math.log10(above) - math.log10(below)) + 1
+    while below * 10 ** max(guess, 0) > above * 10 ** max(-guess, 0):
+        guess -= 1
+    return guess
 
 
 def compare_starts(digits: str, bounds: Iterable[str]) -> tuple[int, ...]:

@@ -62,7 +62,7 @@ class Derivation:
             case Kind.SEQUENCE:
                 return self._derive_sequence(term.items)
             case Kind.CHOICE:
-                return terms.choice(map(self._derive, term.items))
+                return terms.widest_choice(map(self._derive, term.items))
             case Kind.REPEAT:
                 return self._derive_repeat(term)
             case Kind.ALL:

@@ -12,7 +12,7 @@ import math
 import re
 from collections.abc import Hashable, Iterator
 from fractions import Fraction
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import NamedTuple
 
 from ...caching import Cache, cached, cached_property
@@ -40,7 +40,7 @@ _TRIES = 40  # Of literals, for one that is new or divides evenly in floating po
 class _Range(NamedTuple):
     """A range of absolute values, with both ends included."""
 
-    low: Fraction
+    low: Fraction | int
     high: Bound
 
 
@@ -77,10 +77,10 @@ class Numeral:
         """Return the characters that may follow, grouped by the state that they lead to."""
         if self._moves is None:
             targets: dict[Numeral, str] = {}
-            for character in "+-.0123456789Ee":
-                if (target := self.after(character)) is not None:
-                    targets[target] = targets.get(target, "") + character
-            self._moves = [(Characters.of(text), target) for target, text in targets.items()]
+            for alike in self._numerals.alike_characters(self.text):
+                if (target := self.after(alike[0])) is not None:
+                    targets[target] = targets.get(target, "") + alike
+            self._moves = [(_characters(text), target) for target, text in targets.items()]
         return self._moves
 
     def completions(self) -> Iterator[str]:
@@ -127,6 +127,7 @@ class Numerals:
         self._floats = {} if integer else _by_sign(*floats)
         if first >= 0:
             self._integers.pop("-", None)
+        self._has_remainders = step is not None and (step != 1 or bool(self._floats))
         ranges = (*self._integers.values(), *self._floats.values())
         self._bounds = {Fraction(end) for ends in ranges for end in ends if 0 < end < math.inf}
         self._bound_digits = {
@@ -144,6 +145,20 @@ class Numerals:
             return known
         is_viable = not text or self._is_viable(*parts.groups(""))
         return self._numerals.put(key, Numeral(self, text) if is_viable else None)
+
+    def alike_characters(self, text: str) -> list[str]:
+        """Group the characters that may follow the prefix `text`, so that each group acts alike."""
+        if "e" in text or "E" in text:
+            return list("+-0123456789")
+        signs = ["-"] if not text else [".", "eE"] if self._floats and text[-1].isdigit() else []
+        if self._has_remainders:
+            return [*signs, *"0123456789"]
+        # Otherwise a digit only matters by how it compares with the bounds that `text` starts.
+        digits = text.replace(".", "").lstrip("-0")
+        padded = (bound.ljust(len(digits) + 1, "0") for bound in self._bound_digits)
+        marks = {0, *(int(bound[len(digits)]) for bound in padded if bound.startswith(digits))}
+        edges = sorted({10, *marks, *(mark + 1 for mark in marks)})
+        return [*signs, *("0123456789"[first:stop] for first, stop in pairwise(edges))]
 
     def accepts(self, literal: str) -> bool:
         """Tell whether `literal` is a complete JSON number that the bounds and the step allow."""
@@ -200,7 +215,7 @@ class Numerals:
         digits = (whole + fraction).lstrip("0")
         sides = compare_starts(digits, self._bound_digits)
         remainder = None
-        if self._step is not None and (self._floats or self._step != 1):
+        if self._step is not None and self._has_remainders:
             trimmed = digits.rstrip("0")
             remainder = int(trimmed or 0) % (self._step * 10**self._places), len(trimmed)
         return sign, len(whole), point, len(fraction), len(digits), sides, remainder
@@ -215,7 +230,7 @@ class Numerals:
         if mark:
             return any(self._powers(sign, whole, fraction, mark[1:], power))
         if not whole:
-            return any(self._is_viable(sign, digit, "", "", "", "") for digit in "0123456789")
+            return any(self.numeral(sign + alike[0]) for alike in self.alike_characters(sign))
         is_open = not point and whole != "0"
         if not point and self._scales(self._integers.get(sign), whole, 0, is_open, whole=True):
             return True
@@ -234,16 +249,16 @@ class Numerals:
         if magnitudes is None or (magnitudes.high == math.inf and is_open):
             return magnitudes is not None
         (low, high), digits = magnitudes, int(known)
-        step = Fraction((self._step or 1).numerator) if whole else self._step
+        step = (self._step or 1).numerator if whole else self._step
         if step is None and not low and least == -math.inf:
             return bool(high) or not digits
-        most = log10_floor(Fraction(high) / digits) if is_open and high else least
+        most = log10_floor(high, digits) if is_open and high else least
         for scale in count(int(max(most, _LEAST_EXPONENT)), -1):
-            unit = Fraction(10) ** scale
+            unit = 10**scale if scale >= 0 else Fraction(1, 10**-scale)
             first, stop = max(low, digits * unit), (digits + 1) * unit
             if scale < least or stop <= low or (digits and step and stop <= step):
                 break
-            first = math.ceil(first / step) * step if step else first
+            first = -(-first // step) * step if step else first
             if first < stop and first <= high:
                 return True
             if not (is_open and high):
@@ -260,14 +275,14 @@ class Numerals:
         low, high = self._floats.get(sign, (Fraction(1), 0))
         if not (mantissa and high):
             return (_LEAST_EXPONENT, -_LEAST_EXPONENT) if mantissa == low == 0 else (1, 0)
-        least = -log10_floor(mantissa / low) if low else _LEAST_EXPONENT
+        least = -log10_floor(mantissa, low) if low else _LEAST_EXPONENT
         if self._step is not None:
             ratio = mantissa / self._step
             if 10 ** ratio.denominator.bit_length() % ratio.denominator:
                 return 1, 0
             zeros = len(str(ratio.numerator)) - len(str(ratio.numerator).rstrip("0"))
             least = max(least, decimal_places(ratio) - zeros)
-        return least, log10_floor(Fraction(high) / mantissa)
+        return least, log10_floor(high, mantissa)
 
     def _powers(self, sign: str, whole: str, fraction: str, lead: str, power: str) -> Iterator[str]:
         """Yield the texts after `e` that make the given digits an allowed number, shortest first.
@@ -352,7 +367,7 @@ class Numerals:
         if magnitudes is None or not magnitudes.high:
             return
         ends = [min(magnitudes.high, 1), magnitudes.low or magnitudes.high, magnitudes.high]
-        near = (log10_floor(Fraction(end)) + by for end in ends for by in (0, -1, 1))
+        near = (log10_floor(end) + by for end in ends for by in (0, -1, 1))
         fewest = max(len(fraction), point)
         powers = sorted(dict.fromkeys([*near, fewest, fewest + 1]), key=lambda it: len(str(it)))
         for places in range(fewest, fewest + _SPARE_PLACES):
@@ -382,11 +397,21 @@ class Numerals:
         return max((decimal_places(end) for end in self._bounds if end > 1e-320), default=0)
 
 
+_characters = cached()(Characters.of)
+
+
+def _simplest(value: Fraction) -> Fraction | int:
+    """Return `value` as an `int` if it is whole, since those are far quicker to compute with."""
+    return value.numerator if value.denominator == 1 else value
+
+
 def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
     """Split a range at zero, and map the signs "" and "-" to the absolute values on each side."""
     sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
     return {
-        sign: _Range(Fraction(least), most)
+        sign: _Range(
+            _simplest(Fraction(least)), most if most == math.inf else _simplest(Fraction(most))
+        )
         for sign, (least, most) in sides.items()
         if least <= most
     }

@@ -10,7 +10,8 @@ from __future__ import annotations
 import enum
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from operator import itemgetter, le
 from weakref import WeakValueDictionary
 
 from ...caching import cached, charge
@@ -168,6 +169,29 @@ def choice(terms: Iterable[Term]) -> Term:
     """Return a term that matches any one of `terms`."""
     items = _flattened(Kind.CHOICE, terms)
     return next(iter(items)) if len(items) == 1 else _term(Kind.CHOICE, items or ())
+
+
+def widest_choice(terms: Iterable[Term]) -> Term:
+    """Return `choice(terms)`, less each alternative that is another one with lower upper limits.
+
+    Such an alternative adds no match. Nested repeats, as in `(.{1,63}-){1,127}`, make very many.
+    """
+    options = _flattened(Kind.CHOICE, terms)
+    if len(options) < 3:
+        return choice(options)
+    alike: dict[Hashable, list[tuple[tuple[float, ...], Term]]] = {}
+    for option in options:
+        items = option.items if option.kind is Kind.SEQUENCE else (option,)
+        outline = tuple([(it.items, it.low) if it.high else it for it in items])
+        alike.setdefault(outline, []).append((tuple([it.high for it in items]), option))
+    kept = []
+    for group in alike.values():
+        widest: list[tuple[float, ...]] = []
+        for limits, option in sorted(group, key=itemgetter(0), reverse=True):
+            if not any(all(map(le, limits, other)) for other in widest):
+                widest.append(limits)
+                kept.append(option)
+    return choice(kept)
 
 
 def repeat(term: Term, low: int, high: float) -> Term:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 from ...caching import cached, cached_property
 from ...errors import FormatError
@@ -24,9 +25,6 @@ from .string_formats import FORMATS, UNENFORCEABLE
 MAX_MIN_LENGTH = 1_000_000
 _ENDLESS = 2**31 - 1  # No context holds a string this long.
 _SEARCH_SECONDS = 1.0
-
-T = TypeVar("T")
-Moves = Callable[[AutomatonState], Iterable[tuple[Characters, AutomatonState]]]
 
 
 @dataclass(frozen=True)
@@ -268,21 +266,19 @@ class PatternState(NamedTuple):
         )
         return PatternState(completer, state, 0, UNBOUNDED) if is_far else self
 
-    def follow(
-        self,
-        run: Callable[[AutomatonState, Moves, int, float], Mapping[tuple[AutomatonState, int], T]],
-    ) -> Iterator[tuple[PatternState, Hashable, T]]:
-        """Advance this state by many texts at once, such as all tokens, and yield where they lead.
+    def alike_lengths(self, longest: int) -> list[range]:
+        """Split the lengths of a next text, up to `longest`, into ranges that act alike.
 
-        `run` does the walk. It gets the automaton's state and moves and the length limits, and
-        groups the texts by the state that they reach and by their length. For each group that can
-        still be completed, this yields the new state, a key that is equal for states with the same
-        ending, and the group.
+        Two texts of one range that lead the automaton to the same state are both allowed or both
+        not, and leave the same ending. Lengths past the maximum are left out.
         """
-        reached = run(self.state, self.completer.automaton.moves, self.least, self.most)
-        for (state, characters), texts in reached.items():
-            if (moved := self.at(state, characters)) is not None:
-                yield moved, (moved.state, moved.least), texts
+        stop = int(min(self.most, longest)) + 1
+        first, near = min(self.least, stop), stop
+        if self.most != UNBOUNDED:
+            margin = 0 if self.is_free else self.completer.automaton.plain_longest_ending
+            near = int(min(max(self.most - margin, first), stop))
+        edges = [*range(first), *([first] if first < near else []), *range(near, stop + 1)]
+        return list(starmap(range, pairwise(edges)))
 
 
 def search(pattern: str, text: str) -> bool:

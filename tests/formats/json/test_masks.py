@@ -17,6 +17,7 @@ from constrained.errors import SchemaError
 from constrained.formats.compile import compile_format
 from constrained.options import Settings
 from tests.engine.support import after, toy
+from tests.formats.patterns.strategies import patterns
 from tests.formats.schema.support import anything, plain, schemas_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::constrained.SchemaWarning")
@@ -29,6 +30,20 @@ USUAL = [
 ]
 SPANNING = [',"a', '{"b', '"a"', '"ab":', '"a":1', ',"b":"', "1,2", "1]", "[1]", "1}}", '"]]}']
 SPANNING += ['a","a"', "1,1]", "1.0", "e-", "} ", '" ', "1 ", "ue,", "00", '61"', "\\/", 'b"]']
+LONG_TOKENS = [
+    "ab1",
+    "aaaaa",
+    "b.a",
+    "..",
+    "a..b",
+    "é1",
+    'ab"',
+    'aaa"',
+    "a\\",
+    b"b\xc3",
+    "a\\u0061",
+]
+LONG_TOKENS += ["10", "99", "100", "255", "256", "007", ".5", "0.", "5e", "e-", "-1", "E+1", "0,"]
 VOCABULARIES = {"usual": USUAL, "spanning": USUAL + SPANNING}
 
 _OBJECT = ["properties", "required", "additionalProperties", "patternProperties", "propertyNames"]
@@ -63,7 +78,7 @@ cases = st.tuples(
 
 @cache
 def vocabulary_for(name):
-    return toy(*VOCABULARIES[name])
+    return toy(*(VOCABULARIES | {"long": LONG_TOKENS})[name])
 
 
 def compiled(schema, vocabulary, layout):
@@ -199,6 +214,57 @@ def test_a_pattern_that_counts_words_is_exact_up_to_its_last(words):
     passing = {i for i, data in enumerate(vocabulary.tokens) if data and matcher.after(data)}
     assert set(matcher.mask().allowed().tolist()) == passing - vocabulary.special_ids
     assert bool(matcher.after(b"a b ")) == (words <= 10)
+
+
+def check_masks_along_a_walk(schema, start, seed):
+    vocabulary, chance = vocabulary_for("long"), random.Random(seed)
+    matcher, tokens = compiled(schema, vocabulary, {}).matcher().after(start), vocabulary.tokens
+    ordinary = set(range(len(tokens))) - vocabulary.special_ids
+    for _ in range(6):
+        moved = {i: after for i in ordinary if (after := matcher.after(tokens[i]))}
+        assert set(matcher.mask().allowed().tolist()) == moved.keys()
+        going = [i for i in sorted(moved) if tokens[i][:1] in b"ab.-e0123456789\xc3"]
+        if not going:
+            break
+        matcher = moved[chance.choice(going)]
+
+
+@given(patterns, st.sampled_from([0, 2, 4]), st.sampled_from([4, 6, 9, 10**6]), st.integers(0, 99))
+def test_tokens_of_every_length_meet_a_pattern_and_its_limits(pattern, least, most, seed):
+    schema = {"type": "string", "pattern": pattern, "minLength": least, "maxLength": most}
+    check_masks_along_a_walk(schema, b'"', seed)
+
+
+ends = st.sampled_from([-255, -1.05, 0, 0.007, 0.5, 1, 99, 100, 255, 256.5, 10255])
+
+
+@given(st.sampled_from(["integer", "number"]), ends, ends, st.integers(0, 99))
+def test_digits_that_are_grouped_act_alike_in_a_range(kind, one, other, seed):
+    schema = {"type": kind, "minimum": min(one, other), "maximum": max(one, other)}
+    check_masks_along_a_walk(schema, b"", seed)
+
+
+def test_many_long_keys_leave_room_by_their_tokens_and_not_their_bytes():
+    word = "measurement"
+    vocabulary = toy(word, '":')
+    schema = record(**{f"{word * 3}{at}": {"type": "null"} for at in range(40)})
+    matcher = compiled(schema, vocabulary, {}).matcher().after(b"{")
+    ending = matcher.ending()
+    assert len(vocabulary.spell(ending)) < matcher.ending_bound(0) < len(ending) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", VOCABULARIES)
+@given(cases, st.integers(0, 99))
+def test_the_tightest_bound_covers_the_ending_after_any_token(name, case, seed):
+    vocabulary, chance = vocabulary_for(name), random.Random(seed)
+    matcher = compiled(case[0], vocabulary, case[1]).matcher()
+    for _ in range(25):
+        if not len(matcher.mask()):
+            break
+        bound = matcher.ending_bound(0)
+        matcher = matcher.after(vocabulary.tokens[pick(matcher.mask(), vocabulary, chance)])
+        assert len(vocabulary.spell(matcher.ending())) <= bound
 
 
 def unique(items):

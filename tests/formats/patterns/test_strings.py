@@ -1,6 +1,6 @@
 import random
 import re
-from itertools import islice
+from itertools import islice, product
 
 import pytest
 from hypothesis import given
@@ -154,6 +154,15 @@ def test_a_pattern_or_a_length_can_make_a_string_finite():
     assert String(max_length=9).is_finite
     assert String(patterns=("^a{2,9}$", "a")).is_finite
     assert not String(patterns=("^a{2,9}",)).is_finite
+
+
+def test_nested_counts_keep_only_the_alternatives_that_add_a_match():
+    pattern = r"^(.{1,3}-){1,4}$"
+    texts = ("".join(text) for size in range(10) for text in product("a-", repeat=size))
+    string = String(patterns=(pattern,))
+    assert all(string.accepts(text) == bool(re.search(pattern, text)) for text in texts)
+    state = String(patterns=(r"^(.{1,63}-){1,127}$",)).start.after("-" * 40).state
+    assert len(state.term.items) < 45
 
 
 def test_large_bounds_are_not_unrolled():
