@@ -55,16 +55,17 @@ class History:
         if len(ids) != known + 1 or getattr(ids, "dtype", None) is not self._dtype:
             return None
         start = known - WINDOW if known > WINDOW else 0
-        recent: Any = ids[start:]
-        width = 1
-        if self._dtype is not None:
-            width, recent = recent.itemsize, recent.tobytes()
+        recent: Any = ids[start:] if start else ids
+        if type(ids) is list:
+            width, token = 1, recent[-1]
+        else:
+            width, token, recent = recent.itemsize, recent.item(-1), recent.tobytes()
         if len(buffer) == known * width:
             buffer += recent[-width:]
         if buffer[start * width : (known + 1) * width] != recent:
             return None
         self.size = known + 1
-        return int(ids[known])
+        return int(token)
 
     def follow(self, ids: FlatIds) -> int:
         """Replace the history with `ids`, and return how many ids at their start are the same."""

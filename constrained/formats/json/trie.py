@@ -229,6 +229,7 @@ class ScalarTokens:
         self.lasts = {text[-1] for text in closing if text}
         self.unfinished = {text for text, _ in self._odd}
         """The texts after which some token stops inside a character."""
+        self._along: Cache[str, tuple[int, ...]] = Cache(200)
         self._beginning: Cache[tuple[str, str], list[int]] = Cache(300)
 
     def table(self, build: Callable[[ScalarTokens], T]) -> T:
@@ -302,6 +303,11 @@ class ScalarTokens:
                     )
                     found += [token] * bool((fits or not pending) and (needless or not escapes))
         return found
+
+    def along_name(self, text: str) -> tuple[int, ...]:
+        """Return `along(text)` from a cache, for a key or an enum's value. Schemas share many."""
+        found = self._along.get(text)
+        return self._along.put(text, tuple(self.along(text))) if found is None else found
 
     def beginning(self, text: str, character: str) -> list[int]:
         """Return the tokens that write `text` and then only a part of `character`."""

@@ -295,7 +295,7 @@ def _along(names: Names, text: str, scalars: ScalarTokens) -> Iterable[tuple[int
             if len(matching) > _MANY and (reach := scalars.reach(rest)) < len(rest):
                 rest = rest[: reach + 1]
                 bits = names.starting(text + rest)
-            for token in scalars.along(rest):
+            for token in scalars.along_name(rest):
                 sets[token] = sets.get(token, 0) | bits
             at += bits.bit_count()
         if not text:  # All replies start here, and what comes later is soon worked out.

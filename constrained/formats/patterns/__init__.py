@@ -9,5 +9,6 @@ which characters may follow, and how the text can end. Read `terms.py` first, th
     automaton              those derivatives as states, built on demand
     completions            the shortest texts that finish a match
     writing                a tree as a pattern that llguidance and outlines-core read
-    numerals, decimals     the same job for JSON numbers in a range
+    numerals               the same job for JSON numbers in a range
+    magnitudes, decimals   the arithmetic behind that
 """

@@ -12,8 +12,7 @@ import math
 import re
 from collections.abc import Hashable, Iterator
 from fractions import Fraction
-from itertools import count, islice, pairwise
-from typing import NamedTuple
+from itertools import islice, pairwise
 
 from ...caching import Cache, cached, cached_property
 from .characters import Characters
@@ -27,21 +26,15 @@ from .decimals import (
     plain_decimal,
     with_point,
 )
+from .magnitudes import LEAST_EXPONENT, Magnitudes, by_sign
 
 _PREFIX = re.compile(
     r"(-?)(0|[1-9][0-9]*|$)(?:(\.)([0-9]+|$))?(?:(?<=[0-9])([eE][+-]?)([0-9]*))?", re.ASCII
 )
 _MOST_CHARACTERS = 4_000  # Python refuses to read an integer that is much longer.
-_LEAST_EXPONENT = -9_999
 _SPARE_PLACES = 20
 _TRIES = 40  # Of literals, for one that is new or divides evenly in floating point.
-
-
-class _Range(NamedTuple):
-    """A range of absolute values, with both ends included."""
-
-    low: Fraction | int
-    high: Bound
+_characters = cached()(Characters.of)
 
 
 class Numeral:
@@ -121,10 +114,10 @@ class Numerals:
         last = (
             high if high == math.inf else math.ceil(high) - 1 if exclusive[1] else math.floor(high)
         )
-        self._integers = _by_sign(first, last)
+        self._integers = by_sign(first, last)
         # With a point or an exponent a number is read as a float, which has to be in range too.
         floats = inward(low, exclusive[0]), -inward(-high, exclusive[1])
-        self._floats = {} if integer else _by_sign(*floats)
+        self._floats = {} if integer else by_sign(*floats)
         if first >= 0:
             self._integers.pop("-", None)
         self._has_remainders = step is not None and (step != 1 or bool(self._floats))
@@ -232,38 +225,14 @@ class Numerals:
         if not whole:
             return any(self.numeral(sign + alike[0]) for alike in self.alike_characters(sign))
         is_open = not point and whole != "0"
-        if not point and self._scales(self._integers.get(sign), whole, 0, is_open, whole=True):
+        integers, floats = self._integers.get(sign), self._floats.get(sign)
+        stride = (self._step or 1).numerator
+        if not point and integers and integers.has_start(int(whole), stride, 0, is_open=is_open):
             return True
         least = -math.inf if len(whole) == 1 and whole != "0" else -len(fraction)
         is_open |= least == -math.inf
-        return self._scales(self._floats.get(sign), whole + fraction, least, is_open, whole=False)
-
-    def _scales(
-        self, magnitudes: _Range | None, known: str, least: float, is_open: bool, *, whole: bool
-    ) -> bool:
-        """Tell whether an allowed number in the range `magnitudes` starts with the digits `known`.
-
-        The last of those digits is worth 10**least. With `is_open`, it may also be worth any higher
-        power of ten. With `whole`, only integers count.
-        """
-        if magnitudes is None or (magnitudes.high == math.inf and is_open):
-            return magnitudes is not None
-        (low, high), digits = magnitudes, int(known)
-        step = (self._step or 1).numerator if whole else self._step
-        if step is None and not low and least == -math.inf:
-            return bool(high) or not digits
-        most = log10_floor(high, digits) if is_open and high else least
-        for scale in count(int(max(most, _LEAST_EXPONENT)), -1):
-            unit = 10**scale if scale >= 0 else Fraction(1, 10**-scale)
-            first, stop = max(low, digits * unit), (digits + 1) * unit
-            if scale < least or stop <= low or (digits and step and stop <= step):
-                break
-            first = -(-first // step) * step if step else first
-            if first < stop and first <= high:
-                return True
-            if not (is_open and high):
-                break
-        return False
+        digits = int(whole + fraction)
+        return floats is not None and floats.has_start(digits, self._step, least, is_open=is_open)
 
     @cached()
     def _exponents(self, sign: str, whole: str, fraction: str) -> tuple[float, float]:
@@ -274,8 +243,8 @@ class Numerals:
         mantissa = Fraction(int(whole + fraction), 10 ** len(fraction))
         low, high = self._floats.get(sign, (Fraction(1), 0))
         if not (mantissa and high):
-            return (_LEAST_EXPONENT, -_LEAST_EXPONENT) if mantissa == low == 0 else (1, 0)
-        least = -log10_floor(mantissa, low) if low else _LEAST_EXPONENT
+            return (LEAST_EXPONENT, -LEAST_EXPONENT) if mantissa == low == 0 else (1, 0)
+        least = -log10_floor(mantissa, low) if low else LEAST_EXPONENT
         if self._step is not None:
             ratio = mantissa / self._step
             if 10 ** ratio.denominator.bit_length() % ratio.denominator:
@@ -375,7 +344,9 @@ class Numerals:
                 for digits in self._digits(magnitudes, whole + fraction, 1, places, power):
                     yield f"{sign}{with_point(digits, places)}e{power}"
 
-    def _digits(self, magnitudes: _Range, known: str, width: int, places: int, power: int) -> range:
+    def _digits(
+        self, magnitudes: Magnitudes, known: str, width: int, places: int, power: int
+    ) -> range:
         """Return the allowed numbers in `magnitudes` that start with the digits `known`.
 
         Each has `width` digits before its point, `places` after it, and the exponent `power`. It is
@@ -395,23 +366,3 @@ class Numerals:
     def _finest(self) -> int:
         """The greatest number of decimal places that any bound has."""
         return max((decimal_places(end) for end in self._bounds if end > 1e-320), default=0)
-
-
-_characters = cached()(Characters.of)
-
-
-def _simplest(value: Fraction) -> Fraction | int:
-    """Return `value` as an `int` if it is whole, since those are far quicker to compute with."""
-    return value.numerator if value.denominator == 1 else value
-
-
-def _by_sign(low: Bound, high: Bound) -> dict[str, _Range]:
-    """Split a range at zero, and map the signs "" and "-" to the absolute values on each side."""
-    sides = {"": (max(low, 0), high), "-": (max(-high, 0), -low)}
-    return {
-        sign: _Range(
-            _simplest(Fraction(least)), most if most == math.inf else _simplest(Fraction(most))
-        )
-        for sign, (least, most) in sides.items()
-        if least <= most
-    }
