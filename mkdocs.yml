@@ -71,6 +71,7 @@ nav:
           - adr/schemas.md
           - adr/endings.md
           - adr/engines.md
+          - adr/kernels.md
           - adr/whitespace-limit.md
           - adr/generation-loop.md
           - adr/servers.md

@@ -145,19 +145,11 @@ def speeds(name: str, todo: list[Case], model: str) -> Iterator[dict]:
     cap = CAPS["extraction"]
     with serving(name, model, 1) as host:
 
-        def ours(case: Case, **options) -> int:
-            reply = host.model.generate(
-                case.prompt, case.format, think=False, max_tokens=cap, **options
-            )
+        def ours(case: Case) -> int:
+            reply = host.model.generate(case.prompt, case.format, think=False, max_tokens=cap)
             return reply.usage.completion_tokens
 
-        arms = {
-            "its own": lambda case: host.complete(prompt, case.format, cap),
-            "ours": ours,
-            "ours, no confidence": lambda case: ours(case, confidence=False),
-        }
-        if name == "Ollama":  # It has to report logprobs either way.
-            del arms["ours, no confidence"]
+        arms = {"its own": lambda case: host.complete(prompt, case.format, cap), "ours": ours}
         for at, case in enumerate(todo):
             prompt, row = host.prompt(case), {}
             host.complete(prompt, None, 1)

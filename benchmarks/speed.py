@@ -11,11 +11,11 @@ import warnings
 
 import numpy as np
 
-from . import bitmasks, hard_steps, memory, steps, throughput
+from . import bitmasks, hard_steps, memory, steps, throughput, worst_steps
 from .peers import Guidance
 
 VOCABULARIES = {"llama3": "Llama 3 (128k)", "gemma4": "Gemma 4 (262k)"}
-PARTS = ("steps", "rows", "hard", "throughput", "memory")
+PARTS = ("steps", "rows", "worst", "hard", "throughput", "memory")
 
 
 def table(header: list[str], lines: list[list]) -> None:
@@ -87,6 +87,20 @@ def measure_rows(name: str, schemas: int, seed: int) -> None:
     table([f"{VOCABULARIES[name]}: {schemas} schemas", f"Mean step of {bitmasks.ROWS} rows"], lines)
 
 
+def measure_worst_steps(name: str) -> None:
+    count, mean, slow = worst_steps.measure(name)
+    lines = [
+        [
+            it.schema,
+            f"{it.microseconds:,.0f} ({it.microseconds / mean:,.0f})",
+            f"{it.in_collector:,.0f}",
+        ]
+        for it in sorted(slow, key=lambda step: -step.microseconds)
+    ]
+    title = f"{VOCABULARIES[name]}: {len(slow)} of {count:,} steps, at a mean of {mean:.0f}"
+    table([title, "Step", "In the collector"], lines)
+
+
 def measure_hard_inputs(name: str) -> None:
     base = np.mean(steps.bound_steps(name, 40, 0)[Guidance.name].steps)
     lines = [
@@ -121,6 +135,8 @@ def main() -> None:
         measure_steps(arguments)
     for name in arguments.vocabularies if "rows" in arguments.only else ():
         measure_rows(name, arguments.row_schemas, arguments.seed)
+    for name in arguments.vocabularies if "worst" in arguments.only else ():
+        measure_worst_steps(name)
     for name in arguments.vocabularies if "hard" in arguments.only else ():
         measure_hard_inputs(name)
     if "throughput" in arguments.only:

@@ -147,12 +147,12 @@ def bound_steps(
 ) -> dict[str, Timings]:
     """Return timings by row. All rows but `REFUSED` are of the schemas that every engine allows."""
     size = len(data.vocabulary(name))
-    ours, ahead, guidance = Ours(name), Ours(name), Guidance(name)
+    ours, guidance = Ours(name), Guidance(name)
     slow = [PEERS[peer](name) for peer in peers]
-    for engine in (ours, ahead, guidance, *slow):
+    for engine in (ours, guidance, *slow):
         warm(engine, name)
     timings: dict[str, Timings] = {}
-    rows = data.maskbench(schemas, seed)
+    rows, allowed = data.maskbench(schemas, seed), []
     gc.freeze()  # Or the engine that sets off a collection pays for a pass over the corpus.
     for index, row in enumerate(tqdm(rows, name, leave=False, disable=None)):
         if not (valid := instances(name, row)):
@@ -168,15 +168,23 @@ def bound_steps(
         runs[AGAIN] = replay(ours, schema, valid[-1], size) or replay(ours, schema, ids, size)
         runs[REPEATED] = replay(ours, schema, ids, size)
         runs[CONFIDENT] = replay(ours.with_confidence(), schema, ids, size)
-        ahead.look_ahead(schema)
-        runs[AHEAD] = replay(ahead, schema, ids, size)
         for engine in slow:
             if all(runs.values()):
                 # GLRMask's threads would not survive a fork.
                 run = replay if isinstance(engine, GlrMask) else replay_apart
                 runs[engine.name] = run(engine, schema, ids, size)
-        for label, times in runs.items() if all(runs.values()) else ():
-            timings.setdefault(label, Timings()).add(*times)
+        if all(runs.values()):
+            allowed.append((schema, ids))
+            for label, times in runs.items():
+                timings.setdefault(label, Timings()).add(*times)
+    # On a new vocabulary, and afterwards, so that the collector has one set of caches to walk.
+    ours = Ours(name)
+    warm(ours, name)
+    gc.collect()
+    gc.freeze()
+    for schema, ids in allowed:
+        ours.look_ahead(schema)
+        timings.setdefault(AHEAD, Timings()).add(*replay(ours, schema, ids, size))
     return timings
 
 

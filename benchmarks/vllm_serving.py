@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 import jsonschema
+import numpy as np
 
 from constrained import describe
 
@@ -119,6 +120,41 @@ def measure(client: httpx.Client, name: str, *, constrain: bool = True, cap: int
     return f"|{name}|{valid} of {len(work)}|{tokens}|{tokens / seconds:.1f}|"
 
 
+def beside_a_compile(client: httpx.Client) -> str:
+    """Return the gaps between the tokens of a stream, alone and while a large schema compiles."""
+    words = {"type": "array", "items": {"type": "string"}, "minItems": 120}
+    streamed = body(words, 400) | response_format(words) | {"model": MODEL, "stream": True}
+    members = {
+        f"k{at}": {"type": "string", "pattern": f"^a{at}(b|c+d){{2,9}}$"} for at in range(4000)
+    }
+    large = body({}, 8) | response_format({"type": "object", "properties": members})
+
+    def ask_large() -> tuple[float, float]:
+        start = time.monotonic()
+        ask_at_once(client, [large | {"messages": [{"role": "user", "content": "Hi"}]}])[
+            0
+        ].raise_for_status()
+        return start, time.monotonic()
+
+    arrivals = []
+    with (
+        ThreadPoolExecutor(1) as pool,
+        client.stream("POST", "/v1/chat/completions", json=streamed) as stream,
+    ):
+        for _ in filter(None, stream.iter_lines()):
+            arrivals.append(time.monotonic())
+            if len(arrivals) == 40:
+                asked = pool.submit(ask_large)
+    start, end = asked.result()
+    alone = np.diff(arrivals[5:40])
+    beside = np.diff([start, *(at for at in arrivals if start < at < end), min(end, arrivals[-1])])
+    return (
+        f"A large schema's request took {end - start:.1f} s. Meanwhile a stream got {len(beside)} "
+        f"tokens, with gaps of {np.median(beside):.3f} s and at most {beside.max():.3f}, "
+        f"against {np.median(alone):.3f} and {alone.max():.3f} alone."
+    )
+
+
 if __name__ == "__main__":
     print("||Valid|Tokens|Tokens a second|\n|-|-|-|-|")
     with serving(os.environ["VLLM_PYTHON"]) as client:
@@ -126,3 +162,4 @@ if __name__ == "__main__":
         print(measure(client, "vLLM's structured output"))
     with serving(os.environ["VLLM_PYTHON"], *SCHEDULER) as client:
         print(measure(client, "constrained"))
+        print(beside_a_compile(client))

@@ -12,6 +12,7 @@ from typing import TypeVar
 from ...engine.cursor import Cursor, MaskResult
 from ...engine.steps import Step
 from ...formats.matcher import ValueSpan
+from ...kernels import top_token
 from ...masks import Scores
 from ...reply import Reply, ToolCall
 from ...runtimes.protocol import Tokenizer
@@ -49,7 +50,7 @@ class Reconsiderer:
         step, vocabulary = cursor.step, self._tokenizer.vocabulary
         if not _has_values(cursor, step) or step.forcing or result.interventions:
             return
-        first = int(scores[: len(vocabulary)].argmax())
+        first = top_token(scores[: len(vocabulary)])
         if first not in result.mask:
             if log_softmax(scores[: len(vocabulary)])[first] >= _LEAST_WISH:
                 self._bends.append(Bend(step, first))
