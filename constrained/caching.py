@@ -39,7 +39,7 @@ def charge(size: int) -> None:
 def make_room() -> None:
     """Empty all caches if the budget is nearly spent. Call it before a reply starts.
 
-    That takes a while, and would otherwise soon hold up a step and discard its reply's own masks.
+    Emptying them is slow. In the middle of a reply, it would hold up a step and discard its masks.
     """
     if _spent > _NEARLY * BUDGET:
         _empty_all()

@@ -153,14 +153,16 @@ class Mask:
     def _changed(self, ids: Iterable[int], *, allowed: bool) -> Mask:
         """Return a mask in which `ids` are `allowed` or not. It is this one if nothing changes."""
         bits = self.packed()
-        write_bits(bits, ids if isinstance(ids, np.ndarray) else as_ids(ids), allowed)
+        if not isinstance(ids, np.ndarray):
+            ids = as_ids(token for token in ids if 0 <= token < self.size)
+        write_bits(bits, ids, allowed)
         return self if count_bits(bits) == len(self) else Mask.from_bits(self.size, bits)
 
     def apply(self, scores: Scores) -> None:
         """Set the score of every banned token to minus infinity, in place.
 
         If that leaves nothing to sample, as another processor may cause, all allowed tokens get the
-        same score.
+        same score. Otherwise an allowed token keeps its score, even if that is NaN.
         """
         if len(scores) == self.size:
             if not (keep_ids(scores, self.ids) if self.sparse else self._ban(scores)):

@@ -143,7 +143,7 @@ class Processor:
     # The rest is for those who write an adapter or a generation loop.
 
     def observe(self, input_ids: TokenIds) -> None:
-        """Move to the history `input_ids`, by rolling back or advancing, and compute no mask.
+        """Move to the history `input_ids`, by rolling back or advancing.
 
         Raises:
             GenerationError: `input_ids` holds a token that the format forbids.
@@ -153,8 +153,8 @@ class Processor:
         if start is not None and (token := self._history.next_token(ids)) is not None:
             try:
                 self._cursor.advance(token, self._result)
-            except GenerationError as error:
-                self._history.size, self._error = self._history.size - 1, error
+            except BaseException as error:
+                self._fail_at(self._history.size - 1, error)
                 raise
             self._result = None
             return
@@ -176,11 +176,11 @@ class Processor:
         for at, token in enumerate(new):
             try:
                 cursor.advance(int(token), self._result)
-            except GenerationError as error:
-                if is_leap and self._was_over:
+            except BaseException as error:
+                if is_leap and self._was_over and isinstance(error, GenerationError):
                     self._begin(ids)  # A longer prompt that happens to start with the last one.
                     return
-                self._history.size, self._error = shared + at, error
+                self._fail_at(shared + at, error)
                 raise
             self._result = None
 
@@ -294,6 +294,11 @@ class Processor:
         self._prompt_length = length
         if length < len(ids):
             self.observe(given)
+
+    def _fail_at(self, size: int, error: BaseException) -> None:
+        """Cut the history to the `size` ids that the cursor took before `error` stopped it."""
+        self._history.size = size
+        self._error = error if isinstance(error, GenerationError) else None
 
     def _is_next_turn(self, new: list[int], undone: int) -> bool:
         """Return whether the `new` ids go past the end of a reply, as a longer chat's prompt does.

@@ -181,8 +181,8 @@ class Cursor:
     ) -> MaskResult:
         """Return `result` with what the model's first choice among `scores` adds to it.
 
-        `in_layout`, a model that would pad loses its whitespace. With `records`, the result keeps
-        each token's probability.
+        With `in_layout`, the mask loses its whitespace if the model would pad. With `records`, the
+        result keeps each token's probability.
         """
         mask, vocabulary = result.mask, self.setup.vocabulary
         top = kernels.top_token(scores if len(scores) == mask.size else scores[: mask.size])

@@ -17,6 +17,7 @@ from .setup import Setup
 from .steps import MaskResult
 
 _numbers = itertools.count()
+_NUMBER_BITS = 48
 
 
 class Node:
@@ -38,7 +39,7 @@ class Transitions:
         self._results = setup.vocabulary.table(_results)
         self._nodes: Cache[Matcher, Node] = Cache(300)
         self._moves: Cache[int, Node] = Cache(100)
-        """The node after each token that has been seen to lead to another, by token and number."""
+        """The known transitions. A key is one integer, with the token above the node's number."""
 
     @classmethod
     def of(cls, setup: Setup, *, must_end: bool) -> Transitions | None:
@@ -75,7 +76,7 @@ class Transitions:
 
         The result is None for a control token or an illegal one, or if a guard may act there.
         """
-        after = self._moves.get(move := token << 48 | node.number)
+        after = self._moves.get(move := int(token) << _NUMBER_BITS | node.number)
         if after is None:
             tokens = self._vocabulary.tokens
             if not 0 <= token < len(tokens) or token in self._vocabulary.special_ids:

@@ -6,6 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "A mask is made of infinities, which -ffast-math assumes away."
+#endif
+
 /* The loops are plain, for the compiler to vectorise. On x86, the CPU's best copy is run. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
@@ -75,20 +79,21 @@ VECTORISED static Py_ssize_t first_highest(const float *row, Py_ssize_t size) {
 
 /* exp(x) for x <= 0, as 2**n * exp(r) with |r| <= ln(2) / 2, to about a millionth of its value. */
 static inline float small_exp(float x) {
-    const float rounder = 12582912.0f; /* Adding 1.5 * 2**23 leaves an integer in the low bits. */
-    float shifted = x * 1.44269504f + rounder, n = shifted - rounder;
+    /* Adding 1.5 * 2**23 rounds to an integer, which stands in the low bits of the float. */
+    float shifted = x * 1.44269504f + 12582912.0f;
+    uint32_t exponent, result;
+    memcpy(&exponent, &shifted, 4);
+    float n = (float)(int32_t)(exponent - 0x4B400000u);
     float r = x - n * 0.693359375f + n * 2.12194440e-4f;
     float tail = 1 / 24.f + r * (1 / 120.f + r * (1 / 720.f));
     float series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * tail)));
-    uint32_t exponent, result;
-    memcpy(&exponent, &shifted, 4);
     memcpy(&result, &series, 4);
     result += exponent << 23;
     memcpy(&series, &result, 4);
     return x > -87 ? series : 0; /* Also for NaN. */
 }
 
-VECTORISED static double exponentials(const float *restrict row, float *restrict weights,
+VECTORISED static double exponentials(const float *__restrict row, float *__restrict weights,
                                       Py_ssize_t size, float highest) {
     float lanes[LANES] = {0};
     double total = 0;
@@ -281,6 +286,13 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "native", NULL, 0, functions};
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED}, /* The module has no state. */
+#endif
+    {0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "native", NULL, 0, functions, slots};
 
 PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&definition); }

@@ -9,6 +9,7 @@ from benchmarks.walks import Walker
 from constrained import FAMILIES, Grammar, Processor, caching
 from constrained.engine.cursor import Cursor
 from constrained.engine.setup import Setup
+from constrained.formats.json.masking import Masks
 from constrained.options import Settings
 from tests.formats.schema.walks import BYTES
 
@@ -33,7 +34,7 @@ def test_a_clone_and_its_next_step_take_as_little_after_a_long_history():
         tracemalloc.stop()
         return size
 
-    assert allocated(10_000) < 1.2 * allocated(100) < 8000
+    assert allocated(10_000) < 1000 + allocated(100) < 8000  # A copy would take 10,000 or more.
 
 
 def test_forks_go_their_own_ways():
@@ -73,6 +74,31 @@ def test_a_reply_outlives_the_caches(monkeypatch):
         assert token in processor.mask(ids)
         ids.append(token)
     assert processor.reply(ids).parsed == {"a": [1, "b", {"c": None}]}
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_ids_of_numpy_types_take_their_own_transitions(kind):
+    for text in (b'"ab"', b'"cdef"'):
+        cursor = cursor_for({"enum": ["ab", "cdef"]})
+        for token in text:
+            assert token in cursor.compute_mask().mask
+            cursor.advance(kind(token))
+        assert cursor.step.may_end
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_a_step_that_is_interrupted_can_be_repeated(monkeypatch, skipped):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    processor, ids = Processor(BYTES, {"enum": [f"abc{skipped}", "abd"]}), [0, *b'"ab']
+    for end in range(1, len(ids) - skipped):
+        processor.mask(ids[:end])
+    with monkeypatch.context() as patch:
+        patch.setattr(Masks, "mask", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            processor.mask(ids)
+    assert bytes(processor.mask(ids).allowed().tolist()) == b"cd"
 
 
 def test_the_budget_empties_every_cache():

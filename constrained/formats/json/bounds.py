@@ -212,7 +212,8 @@ class Bounds:
 class TokenBounds(Bounds):
     """The same bounds, with each whole key that is required counted in tokens and not in bytes.
 
-    They take longer to compute, and are about half as high for a schema with many such keys.
+    Where a method speaks of bytes, its result here bounds the fewest tokens that spell them.
+    These bounds take longer to compute, and are about half as high for a schema with many such keys.
     """
 
     def __init__(self, in_bytes: Bounds, vocabulary: Vocabulary):

@@ -109,7 +109,7 @@ def _outcomes(scalars: ScalarTokens, progress: StringState | Numeral) -> dict[Ha
     if isinstance(progress, PatternState):
         borders, reached = progress.borders, _follow(scalars, progress)
     elif isinstance(progress, Numeral):
-        run = scalars.texts.run(progress, Numeral.moves)
+        run = scalars.texts.run(progress, Numeral.moves, scalars.longest)
         borders, reached = (), ((numeral, numeral, subset) for numeral, subset in run.items())
     else:
         assert isinstance(progress, QuoteState)
@@ -144,18 +144,26 @@ def _follow(
 
     Before each come the state that it leads to, and a key that states with one ending share.
     """
-    texts, automaton = scalars.texts, progress.completer.automaton
-
-    def run() -> dict[AutomatonState, TokenSet]:
-        """Group the tokens by the automaton's next state, which no limit on the length changes."""
-        reached = texts.run(progress.state, automaton.moves)
-        charge(sum(subset.bit_length() for subset in reached.values()) // 8)
-        return reached
-
-    reached = scalars.memo.fetch((automaton, progress.state), run)
+    texts, reached = scalars.texts, _reached(scalars, progress)
     for lengths in progress.alike_lengths(scalars.longest):
         among = None if len(lengths) > scalars.longest else texts.of_lengths(lengths)
         for state, subset in reached.items():
             subset = subset if among is None else subset & among
             if subset and (moved := progress.at(state, lengths.start)) is not None:
                 yield moved, (moved.state, moved.least), subset
+
+
+def _reached(scalars: ScalarTokens, progress: PatternState) -> dict[AutomatonState, TokenSet]:
+    """Group the tokens by the state that they lead the automaton of `progress` to.
+
+    The result is cached, and also serves any later string that has less room left.
+    """
+    automaton, depth = progress.completer.automaton, int(min(progress.most, scalars.longest))
+    reached: dict[AutomatonState, TokenSet]
+    known_depth, reached = scalars.memo.get(key := (automaton, progress.state), (-1, {}))
+    if known_depth < depth:
+        reached = scalars.texts.run(progress.state, automaton.moves, depth)
+        charge(sum(subset.bit_length() for subset in reached.values()) // 8)
+        scalars.memo.pop(key, None)
+        scalars.memo.put(key, (depth, reached))
+    return reached

@@ -55,15 +55,18 @@ class TokenTexts:
         return self._shorter[lengths.stop] ^ self._shorter[lengths.start]
 
     def run(
-        self, first: S, moves: Callable[[S], Iterable[tuple[Characters, S]]]
+        self, first: S, moves: Callable[[S], Iterable[tuple[Characters, S]]], depth: int
     ) -> dict[S, TokenSet]:
-        """Run all texts through a machine from its state `first`, and group them by final state."""
+        """Run all texts through a machine from its state `first`, and group them by final state.
+
+        A text of more than `depth` characters may be left out.
+        """
         alive, found = {first: self.every}, defaultdict[S, TokenSet](int)
         for length, column in enumerate(self._columns):
             reached, alive = alive, {}
             for state, subset in reached.items():
                 ended = subset & column.ended
-                ways = moves(state) if ended != subset else ()
+                ways = moves(state) if ended != subset and length < depth else ()
                 for characters, target in ways:
                     if target == state:
                         ended = subset & self._within(characters.bounds)[length]

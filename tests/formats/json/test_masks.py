@@ -235,6 +235,13 @@ def test_tokens_of_every_length_meet_a_pattern_and_its_limits(pattern, least, mo
     check_masks_along_a_walk(schema, b'"', seed)
 
 
+def test_a_pattern_is_not_followed_past_the_maximum_length():
+    schema = {"type": "string", "pattern": f"^(xxx{'a?b?' * 500}|y)$", "maxLength": 2}
+    vocabulary = toy("xxxab")
+    mask = compiled(schema, vocabulary, {}).matcher().after(b'"').mask()
+    assert vocabulary.decode(mask.allowed().tolist()) == b"y"
+
+
 ends = st.sampled_from([-255, -1.05, 0, 0.007, 0.5, 1, 99, 100, 255, 256.5, 10255])
 
 
