@@ -213,7 +213,7 @@ class TokenBounds(Bounds):
     """The same bounds, with each whole key that is required counted in tokens and not in bytes.
 
     Where a method speaks of bytes, its result here bounds the fewest tokens that spell them.
-    These bounds take longer to compute, and are about half as high for a schema with many such keys.
+    These bounds take longer to compute, and are about half as high where such keys are many.
     """
 
     def __init__(self, in_bytes: Bounds, vocabulary: Vocabulary):
