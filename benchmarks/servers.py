@@ -16,9 +16,11 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import jsonschema
@@ -108,29 +110,34 @@ def serving(name: str, model: str, slots: int) -> Iterator[Host]:
             yield Host(name, server, server.create("it", file, instructions=PASS_THROUGH), slots)
 
 
-def solve(arm: str, todo: list[Case], model: str) -> list[tuple[str, str]]:
-    """Return the thought and the answer of `arm` for each problem. They are decoded together."""
+@contextmanager
+def solver(arm: str, model: str, slots: int) -> Iterator[Callable[[list[Case]], Iterable[tuple]]]:
+    """Give a function that decodes some problems together, into each one's thought and answer."""
     name, _, whose = arm.partition(", ")
-    cap, questions = CAPS["tight"], [case.prompt for case in todo]
+    cap, schema = CAPS["tight"], Answer.model_json_schema()
 
-    def ours(loaded: constrained.Model) -> list[tuple[str, str]]:
+    def ours(loaded: constrained.Model, batch: list[Case]) -> list[tuple[str, str]]:
+        questions = [case.prompt for case in batch]
         replies = loaded.generate_many(questions, Answer, think=True, max_tokens=cap)
         return [(reply.reasoning, reply.content) for reply in replies]
 
     if name not in HOSTS:
-        with constrained.load(model, n_threads=1, context=CONTEXT * len(todo)) as loaded:
-            return ours(loaded)
-    with serving(name, model, len(todo)) as host, ThreadPoolExecutor(len(todo)) as pool:
+        with constrained.load(model, n_threads=1, context=CONTEXT * slots) as loaded:
+            yield partial(ours, loaded)
+        return
+    with serving(name, model, slots) as host, ThreadPoolExecutor(slots) as pool:
         if whose == "ours":
-            return ours(host.model)
-        schema, prompts = Answer.model_json_schema(), list(map(host.prompt, todo))
-        return list(pool.map(lambda prompt: host.think_and_answer(prompt, schema, cap), prompts))
+            yield partial(ours, host.model)
+        else:
+            ask = partial(host.think_and_answer, schema=schema, cap=cap)
+            yield lambda batch: pool.map(ask, list(map(host.prompt, batch)))
 
 
 def problems(arm: str, todo: list[Case], model: str, slots: int) -> Iterator[dict]:
-    for start in range(0, len(todo), slots):
-        batch = todo[start : start + slots]
-        for case, (thought, answer) in zip(batch, solve(arm, batch, model), strict=True):
+    with solver(arm, model, slots) as solve:
+        batches = (todo[start : start + slots] for start in range(0, len(todo), slots))
+        replies = chain.from_iterable(map(solve, batches))
+        for case, (thought, answer) in zip(todo, replies, strict=True):
             try:
                 jsonschema.validate(value := json.loads(answer), Answer.model_json_schema())
             except (ValueError, jsonschema.ValidationError):
