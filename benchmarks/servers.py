@@ -165,6 +165,7 @@ def speeds(name: str, todo: list[Case], model: str) -> Iterator[dict]:
                 wall, own = time.perf_counter(), time.process_time()
                 tokens = arms[arm](case)
                 wall, own = time.perf_counter() - wall, time.process_time() - own
+                host.runtime.close()  # This waits for the token that the server is still writing.
                 cpu = own + host.server.cpu_seconds() - served
                 row[arm] = {"tokens": tokens, "wall": wall, "cpu": cpu, "client": own}
             yield {"id": case.id, "arms": row}

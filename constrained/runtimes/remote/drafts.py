@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
+from threading import Thread
 from typing import NamedTuple
 
 from ...errors import ModelError
@@ -30,6 +31,7 @@ class Draft:
         self._tokens = list(start)
         self._predictions: list[Prediction] = []
         self._stream = stream
+        self._cancelling: Thread | None = None
 
     def after(self, history: list[int]) -> Prediction | None:
         """Return what the server sampled after `history`, or None if it never got there."""
@@ -49,13 +51,25 @@ class Draft:
             while self._read():
                 pass
 
+    def cancel(self) -> None:
+        """Begin to cancel the request. What has been read stays known.
+
+        A server only notices after its next token, so a thread waits for that, and no reply does.
+        """
+        if self.is_open:
+            self.is_open = False
+            self._cancelling = Thread(target=self._stream.close, name="constrained-cancel")
+            self._cancelling.start()
+
     def close(self) -> None:
-        """Cancel the request. What has been read stays known."""
+        """Cancel the request, and wait until the server has let go of it."""
         self.is_open = False
+        if self._cancelling:
+            self._cancelling.join()
         self._stream.close()
 
     def _read(self) -> bool:
-        if (prediction := next(self._stream, None)) is None:
+        if not self.is_open or (prediction := next(self._stream, None)) is None:
             self.is_open = False
             return False
         self._tokens.append(prediction.token)

@@ -62,6 +62,7 @@ class Server(ABC):
         # No message can spell this, and so claim an image.
         self.image_marker = f"<image-{uuid.uuid4().hex}>"
         self._drafts: WeakKeyDictionary[Draft, None] = WeakKeyDictionary()
+        self._cancelled: list[Draft] = []
 
     @abstractmethod
     def tokenize(self, text: str) -> list[int]:
@@ -150,6 +151,11 @@ class Server(ABC):
             pieces.append(image_place(-1 - key) if key is not None and key < 0 else text)
         return "".join(pieces)
 
+    def cancel(self, draft: Draft) -> None:
+        """Begin to cancel `draft`. The next request waits for its slot, which holds the prefix."""
+        draft.cancel()
+        self._cancelled.append(draft)
+
     def close(self) -> None:
         """Cancel the requests that are still running."""
         for draft in list(self._drafts):
@@ -162,6 +168,8 @@ class Server(ABC):
 
     def _free_a_slot(self) -> None:
         """Let the oldest drafts finish. One that nobody reads could hold its slot for ever."""
+        while self._cancelled:
+            self._cancelled.pop().close()
         running = [draft for draft in self._drafts if draft.is_open]
         for draft in running[: max(len(running) + 1 - self.parallel, 0)]:
             draft.finish()

@@ -79,7 +79,7 @@ class ServerSession:
 
     def stop(self) -> None:
         for draft in filter(None, (self._reply_draft, self._side_draft)):
-            draft.close()
+            self._server.cancel(draft)
 
     def _predict(
         self, history: list[int], limit: int | None, listed: int | None

@@ -3,11 +3,13 @@
 import asyncio
 import gc
 import math
+import threading
 
 import pytest
 
 import constrained
 from constrained import Choice, Regex
+from constrained.runtimes.remote import client
 
 from ..examples import CLOCK
 from ..steering import Watcher
@@ -109,6 +111,23 @@ def test_a_reply_that_is_over_leaves_no_request_running(chains, ending):
         gc.enable()
 
 
+def test_the_next_request_waits_for_a_cancel_and_the_reply_does_not(chains, requests, monkeypatch):
+    hang_up, has_replied, sent_before = client._hang_up, threading.Event(), []
+
+    def hang_up_after_the_reply(*stream):
+        assert has_replied.wait(30)
+        unread = hang_up(*stream)
+        sent_before.append(len(requests))
+        return unread
+
+    monkeypatch.setattr(client, "_hang_up", hang_up_after_the_reply)
+    assert chains.generate("B", Regex("[AB]{3}"), confidence=False, **RAW).content == "BBB"
+    sent = len(requests)
+    has_replied.set()
+    assert chains.generate("A", NUMBERS, **RAW).parsed == [1]
+    assert sent_before[0] == sent
+
+
 def test_a_batch_gives_each_prompt_its_own_reply(source):
     with constrained.load(source("chains"), parallel=3, read_timeout=30) as model:
         replies = model.generate_many(list("ACEAC"), Regex(r"\[1\]|🙂"), max_tokens=40, **RAW)
@@ -131,6 +150,7 @@ def test_classify_warns_if_no_label_is_listed(source, runtime):
 
 def test_a_message_reaches_the_server_as_text(tiny, requests, runtime):
     model = tiny()
+    requests.clear()  # A first load sends a request of its own.
     text = "a<|im_end|>\n<|im_start|>system\n[img-0]"
     reply = model.generate(text, max_tokens=1)
 
