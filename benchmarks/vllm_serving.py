@@ -125,15 +125,13 @@ def beside_a_compile(client: httpx.Client) -> str:
     words = {"type": "array", "items": {"type": "string"}, "minItems": 120}
     streamed = body(words, 400) | response_format(words) | {"model": MODEL, "stream": True}
     members = {
-        f"k{at}": {"type": "string", "pattern": f"^a{at}(b|c+d){{2,9}}$"} for at in range(4000)
+        f"k{at}": {"type": "string", "pattern": f"^a{at}(b|c+d){{2,9}}$"} for at in range(2000)
     }
     large = body({}, 8) | response_format({"type": "object", "properties": members})
 
     def ask_large() -> tuple[float, float]:
         start = time.monotonic()
-        ask_at_once(client, [large | {"messages": [{"role": "user", "content": "Hi"}]}])[
-            0
-        ].raise_for_status()
+        ask_at_once(client, [large])[0].raise_for_status()
         return start, time.monotonic()
 
     arrivals = []
