@@ -25,22 +25,30 @@ _APPLY = """
 #include <math.h>
 #include <stdint.h>
 
-/* Sixteen scores at a time, with no branch on a single bit. */
-typedef int32_t lanes __attribute__((vector_size(64), aligned(4), may_alias));
+/* A vector that is wider than the CPU's own would be compared one lane at a time. */
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+typedef int32_t lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 void apply(float *scores, const uint32_t *words, long size) {
-    const lanes bits = 1 << (lanes){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const lanes minus_infinity = (lanes){0} + (int32_t)0xFF800000;
+    lanes bits;
+    for (int lane = 0; lane < LANES; lane++) bits[lane] = 1 << lane;
     long at = 0;
     for (; at + 32 <= size; at += 32) {
         int32_t word = words[at / 32];
         lanes *group = (lanes *)(scores + at);
         if (word == 0)
-            group[0] = group[1] = minus_infinity;
+            for (int part = 0; part < 32 / LANES; part++) group[part] = minus_infinity;
         else if (word != -1)
-            for (int half = 0; half < 2; half++) {
-                lanes banned = (bits & (word >> 16 * half)) == 0;
-                group[half] = (group[half] & ~banned) | (minus_infinity & banned);
+            for (int part = 0; part < 32 / LANES; part++) {
+                lanes banned = (bits & (word >> LANES * part)) == 0;
+                group[part] = (group[part] & ~banned) | (minus_infinity & banned);
             }
     }
     for (; at < size; at++)
