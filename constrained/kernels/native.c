@@ -81,16 +81,15 @@ VECTORISED static Py_ssize_t first_highest(const float *row, Py_ssize_t size) {
     return start;
 }
 
-/* exp(x) for x <= 0, as 2**n * exp(r) with |r| <= ln(2) / 2, to about a millionth of its value. */
+/* exp(x) for x <= 0, as 2**n * 2**r with |r| <= 1 / 2, to a hundred-thousandth of its value. */
 static inline float small_exp(float x) {
     /* Adding 1.5 * 2**23 rounds to an integer, which stands in the low bits of the float. */
-    float shifted = x * 1.44269504f + 12582912.0f;
+    float power = x * 1.44269504f, shifted = power + 12582912.0f;
     uint32_t exponent, result;
     memcpy(&exponent, &shifted, 4);
-    float n = (float)(int32_t)(exponent - 0x4B400000u);
-    float r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    float tail = 1 / 24.f + r * (1 / 120.f + r * (1 / 720.f));
-    float series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * tail)));
+    float r = power - (float)(int32_t)(exponent - 0x4B400000u);
+    /* A minimax fit of 2**r, which is exact at 0. */
+    float series = 1 + r * (0.69312419f + r * (0.24024099f + r * (0.055906427f + r * 0.0095828534f)));
     memcpy(&result, &series, 4);
     result += exponent << 23;
     memcpy(&series, &result, 4);
