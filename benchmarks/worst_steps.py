@@ -28,9 +28,10 @@ class Watched:
     """An engine whose steps note the time that they spend in full passes of the collector."""
 
     def __init__(self, engine):
-        self._engine, self._start = engine, 0
+        self._engine, self._start, self._is_stepping = engine, 0, False
         self.pauses: list[float] = []
         """The microseconds in each step of the latest reply."""
+        gc.callbacks.append(self._note)
 
     def stepper(self, schema):
         step = self._engine.stepper(schema)
@@ -38,18 +39,18 @@ class Watched:
 
         def watched(ids, scores):
             self.pauses.append(0)
-            gc.callbacks.append(self._note)
+            self._is_stepping = True
             try:
                 return step(ids, scores)
             finally:
-                gc.callbacks.pop()
+                self._is_stepping = False
 
         return watched
 
     def _note(self, phase: str, details: dict) -> None:
         if phase == "start":
             self._start = time.thread_time_ns()
-        elif details["generation"] == 2:
+        elif self._is_stepping and details["generation"] == 2:
             self.pauses[-1] += (time.thread_time_ns() - self._start) / 1000
 
 
