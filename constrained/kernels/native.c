@@ -81,7 +81,7 @@ VECTORISED static Py_ssize_t first_highest(const float *row, Py_ssize_t size) {
     return start;
 }
 
-/* exp(x) for x <= 0, as 2**n * 2**r with |r| <= 1 / 2, to a hundred-thousandth of its value. */
+/* exp(x) for x <= 0, as 2**n * 2**r with |r| <= 1 / 2, to a few millionths of its value. */
 static inline float small_exp(float x) {
     /* Adding 1.5 * 2**23 rounds to an integer, which stands in the low bits of the float. */
     float power = x * 1.44269504f, shifted = power + 12582912.0f;
@@ -89,7 +89,8 @@ static inline float small_exp(float x) {
     memcpy(&exponent, &shifted, 4);
     float r = power - (float)(int32_t)(exponent - 0x4B400000u);
     /* A minimax fit of 2**r, which is exact at 0. */
-    float series = 1 + r * (0.69312419f + r * (0.24024099f + r * (0.055906427f + r * 0.0095828534f)));
+    float tail = 0.055507337f + r * (0.0096715129f + r * 0.0013264727f);
+    float series = 1 + r * (0.69314698f + r * (0.24022242f + r * tail));
     memcpy(&result, &series, 4);
     result += exponent << 23;
     memcpy(&series, &result, 4);
