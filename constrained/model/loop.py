@@ -152,7 +152,10 @@ class Generation:
         cursor, remote, settings = self._cursor, self._remote, self._cursor.setup.settings
         listed = self._logprobs.alternatives if self._logprobs else None
         listed = 0 if listed is None and settings.confidence else listed
-        proposal = remote.propose(self.history, settings.max_tokens, listed) if remote else None
+        proposal = None
+        if remote:
+            answers_at_once = cursor.start_state == "answer" and cursor.setup.format is not None
+            proposal = remote.propose(self.history, settings.max_tokens, listed, answers_at_once)
         scores = proposal.scores if proposal else self.session.scores(self.history)
         if self._logprobs:
             self._logprobs.observe(scores, is_partial=remote is not None)

@@ -132,13 +132,14 @@ class RemoteSession(Session, Protocol):
         """What the server could not give this request so far. The reply lists it too."""
 
     def propose(
-        self, history: Sequence[int], limit: int | None, listed: int | None
+        self, history: Sequence[int], limit: int | None, listed: int | None, answers_at_once: bool
     ) -> Proposal | None:
         """Return the server's own next token, or None if the caller must sample from `scores`.
 
         The server keeps generating, for at most `limit` tokens, so this costs no new request
         while `history` follows the proposals. The scores hold the token's probability, and those
         of at least the `listed` best tokens. If that is None, the token may be given as certain.
+        With `answers_at_once`, the reply has a format and no thought, so it may start wrong.
         """
 
     def scores_among(self, history: Sequence[int], mask: Mask) -> Scores:

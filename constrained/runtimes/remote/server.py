@@ -61,6 +61,8 @@ class Server(ABC):
         self.parallel = parallel
         # No message can spell this, and so claim an image.
         self.image_marker = f"<image-{uuid.uuid4().hex}>"
+        self.corrected_starts = 0
+        """How many replies in a row, of those with no thought, had their first token corrected."""
         self._drafts: WeakKeyDictionary[Draft, None] = WeakKeyDictionary()
         self._cancelled: list[Draft] = []
 

@@ -22,6 +22,8 @@ _UNLIKELY = -40.0
 """What a logits processor sees for an unreported token. A large bias can still lift it."""
 _SIDE_TOKENS = 16
 _SIDE_LISTED = 20
+_HABIT = 2
+"""After this many corrected starts in a row, such as code fences, the next is expected too."""
 
 
 class _TopScores(NamedTuple):
@@ -47,16 +49,25 @@ class ServerSession:
         self._reply_draft: Draft | None = None
         self._side_draft: Draft | None = None
         self._last: _TopScores | None = None
+        self._proposed_start: int | None = None
 
     def propose(
-        self, history: Sequence[int], limit: int | None, listed: int | None
+        self, history: Sequence[int], limit: int | None, listed: int | None, answers_at_once: bool
     ) -> Proposal | None:
         if self._sampling.logits_processors:  # They must see the scores before a token is drawn.
             return None
-        ids = list(history)
-        prediction = retrying(lambda: self._predict(ids, limit, listed))
+        ids, asked = list(history), listed
+        is_start = answers_at_once and len(ids) == len(self.prompt_ids)
+        if not is_start:
+            self._count_corrected_start(ids)
+        elif self._server.corrected_starts >= _HABIT:
+            # The correction then needs no request of its own for the alternatives.
+            asked = max(listed or 0, _SIDE_LISTED)
+        prediction = retrying(lambda: self._predict(ids, limit, asked))
         if prediction is None:
             return None
+        if is_start:
+            self._proposed_start = prediction.token
         if listed is not None and prediction.logprob is None:
             self._warn("gave no probability for some tokens, so confidence may be too high")
         known = {prediction.token: prediction.logprob or 0.0, **prediction.top}
@@ -80,6 +91,13 @@ class ServerSession:
     def stop(self) -> None:
         for draft in filter(None, (self._reply_draft, self._side_draft)):
             self._server.cancel(draft)
+
+    def _count_corrected_start(self, history: list[int]) -> None:
+        """Tell the server, once, whether `history` has kept the first token that it proposed."""
+        if self._proposed_start is not None:
+            server, is_kept = self._server, history[len(self.prompt_ids)] == self._proposed_start
+            server.corrected_starts = 0 if is_kept else server.corrected_starts + 1
+            self._proposed_start = None
 
     def _predict(
         self, history: list[int], limit: int | None, listed: int | None

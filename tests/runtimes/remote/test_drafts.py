@@ -46,6 +46,19 @@ def test_a_first_token_that_is_no_answer_is_corrected(chains, prompt, confidence
     assert (reply.content, reply.warnings) == ("[1]", [])
 
 
+def test_a_model_that_always_starts_wrong_is_corrected_in_two_requests(chains, requests, runtime):
+    def ask(prompt):
+        del requests[:]
+        assert chains.generate(prompt, NUMBERS, raw=True, profile="none").parsed == [1]
+        return len(requests), requests[0].get("top_logprobs")
+
+    *_, (corrected, _) = ask("B"), ask("B"), ask("B")
+    assert corrected == 2
+    # A reply that starts right is still one request. After it, Ollama is spared the lists again.
+    lists = (20, 0) if runtime == "ollama" else (None, None)
+    assert [ask("</think>"), ask("</think>")] == [(1, size) for size in lists]
+
+
 def test_logprobs_list_the_alternatives(chains, requests):
     _, number, _ = chains.generate("A", NUMBERS, logprobs=2, **RAW).logprobs
     assert [token.data for token in number.top] == [b"1", b"2"]
