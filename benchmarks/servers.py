@@ -36,7 +36,7 @@ from .quality.cases import CAPS, Answer, Case, cases
 HOSTS = ("llama-server", "Ollama")
 ARMS = ("in process", *(f"{host}, {whose}" for host in HOSTS for whose in ("ours", "its own")))
 CONTEXT = 1024
-ANSWER_ROOM = 25
+ANSWER_ROOM = 50
 """The tokens that llama-server's own reasoning budget leaves for the answer."""
 # Ollama is given the rendered prompt as a message. This tells it the markers of a thought.
 PASS_THROUGH = (
