@@ -31,7 +31,6 @@ class Watched:
         self._engine, self._start, self._is_stepping = engine, 0, False
         self.pauses: list[float] = []
         """The microseconds in each step of the latest reply."""
-        gc.callbacks.append(self._note)
 
     def stepper(self, schema):
         step = self._engine.stepper(schema)
@@ -47,7 +46,8 @@ class Watched:
 
         return watched
 
-    def _note(self, phase: str, details: dict) -> None:
+    def note_collection(self, phase: str, details: dict) -> None:
+        """Time a pass of the collector. This method belongs in `gc.callbacks`."""
         if phase == "start":
             self._start = time.thread_time_ns()
         elif self._is_stepping and details["generation"] == 2:
@@ -61,6 +61,7 @@ def measure(name: str) -> tuple[int, float, list[SlowStep]]:
         steps.warm(engine, name)
     rows, ordinary, slow, count = data.maskbench(), [], [], 0
     gc.freeze()
+    gc.callbacks.append(ours.note_collection)
     for row in tqdm(rows, name, leave=False, disable=None):
         for ids in steps.instances(name, row)[:1]:
             ordinary += (steps.replay(guidance, row["schema"], ids, size) or ())[1:]
@@ -68,5 +69,6 @@ def measure(name: str) -> tuple[int, float, list[SlowStep]]:
             count += len(times)
             timed = zip(times, ours.pauses[1:], strict=False)
             slow += [SlowStep(row["name"], *pair) for pair in timed if pair[0] > 1000]
+    gc.callbacks.remove(ours.note_collection)
     mean = float(np.mean(ordinary))
     return count, mean, [step for step in slow if step.microseconds > LIMIT * mean]
