@@ -139,7 +139,7 @@ class RemoteSession(Session, Protocol):
         The server keeps generating, for at most `limit` tokens, so this costs no new request
         while `history` follows the proposals. The scores hold the token's probability, and those
         of at least the `listed` best tokens. If that is None, the token may be given as certain.
-        With `answers_at_once`, the reply has a format and no thought, so it may start wrong.
+        `answers_at_once` says that no thought comes first, so the format binds the first token.
         """
 
     def scores_among(self, history: Sequence[int], mask: Mask) -> Scores:

@@ -54,7 +54,7 @@ class Draft:
     def cancel(self) -> None:
         """Begin to cancel the request. What has been read stays known.
 
-        A server only notices after its next token, so a thread waits for that, and no reply does.
+        A server notices only after its next token. A thread waits for that, so this returns now.
         """
         if self.is_open:
             self.is_open = False

@@ -22,8 +22,8 @@ _UNLIKELY = -40.0
 """What a logits processor sees for an unreported token. A large bias can still lift it."""
 _SIDE_TOKENS = 16
 _SIDE_LISTED = 20
-_HABIT = 2
-"""After this many corrected starts in a row, such as code fences, the next is expected too."""
+_MANY_CORRECTED_STARTS = 2
+"""After this many replies in a row began wrongly, as with a code fence, the next may do so too."""
 
 
 class _TopScores(NamedTuple):
@@ -60,7 +60,7 @@ class ServerSession:
         is_start = answers_at_once and len(ids) == len(self.prompt_ids)
         if not is_start:
             self._count_corrected_start(ids)
-        elif self._server.corrected_starts >= _HABIT:
+        elif self._server.corrected_starts >= _MANY_CORRECTED_STARTS:
             # The correction then needs no request of its own for the alternatives.
             asked = max(listed or 0, _SIDE_LISTED)
         prediction = retrying(lambda: self._predict(ids, limit, asked))
@@ -93,7 +93,7 @@ class ServerSession:
             self._server.cancel(draft)
 
     def _count_corrected_start(self, history: list[int]) -> None:
-        """Tell the server, once, whether `history` has kept the first token that it proposed."""
+        """Update `corrected_starts`, once, by whether `history` kept the first proposed token."""
         if self._proposed_start is not None:
             server, is_kept = self._server, history[len(self.prompt_ids)] == self._proposed_start
             server.corrected_starts = 0 if is_kept else server.corrected_starts + 1
